@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <vector>
+
+#include "kiln/api.h"
+#include "kiln/bounds.h"
+#include "kiln/device.h"
+#include "kiln/expr.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+namespace detail {
+class ContextState;
+}
+
+/// The caller's source of device memory, for tensors and scratch. It may be called from several threads.
+class KILN_API Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  /// Returns memory aligned to 16 bytes or more, for use in the order of `stream`. Throws, or returns null, if there
+  /// is none. It is also called while `stream` is being captured, and must then give memory that outlives the graph.
+  virtual void* allocate(std::size_t bytes, Device device, void* stream) = 0;
+
+  /// Takes memory back. Work that uses it may still be queued on `stream`.
+  virtual void deallocate(void* data, std::size_t bytes, Device device, void* stream) noexcept = 0;
+};
+
+struct ContextOptions {
+  /// A cudaStream_t or CUstream, which must outlive the context. Null is the default stream.
+  void* stream = nullptr;
+  /// The mode of ops that are given none.
+  Bounds bounds = Bounds::check;
+  /// Null is a stream-ordered pool that kiln keeps for each device.
+  std::shared_ptr<Allocator> allocator = nullptr;
+};
+
+/// A device, a stream and an error record: a cheap shared handle, safe to use from several threads.
+///
+/// Calls are queued on the stream. Any of them may throw DeviceError, and any that needs a kernel may throw
+/// CompileError or CacheMiss.
+class KILN_API Context {
+ public:
+  /// On $KILN_DEVICE, else the thread's current GPU, else cuda:0. On cpu only where there is no driver or no GPU.
+  Context();
+  /// Throws as resolve() does.
+  explicit Context(Device device, ContextOptions options = {});
+
+  Context(const Context&) = default;
+  ~Context() = default;
+  Context& operator=(const Context&) & = default;
+
+  /// The device, resolved.
+  [[nodiscard]] Device device() const noexcept;
+  [[nodiscard]] void* stream() const noexcept;
+  [[nodiscard]] Bounds bounds() const noexcept;
+
+  /// Allocates a row-major tensor and leaves it unset. Throws ShapeError for a negative or overflowing size.
+  [[nodiscard]] Tensor empty(const Dims& shape, DType dtype) const;
+
+  /// Copies row-major values from any contiguous range to a new tensor, converting them as cast() does.
+  /// Throws ShapeError unless the shape has that many elements.
+  template <class Range, Element T = std::iter_value_t<decltype(std::data(std::declval<const Range&>()))>>
+  [[nodiscard]] Tensor upload(const Range& values, const Dims& shape, DType dtype = dtype_of<T>()) const {
+    return upload_from(std::data(values), std::size(values), dtype_of<T>(), shape, dtype);
+  }
+  [[nodiscard]] Tensor upload(const std::vector<bool>& values, const Dims& shape, DType dtype = DType::boolean) const {
+    const std::vector<std::uint8_t> bytes(values.begin(), values.end());
+    return upload_from(bytes.data(), bytes.size(), DType::boolean, shape, dtype);
+  }
+
+  /// Waits for the stream, then returns the elements in row-major order, converted as cast() does.
+  /// Throws IndexError as synchronize() does.
+  template <Element T>
+  [[nodiscard]] std::vector<T> download(const Tensor& tensor) const {
+    using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    std::vector<Stored> values(static_cast<std::size_t>(tensor.numel()));
+    download_into(values.data(), dtype_of<T>(), tensor);
+    if constexpr (std::is_same_v<T, bool>) {
+      return std::vector<bool>(values.begin(), values.end());
+    } else {
+      return values;
+    }
+  }
+
+  /// Writes `value` into `out`, which keeps its shape and strides. Inputs may overlap `out`.
+  /// Throws ShapeError if `value` doesn't broadcast to `out`, TypeError if it would go down a kind, and ValueError if
+  /// `out` is read-only or overlaps itself, or if a number doesn't fit.
+  void assign(const Tensor& out, const Expr& value) const;
+
+  /// Writes `value` into a new row-major tensor.
+  [[nodiscard]] Tensor eval(const Expr& value) const;
+
+  /// Waits for the stream, then does what check() does.
+  void synchronize() const;
+
+  /// Throws the IndexError of the earliest call that has failed, once. Doesn't wait.
+  void check() const;
+
+ private:
+  friend struct detail::Access;
+
+  explicit Context(std::shared_ptr<detail::ContextState> state) : state_(std::move(state)) {}
+  Tensor upload_from(const void* values, std::size_t count, DType given, const Dims& shape, DType dtype) const;
+  void download_into(void* values, DType wanted, const Tensor& tensor) const;
+
+  std::shared_ptr<detail::ContextState> state_;
+};
+
+/// A context from the back end that is registered for the device's type. Throws DeviceError.
+KILN_API Context create_context(Device device, ContextOptions options = {});
+KILN_API Context create_context(DeviceOption device, ContextOptions options = {});
+
+}  // namespace kiln

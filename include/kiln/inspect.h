@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/api.h"
+#include "kiln/context.h"
+#include "kiln/device.h"
+
+namespace kiln {
+
+/// One launch of a call.
+struct KernelInfo {
+  std::string name;
+  /// One self-contained CUDA file.
+  std::string source;
+  /// Which schedule was chosen, and why.
+  std::string schedule;
+};
+
+/// Lists the kernels that `calls` would launch on an architecture ("sm_90", or "cpu"), hidden copies included.
+///
+/// Nothing runs and no GPU is needed. The context is a dry one: it takes tensors of any device and looks only at their
+/// layout and address, it allocates nothing, and its download() throws. Throws ValueError for an unknown architecture.
+KILN_API std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls);
+
+/// Compiles those kernels into the disk cache. Throws CompileError, or ValueError if there is no cache to write to.
+KILN_API void precompile(std::string_view architecture, const std::function<void(Context&)>& calls);
+
+/// Where the kernels of one device came from, since the process started.
+struct CacheStats {
+  std::uint64_t memory_hits = 0;  ///< Launches of a kernel that was already loaded on this device.
+  std::uint64_t disk_hits = 0;    ///< Kernels read from the disk cache or a bundle.
+  std::uint64_t compiles = 0;     ///< Kernels compiled. Devices of one architecture share them.
+  std::uint64_t loads = 0;        ///< Modules loaded on this device.
+  std::uint64_t fallbacks = 0;    ///< Calls that ran general kernels because compiling is off.
+};
+
+/// Throws as resolve() does.
+KILN_API CacheStats cache_stats(Device device);
+
+}  // namespace kiln

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kiln/api.h"
+#include "kiln/context.h"
+#include "kiln/dims.h"
+#include "kiln/expr.h"
+
+namespace kiln {
+
+namespace detail {
+class Definition;
+}
+
+struct KernelOptions {
+  /// Helper functions and types, placed before the body.
+  std::string preamble = {};
+  /// Allows approximate math, FMA contraction and flushing subnormals, so results may depend on the layout.
+  bool fast_math = false;
+};
+
+/// A kernel of your own: a name, a signature and scalar C++. A cheap handle, safe to call from several threads.
+class KILN_API Kernel {
+ public:
+  Kernel(const Kernel&) = default;
+  ~Kernel() = default;
+  Kernel& operator=(const Kernel&) & = default;
+
+  /// Queues the kernel. Arguments come in signature order: an input is a tensor, a number, an Expr or kiln::none, and
+  /// an output is a tensor. Throws CompileError for a mistake in the signature or body, TypeError for arguments that
+  /// don't match the signature, and otherwise as Context::assign does.
+  template <std::convertible_to<OptionalExpr>... Arguments>
+  void operator()(const Context& context, const Arguments&... arguments) const {
+    const std::array<OptionalExpr, sizeof...(Arguments)> list{OptionalExpr(arguments)...};
+    call(context, list);
+  }
+
+  /// The same, with a list of arguments that is built at run time.
+  void call(const Context& context, std::span<const OptionalExpr> arguments) const;
+
+  /// This kernel, run over `shape`: for when no operand gives the call its shape.
+  [[nodiscard]] Kernel over(const Dims& shape) const;
+
+ private:
+  friend struct detail::Access;
+
+  explicit Kernel(std::shared_ptr<const detail::Definition> definition) : definition_(std::move(definition)) {}
+
+  std::shared_ptr<const detail::Definition> definition_;
+  std::optional<Dims> over_;
+};
+
+/// Defines a kernel whose body runs once for each element. It copies the text and touches no device, so it is safe at
+/// namespace scope. Mistakes are thrown by the first call.
+KILN_API Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body,
+                            const KernelOptions& options = {});
+
+}  // namespace kiln

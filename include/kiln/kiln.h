@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kiln/bounds.h"
+#include "kiln/context.h"
+#include "kiln/device.h"
+#include "kiln/dims.h"
+#include "kiln/dtype.h"
+#include "kiln/error.h"
+#include "kiln/expr.h"
+#include "kiln/indexing.h"
+#include "kiln/inspect.h"
+#include "kiln/kernel.h"
+#include "kiln/pointwise.h"
+#include "kiln/settings.h"
+#include "kiln/tensor.h"

@@ -1,0 +1,156 @@
+// The records that the host fills and kernels read. Each is a multiple of 8 bytes and the same for 32- and 64-bit
+// offsets, so the host builds a kernel's arguments by appending records in order.
+#pragma once
+
+#include "templates/types.h"
+
+namespace kiln::device {
+
+constexpr int max_rank = 32;
+
+// Division by multiplication: n / size is (high half of n * magic, plus n) >> shift, for n under 2^31 or 2^63.
+struct Divisor {
+  u64 size;
+  u64 magic;
+  u64 shift;
+};
+
+// One bad index. It lives in host memory that the device can reach.
+struct FaultRecord {
+  u32 reported;      // Written last, by the device.
+  u32 acknowledged;  // Written by the host. While it is behind `reported`, later faults are not recorded.
+  u32 site;
+  u32 argument;
+  u64 index;
+  u32 index_is_signed;
+  i32 dim;
+  i64 size;
+  i64 position;
+};
+
+// Any non-zero byte means that the call has met a bad index. Each block of a short check owns one, so nothing has to
+// clear them first.
+struct alignas(16) Verdict {
+  static constexpr int bytes = 16;
+  u64 low, high;
+};
+
+struct FaultSink {
+  FaultRecord* record;
+  u32* claim;        // In device memory, since atomics on host memory are not atomic to the host.
+  Verdict* verdict;  // Null unless the call is in place.
+  u64 site;          // Names the op and its arguments.
+};
+
+template <int Rank>
+struct OperandLayout {
+  void* data;
+  i64 stride[Rank];
+};
+
+// A walk visits [head, bulk_end) in chunks, with the first `bulk_blocks` blocks. The other blocks take the elements
+// before and after, one at a time.
+struct WalkExtent {
+  u64 count;
+  u64 head;
+  u64 bulk_end;
+  u32 bulk_blocks;
+  u32 edge_blocks;
+  u64 rank;
+};
+
+// Dimension 0 is the innermost.
+template <int Operands, int Rank>
+struct WalkArguments {
+  WalkExtent extent;
+  Divisor size[Rank];
+  OperandLayout<Rank> operand[Operands];
+};
+
+// @when IndexArguments
+// The dimension that an index selects from.
+struct IndexedDim {
+  i64 size;
+  i64 dim;
+  u64 rank;  // More than 1 only for take(), which selects from all of a tensor's dimensions.
+};
+
+template <int Operands, int Rank>
+struct IndexArguments {
+  IndexedDim target;
+  Divisor size[Rank];
+  i64 stride[Operands][Rank];
+};
+// @end
+
+// @when TileArguments
+struct TileDim {
+  Divisor tiles;
+  i64 size;
+  i64 extent;
+};
+
+// One axis of the order in which a staged operand's tile is copied. Axis 0 is its contiguous run, counted in chunks,
+// and may span several dimensions of the box: `scale` elements for each step along `dim`.
+struct TileAxis {
+  Divisor count;
+  i64 stride;
+  i32 dim;  // -1 for an axis that is not needed.
+  i32 scale;
+};
+
+struct TileStaging {
+  i64 lowest, highest;  // The offsets of the operand's first and last element in memory.
+  u64 pad_shift;        // Shared memory gets one word of padding for every 2^pad_shift bytes.
+};
+
+template <int Rank, int Box>
+struct TileOperand {
+  OperandLayout<Rank> layout;
+  TileStaging staging;
+  i64 shared_stride[Box];
+  TileAxis axis[Box];
+};
+
+// The first Box dimensions span a tile, and threads compute along the first of them.
+template <int Operands, int Rank, int Box>
+struct TileArguments {
+  TileDim dim[Rank];
+  Divisor count[Box];
+  TileOperand<Rank, Box> operand[Operands];
+};
+// @end
+
+// @when TableArguments
+template <int Rank>
+struct TableArguments {
+  void* data;
+  struct {
+    i64 size, stride;
+  } dim[Rank > 0 ? Rank : 1];
+};
+// @end
+
+// @when Frame
+// The shape of a user's call, for coord() and size().
+struct FrameDim {
+  Divisor size;
+  Divisor step;
+};
+
+struct Frame {
+  i64 rank;
+  FrameDim dim[max_rank];
+};
+// @end
+
+// @when Threshold
+// A number, for exact comparison with integers of type T: the nearest T, and the sign of what is left over (or NaN).
+template <class T>
+struct Threshold {
+  alignas(8) T nearest;
+  alignas(8) float excess;
+};
+// @end
+
+}  // namespace kiln::device

@@ -1,0 +1,65 @@
+// Complex numbers and their operators.
+#pragma once
+
+#include "templates/types.h"
+
+// @when c64 c128 Complex
+namespace kiln::device {
+
+template <class T>
+struct alignas(2 * sizeof(T)) Complex {
+  using Part = T;
+  T re, im;
+
+  Complex() = default;
+  KILN_FN Complex(T real, T imag = 0) : re(real), im(imag) {}
+  template <class Other>
+  KILN_FN Complex(const Complex<Other>& z) : re(T(z.re)), im(T(z.im)) {}
+
+  KILN_FN T real() const { return re; }
+  KILN_FN T imag() const { return im; }
+
+  friend KILN_FN Complex operator-(Complex z) { return {-z.re, -z.im}; }
+  friend KILN_FN Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+  friend KILN_FN Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+  friend KILN_FN Complex operator*(Complex a, Complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  }
+
+  // Smith's method: dividing through by the larger part of b keeps its square from overflowing.
+  friend KILN_FN Complex operator/(Complex a, Complex b) {
+    if (b.re == 0 && b.im == 0) return {a.re / T(0), a.im / T(0)};
+    if (magnitude(b.re) < magnitude(b.im)) {
+      a = {a.im, -a.re};
+      b = {b.im, -b.re};
+    }
+    // Each sum below can be twice its larger term.
+    constexpr T large = sizeof(T) == 4 ? T(0x1p126) : T(0x1p1022);
+    const T above = magnitude(a.re) > large || magnitude(a.im) > large ? T(0.5) : T(1);
+    const T below = magnitude(b.re) > large ? T(0.5) : T(1);
+    const T ratio = b.im / b.re;
+    const T divisor = b.re * below + b.im * below * ratio;
+    const T re = a.re * above;
+    const T im = a.im * above;
+    return {(re + im * ratio) / divisor * (below / above), (im - re * ratio) / divisor * (below / above)};
+  }
+
+  friend KILN_FN bool operator==(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
+  friend KILN_FN bool operator!=(Complex a, Complex b) { return !(a == b); }
+  KILN_FN Complex& operator+=(Complex z) { return *this = *this + z; }
+  KILN_FN Complex& operator-=(Complex z) { return *this = *this - z; }
+  KILN_FN Complex& operator*=(Complex z) { return *this = *this * z; }
+  KILN_FN Complex& operator/=(Complex z) { return *this = *this / z; }
+
+ private:
+  static KILN_FN T magnitude(T part) { return part < 0 ? -part : part; }
+};
+
+using c64 = Complex<float>;
+using c128 = Complex<double>;
+
+template <class T>
+constexpr Kind kind_of<Complex<T>> = Kind::complex;
+
+}  // namespace kiln::device
+// @end

@@ -1,0 +1,188 @@
+// How a thread moves one chunk of an operand between memory and registers. Every schedule goes through here.
+//
+// A schedule says where the chunk lies with a Run:
+//   data               the operand's element [0, ..., 0]
+//   offset(k)          where element k of the chunk lies, from `data`
+//   has(k)             whether that element exists
+//   surrounded(n)      whether the chunk is contiguous, with n more elements of the operand on both sides
+#pragma once
+
+#include "templates/pack.h"
+
+namespace kiln::device {
+
+enum class Role { in, out, inout };
+
+enum class Access {
+  packed,     // Contiguous and aligned: one access.
+  shifted,    // Contiguous, narrow and misaligned: the aligned words around it, shifted into place.
+  broadcast,  // The same element throughout.
+  strided,    // Element by element.
+  counter,    // No memory: the offset itself is the value.
+};
+
+// Traits of an operand, which combine with |.
+constexpr int plain = 0;
+constexpr int reversed = 1;  // Contiguous, but toward lower addresses.
+constexpr int gapless = 2;   // Its rows follow each other, so a chunk may run from one into the next.
+constexpr int indexed = 4;   // An index adds to its offset.
+
+// Stored is the type in memory, and Value the type that the body sees.
+template <int Slot, Role TheRole, class StoredType, class ValueType, Access TheAccess, int Traits = plain>
+struct Operand {
+  using Stored = StoredType;
+  using Value = ValueType;
+  static constexpr int slot = Slot;
+  static constexpr Access access = TheAccess;
+  static constexpr bool is_read = TheRole != Role::out;
+  static constexpr bool is_written = TheRole != Role::in;
+  static constexpr bool is_reversed = (Traits & reversed) != 0;
+  static constexpr bool is_gapless = (Traits & gapless) != 0;
+  static constexpr bool is_indexed = (Traits & indexed) != 0;
+};
+
+// The elements of a chunk as loaded. Nothing here uses what it loads, so that all of a thread's loads are in flight
+// together.
+template <class Op, int Width, Access How = (Width == 1 && Op::access != Access::counter ? Access::strided : Op::access)>
+struct Loaded {
+  using T = typename Op::Stored;
+  T element[Width];
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
+  }
+  KILN_FN T get(int k) const { return element[k]; }
+};
+
+template <class Op, int Width>
+struct Loaded<Op, Width, Access::packed> {
+  using T = typename Op::Stored;
+  Pack<T, Width> pack;
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    pack.read(run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0));
+  }
+  KILN_FN Pack<T, Width> in_memory_order() const { return pack; }
+  KILN_FN T get(int k) const { return pack.get(Op::is_reversed ? Width - 1 - k : k); }
+};
+
+// @when uses_shifted
+template <class Op, int Width>
+struct Loaded<Op, Width, Access::shifted> {
+  using T = typename Op::Stored;
+  static constexpr int words = Pack<T, Width>::words;
+  u32 word[words + 1];
+  u32 shift;
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    if (run.surrounded(4 / sizeof(T))) {
+      const T* first = run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0);
+      const u32 skew = u32(reinterpret_cast<u64>(first)) & 3;
+      const auto* aligned = reinterpret_cast<const u32*>(reinterpret_cast<const u8*>(first) - skew);
+      shift = skew * 8;
+      KILN_UNROLL
+      for (int w = 0; w <= words; ++w) word[w] = aligned[w];
+    } else {
+      Pack<T, Width> pack{};
+      KILN_UNROLL
+      for (int k = 0; k < Width; ++k) {
+        pack.put(Op::is_reversed ? Width - 1 - k : k, run.has(k) ? run.data[run.offset(k)] : T{});
+      }
+      shift = 0;
+      KILN_UNROLL
+      for (int w = 0; w <= words; ++w) word[w] = w < words ? pack.held.word[w] : 0;
+    }
+  }
+
+  KILN_FN Pack<T, Width> in_memory_order() const {
+    Pack<T, Width> pack;
+    KILN_UNROLL
+    for (int w = 0; w < words; ++w) pack.held.word[w] = __funnelshift_r(word[w], word[w + 1], shift);
+    return pack;
+  }
+  KILN_FN T get(int k) const { return in_memory_order().get(Op::is_reversed ? Width - 1 - k : k); }
+};
+// @end
+
+template <class Op, int Width>
+struct Loaded<Op, Width, Access::broadcast> {
+  typename Op::Stored element;
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    element = run.data[run.offset(0)];
+  }
+  KILN_FN auto get(int /*k*/) const { return element; }
+};
+
+// @when counter_type
+using counter_type = u8;
+
+template <class Op, int Width>
+struct Loaded<Op, Width, Access::counter> {
+  i64 position[Width];
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) position[k] = reinterpret_cast<i64>(run.data) + run.offset(k);
+  }
+  KILN_FN i64 get(int k) const { return position[k]; }
+};
+// @end
+
+template <class Op, int Width, class Run, class Value>
+KILN_FN void store(const Run& run, const Value (&values)[Width]) {
+  using T = typename Op::Stored;
+  if constexpr (Op::access == Access::packed && Width > 1) {
+    Pack<T, Width>::of(values).write(run.data + run.offset(0));
+  } else {
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      if (run.has(k)) run.data[run.offset(k)] = convert<T>(values[k]);
+    }
+  }
+}
+
+// A chunk of one operand on its way through the body.
+template <class Op, int Width>
+struct Fragment {
+  using Value = typename Op::Value;
+  Loaded<Op, Width> loaded;
+  Value result[Width];
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    if constexpr (Op::is_read) loaded.load(run);
+  }
+
+  // What the body gets for element k: an input by value, an output by reference.
+  KILN_FN decltype(auto) argument(int k) {
+    if constexpr (!Op::is_written) {
+      return convert<Value>(loaded.get(k));
+    } else if constexpr (Op::is_read) {
+      return result[k] = convert<Value>(loaded.get(k));
+    } else {
+      return result[k] = Value{};
+    }
+  }
+
+  template <class Run>
+  KILN_FN void store(const Run& run) const {
+    if constexpr (Op::is_written) device::store<Op>(run, result);
+  }
+};
+
+template <int Width, class... Ops>
+struct Fragments : Fragment<Ops, Width>... {
+  template <class Op>
+  KILN_FN Fragment<Op, Width>& of() {
+    return *this;
+  }
+};
+
+}  // namespace kiln::device

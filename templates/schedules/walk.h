@@ -1,0 +1,135 @@
+// Visits an iteration space in memory order, a chunk of elements to a thread. The vector and general schedules of both
+// map and indexed kernels are walks.
+#pragma once
+
+#include "templates/divide.h"
+#include "templates/operand.h"
+
+namespace kiln::device {
+
+// How chunks lie in the rows of the innermost dimension.
+enum class Rows {
+  whole,      // No chunk leaves its row.
+  crossed,    // A chunk may run into the next row.
+  scattered,  // Rows are shorter than a chunk, so each element is located by itself.
+};
+
+// A thread takes Chunks chunks of Width elements. These are Spacing apart: 1 for wide accesses, or 32 so that a warp's
+// single accesses are contiguous. A Rank of max_rank means that the rank is a launch argument.
+template <class IndexType, int Rank, int Threads, int Chunks, int Width, int Spacing, Rows TheRows>
+struct Walk {
+  using Index = IndexType;
+  using Edge = Walk<Index, Rank, Threads, 1, 1, 1, Rows::whole>;
+  static constexpr int rank = Rank;
+  static constexpr int threads = Threads;
+  static constexpr int chunks = Chunks;
+  static constexpr int width = Width;
+  static constexpr int spacing = Spacing;
+  static constexpr Rows rows = TheRows;
+};
+
+template <class Index, int Operands>
+struct Location {
+  Index column;
+  Index offset[Operands];
+};
+
+template <class Index, int Operands, int Rank>
+KILN_FN Location<Index, Operands> locate(const WalkArguments<Operands, Rank>& args, Index flat) {
+  Location<Index, Operands> at{};
+  const auto step = [&](int d, bool outermost) {
+    const Index coordinate = outermost ? flat : peel(flat, args.size[d]);
+    if (d == 0) at.column = coordinate;
+    KILN_UNROLL
+    for (int i = 0; i < Operands; ++i) at.offset[i] += coordinate * Index(args.operand[i].stride[d]);
+  };
+  if constexpr (Rank == max_rank) {
+    KILN_NO_UNROLL
+    for (int d = 0; d < int(args.extent.rank); ++d) step(d, false);
+  } else {
+    KILN_UNROLL
+    for (int d = 0; d < Rank; ++d) step(d, d == Rank - 1);
+  }
+  return at;
+}
+
+// Where one chunk lies.
+template <class W, int Operands>
+struct Cursor {
+  using Index = typename W::Index;
+  static constexpr int width = W::width;
+
+  const WalkArguments<Operands, W::rank>* args;
+  Index flat;
+  bool active;
+  Location<Index, Operands> start;
+
+  template <class Op>
+  struct Run {
+    const Cursor& cursor;
+    typename Op::Stored* data;
+
+    KILN_FN bool has(int /*k*/) const { return true; }
+    KILN_FN Index left_in_row() const { return Index(cursor.args->size[0].size) - cursor.start.column; }
+
+    KILN_FN auto offset(int k) const {
+      constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
+      const Index stride = contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
+      const Index along = k * W::spacing;
+      if constexpr (Op::is_gapless) {
+        return to_signed((cursor.flat + along) * stride);
+      } else if constexpr (W::rows == Rows::scattered) {
+        return to_signed(locate(*cursor.args, cursor.flat + along).offset[Op::slot]);
+      } else {
+        Index base = cursor.start.offset[Op::slot];
+        if constexpr (W::rows == Rows::crossed) {
+          const Index left = left_in_row();
+          const Index next = locate(*cursor.args, cursor.flat + left).offset[Op::slot] - left * stride;
+          if (k > 0 && along >= left) base = next;
+        }
+        return to_signed(base + along * stride);
+      }
+    }
+
+    KILN_FN bool surrounded(Index margin) const {
+      if (Op::is_gapless) return cursor.flat >= margin && cursor.flat + width + margin <= Index(cursor.args->extent.count);
+      return cursor.start.column >= margin && width + margin <= left_in_row();
+    }
+  };
+
+  template <class Op>
+  KILN_FN Run<Op> run() const {
+    return {*this, static_cast<typename Op::Stored*>(args->operand[Op::slot].data)};
+  }
+};
+
+// Calls work(cursors) with this thread's share of one block's chunks.
+template <class W, int Operands, class Work>
+KILN_FN void walk(const WalkArguments<Operands, W::rank>& args, u32 block, const Work& work) {
+  using Index = typename W::Index;
+  const WalkExtent& extent = args.extent;
+  if constexpr (W::rank != max_rank) {
+    if (block < extent.bulk_blocks) {
+      const u32 lane = threadIdx.x % W::spacing;
+      const Index first = Index(extent.head) + (Index(block) * (W::chunks * W::threads) + (threadIdx.x - lane)) * W::width + lane;
+      Cursor<W, Operands> cursors[W::chunks];
+      KILN_UNROLL
+      for (int c = 0; c < W::chunks; ++c) {
+        const Index flat = first + c * W::threads * W::width;
+        cursors[c] = {&args, flat, flat < Index(extent.bulk_end), locate(args, flat)};
+      }
+      work(cursors);
+      return;
+    }
+  }
+  const auto bulk = Index(extent.bulk_end - extent.head);
+  KILN_NO_UNROLL
+  for (Index i = Index(block - extent.bulk_blocks) * W::threads + threadIdx.x; i < Index(extent.count) - bulk;
+       i += Index(extent.edge_blocks) * W::threads) {
+    const Index flat = i < Index(extent.head) ? i : i + bulk;
+    const Cursor<typename W::Edge, Operands> cursors[1] = {{&args, flat, true, locate(args, flat)}};
+    work(cursors);
+  }
+}
+
+}  // namespace kiln::device
