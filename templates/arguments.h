@@ -101,7 +101,7 @@ struct TileAxis {
 
 struct TileStaging {
   i64 lowest, highest;  // The offsets of the operand's first and last element in memory.
-  u64 pad_shift;        // Shared memory gets one word of padding for every 2^pad_shift bytes.
+  u64 pad_shift;        // Shared memory gets one unit of padding for every 2^pad_shift bytes.
 };
 
 template <int Rank, int Box>

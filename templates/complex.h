@@ -9,6 +9,8 @@ namespace kiln::device {
 template <class T>
 struct alignas(2 * sizeof(T)) Complex {
   using Part = T;
+  template <class Other>
+  using With = Complex<Other>;
   T re, im;
 
   Complex() = default;

@@ -69,7 +69,7 @@ struct Loaded<Op, Width, Access::packed> {
   KILN_FN T get(int k) const { return pack.get(Op::is_reversed ? Width - 1 - k : k); }
 };
 
-// @when uses_shifted
+// @when shifted
 template <class Op, int Width>
 struct Loaded<Op, Width, Access::shifted> {
   using T = typename Op::Stored;
@@ -119,9 +119,7 @@ struct Loaded<Op, Width, Access::broadcast> {
   KILN_FN auto get(int /*k*/) const { return element; }
 };
 
-// @when counter_type
-using counter_type = u8;
-
+// @when counter
 template <class Op, int Width>
 struct Loaded<Op, Width, Access::counter> {
   i64 position[Width];

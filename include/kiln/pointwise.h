@@ -5,6 +5,7 @@
 // Each throws ShapeError for operands that don't broadcast, TypeError for a dtype that it doesn't have, and ValueError
 // for a number that must fit the dtype and doesn't.
 
+#include <concepts>
 #include <string_view>
 
 #include "kiln/api.h"
@@ -123,12 +124,10 @@ KILN_API Expr lerp(const Expr& start, const Expr& end, const Expr& weight);
 /// Either bound may be kiln::none; leaving out both is a ValueError.
 KILN_API Expr clamp(const Expr& input, const OptionalExpr& min, const OptionalExpr& max = none);
 
-// Exact matches, so that std::clamp is never the better one.
-inline Expr clamp(const Tensor& input, const Tensor& min, const Tensor& max) {
+// More specialised than std::clamp, so that one is never chosen.
+template <class T>
+requires std::same_as<T, Tensor> || std::same_as<T, Expr> Expr clamp(const T& input, const T& min, const T& max) {
   return clamp(Expr(input), OptionalExpr(min), OptionalExpr(max));
-}
-inline Expr clamp(const Expr& input, const Expr& min, const Expr& max) {
-  return clamp(input, OptionalExpr(min), OptionalExpr(max));
 }
 
 /// Replaces NaN and the infinities; by default with 0 and the dtype's largest values.

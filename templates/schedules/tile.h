@@ -26,8 +26,8 @@ struct Tile {
   static constexpr bool ragged = Ragged;
 };
 
-// An operand that goes through shared memory, copied in chunks of Width elements.
-template <class Op, int Width>
+// An operand that goes through shared memory, copied in chunks of Width elements and padded in units of Unit bytes.
+template <class Op, int Width, int Unit>
 struct Staged : Op {};
 
 // The part of the iteration space that a block takes.
@@ -148,8 +148,8 @@ struct TilePart {
 };
 
 // And this a staged one.
-template <class S, class Op, int Width>
-struct TilePart<S, Staged<Op, Width>> {
+template <class S, class Op, int Width, int Unit>
+struct TilePart<S, Staged<Op, Width, Unit>> {
   using Index = typename S::Index;
   using Arguments = TileOperand<S::rank, S::box>;
   using T = typename Op::Stored;
@@ -157,8 +157,6 @@ struct TilePart<S, Staged<Op, Width>> {
   static constexpr bool drains = Op::is_written;
   static constexpr int rounds = S::capacity / (S::threads * Width);
   static constexpr bool by_words = Op::access != Access::strided;
-  // Padding comes in units that keep elements aligned.
-  static constexpr u32 unit = sizeof(T) < 4 ? 4 : sizeof(T);
   static constexpr u32 bytes = S::capacity * sizeof(T);
 
   Loaded<Op, Width> loaded[rounds];
@@ -166,7 +164,7 @@ struct TilePart<S, Staged<Op, Width>> {
 
   static KILN_FN u8* shared(const Arguments& args, u32 byte) {
     __shared__ __align__(16) u8 tile[bytes + bytes / 32];
-    return tile + byte + (byte >> args.staging.pad_shift) * unit;
+    return tile + byte + (byte >> u32(args.staging.pad_shift)) * Unit;
   }
 
   static KILN_FN T& element(const Arguments& args, const TileCursor<S>& at, int k) {
@@ -224,8 +222,12 @@ struct TilePart<S, Staged<Op, Width>> {
           } else {
             pack = loaded[round].in_memory_order();
           }
-          KILN_UNROLL
-          for (int w = 0; w < pack.words; ++w) reinterpret_cast<u32*>(shared(args, byte))[w] = pack.held.word[w];
+          if constexpr (Unit == 16) {
+            pack.write(reinterpret_cast<T*>(shared(args, byte)));
+          } else {
+            KILN_UNROLL
+            for (int w = 0; w < pack.words; ++w) reinterpret_cast<u32*>(shared(args, byte))[w] = pack.held.word[w];
+          }
         } else {
           KILN_UNROLL
           for (int k = 0; k < Width; ++k) {
@@ -263,8 +265,12 @@ struct TilePart<S, Staged<Op, Width>> {
         if (!active) return;
         if constexpr (by_words) {
           Pack<T, Width> pack;
-          KILN_UNROLL
-          for (int w = 0; w < pack.words; ++w) pack.held.word[w] = reinterpret_cast<u32*>(shared(args, byte))[w];
+          if constexpr (Unit == 16) {
+            pack.read(reinterpret_cast<T*>(shared(args, byte)));
+          } else {
+            KILN_UNROLL
+            for (int w = 0; w < pack.words; ++w) pack.held.word[w] = reinterpret_cast<u32*>(shared(args, byte))[w];
+          }
           pack.write(run.data + run.offset(0));
         } else {
           KILN_UNROLL

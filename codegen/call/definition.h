@@ -1,0 +1,50 @@
+// A user's kernel: its text, and what is read from that on first use.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "codegen/call/node.h"
+#include "codegen/call/signature.h"
+#include "kiln/kernel.h"
+
+namespace kiln::detail {
+
+struct KernelText {
+  std::string name;
+  std::string signature;
+  std::string body;
+  KernelOptions options;
+};
+
+struct KernelAnalysis {
+  Signature signature;
+  std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
+  bool uses_coordinates = false;
+  int cost = 0;  // As Op::cost.
+};
+
+class Definition {
+ public:
+  explicit Definition(KernelText text) : text_(std::move(text)) {}
+
+  [[nodiscard]] const KernelText& text() const { return text_; }
+
+  // Throws CompileError or ValueError, each time, for text that is wrong.
+  [[nodiscard]] const KernelAnalysis& analysis() const;
+
+ private:
+  KernelText text_;
+  mutable std::mutex analysing_;
+  mutable std::atomic<bool> analysed_ = false;
+  mutable KernelAnalysis analysis_;
+};
+
+// Checks that each argument is of the sort that its parameter takes. Shapes and dtypes are checked by planning.
+NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options);
+
+}  // namespace kiln::detail

@@ -1,0 +1,36 @@
+// The signature of a user's kernel: "T x, float scale = 1 -> inout T y".
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/bounds.h"
+#include "kiln/dtype.h"
+
+namespace kiln::detail {
+
+enum class Role : std::uint8_t { in, out, inout };
+
+struct Parameter {
+  std::string name;
+  Role role = Role::in;
+  std::optional<DType> type;  // If not, `variable` is its place in Signature::variables.
+  std::size_t variable = 0;
+  bool is_table = false;
+  bool is_constant = false;
+  std::optional<Bounds> bounds;
+  std::optional<std::string> fallback;  // The C++ constant of an optional parameter.
+};
+
+struct Signature {
+  std::vector<Parameter> parameters;
+  std::vector<std::string> variables;
+};
+
+// Throws CompileError, or ValueError for too many parameters.
+Signature parse_signature(std::string_view kernel, std::string_view text);
+
+}  // namespace kiln::detail

@@ -1,0 +1,179 @@
+#include "codegen/emit/body_text.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "codegen/call/tokens.h"
+#include "core/text.h"
+
+namespace kiln::detail {
+namespace {
+
+using Code = Instruction::Code;
+using Source = Binding::Source;
+
+std::string operand_name(const KernelSpec& spec, std::size_t i) {
+  const OperandSpec& operand = spec.operands[i];
+  return operand.access == AccessKind::counter ? "position" : text("{}{}", operand.role == Role::in ? "in" : "out", i);
+}
+
+std::string value_name(const KernelSpec& spec, ValueId id) {
+  const Instruction& instruction = spec.program[id];
+  const std::uint32_t first = instruction.arguments[0];
+  switch (instruction.code) {
+    case Code::input: return operand_name(spec, first);
+    case Code::literal: return text("{}({})", value_type(instruction.type), first);
+    case Code::number: return instruction.type == DType::c128 ? text("c128(number{0}[0], number{0}[1])", first) : text("number{}", first);
+    default: return text("v{}", id);
+  }
+}
+
+std::string number_members(const KernelSpec& spec) {
+  std::string members;
+  for (std::size_t i = 0; i < spec.numbers.size(); ++i) {
+    const auto [dtype, form] = spec.numbers[i];
+    // A c128 would be aligned to 16 bytes, and records are aligned to 8.
+    members += form == NumberForm::threshold ? text("  Threshold<{}> number{};\n", value_type(dtype), i)
+               : dtype == DType::c128        ? text("  double number{}[2];\n", i)
+                                             : text("  alignas(8) {} number{};\n", value_type(dtype), i);
+  }
+  return members;
+}
+
+std::string statements(const KernelSpec& spec) {
+  std::string lines;
+  for (ValueId id = 0; id < spec.program.size(); ++id) {
+    const Instruction& instruction = spec.program[id];
+    if (instruction.code != Code::convert && instruction.code != Code::call) continue;
+    std::vector<std::string> arguments;
+    for (const ValueId argument : instruction.arguments) arguments.push_back(value_name(spec, argument));
+    const std::string_view type = value_type(instruction.type);
+    const std::string function = instruction.code == Code::convert ? text("convert<{}>", type) : text("op::{}", instruction.function);
+    lines += text("    const {} v{} = {}({});\n", type, id, function, joined(arguments));
+  }
+  return lines;
+}
+
+std::string call_operator(const KernelSpec& spec, const std::string& last_statement) {
+  std::vector<std::string> parameters{spec.user ? "const FaultSink& faults" : "const FaultSink&"};
+  for (std::size_t i = 0; i < body_operands(spec); ++i) {
+    const OperandSpec& operand = spec.operands[i];
+    parameters.push_back(text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
+  }
+  return text("  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n", joined(parameters), statements(spec), last_statement);
+}
+
+std::string constant_text(const Binding& binding) {
+  const std::string_view type = value_type(binding.seen);
+  if (kind_of(binding.seen) != Kind::floating) return text("{}({}UL)", type, binding.payload);
+  const double value = binding.seen == DType::f32 ? std::bit_cast<float>(static_cast<std::uint32_t>(binding.payload)) : std::bit_cast<double>(binding.payload);
+  if (std::isfinite(value)) return text("{}({})", type, text("{:#}", value));
+  return text("{}({})", type, std::isnan(value) ? "__builtin_nan(\"\")" : value > 0 ? "__builtin_huge_val()" : "-__builtin_huge_val()");
+}
+
+// kiln::coord and kiln::size name what a parameter hides, which here is a member.
+std::string with_members_qualified(std::string_view body) {
+  std::string result;
+  const char* copied = body.data();
+  const std::vector<Token> tokens = tokenize(body);
+  for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
+    if (tokens[i].text != "kiln" || tokens[i + 1].text != "::" || (tokens[i + 2].text != "coord" && tokens[i + 2].text != "size")) continue;
+    result.append(copied, tokens[i].text.data()).append("this->");
+    copied = tokens[i + 1].text.data() + 2;
+  }
+  return result.append(copied, body.data() + body.size());
+}
+
+// The compiler's messages then give the kernel's name, and lines within the user's text.
+std::string quoted_block(std::string_view file, std::string_view code) {
+  return text("#line 1 {}\n{}\n\n{}", in_quotes(file), code, resume_marker);
+}
+
+class UserText {
+ public:
+  explicit UserText(const KernelSpec& spec) : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
+    variables_.resize(analysis_.signature.variables.size());
+    for (std::size_t i = 0; i < spec.user->bindings.size(); ++i) add(i, analysis_.signature.parameters[i], spec.user->bindings[i]);
+  }
+
+  [[nodiscard]] std::string str() const {
+    const bool coordinates = analysis_.uses_coordinates;
+    const std::string preamble = kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
+    const std::string element = text("struct KilnElement{} {{\n{}\n  KILN_FN void kiln_body({}) const {{\n{}  }}\n}};\n",
+                                     coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_, joined(parameters_),
+                                     quoted_block(kernel_.name, with_members_qualified(kernel_.body)));
+    const std::string call = text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? "{frame, position}" : "", joined(arguments_));
+    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n", joined(variables_, ""), preamble, element,
+                number_members(spec_), tables_, coordinates ? "  Frame frame;\n" : "", call_operator(spec_, call));
+  }
+
+ private:
+  void add(std::size_t i, const Parameter& parameter, const Binding& binding) {
+    const std::string_view seen = value_type(binding.seen);
+    const std::string type(parameter.type ? seen : analysis_.signature.variables[parameter.variable]);
+    if (!parameter.type) variables_[parameter.variable] = text("using {} = {};\n", type, seen);
+    declarations_ += text("  using kiln_dtype_of_{} = {};\n", parameter.name, value_type(binding.stored));
+    declarations_ += text("  static constexpr bool kiln_given_{} = {};\n", parameter.name, binding.source != Source::absent);
+    if (parameter.is_constant) {
+      const std::string value = binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : constant_text(binding);
+      declarations_ += text("  static constexpr {} {} = {};\n", seen, parameter.name, value);
+    } else if (binding.source == Source::table) {
+      const std::string table = text("Table<{}, {}, {}, {}, Bounds::{}, {}>", i, stored_type(binding.stored), seen, binding.payload, bounds_name(binding.bounds), parameter.role != Role::in);
+      const bool has_position = !spec_.operands.empty() && spec_.operands.back().access == AccessKind::counter;
+      tables_ += text("  TableArguments<{}> table{};\n", binding.payload, i);
+      pass(text("device::{} {}", table, parameter.name), text("{{table{}, faults, {}}}", i, has_position ? "position" : "0"));
+    } else if (binding.source == Source::output) {
+      pass(text("{}& {}", type, parameter.name), operand_name(spec_, binding.payload));
+    } else {
+      pass(text("{} {}", type, parameter.name), binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : value_name(spec_, static_cast<ValueId>(binding.payload)));
+    }
+  }
+
+  void pass(std::string parameter, std::string argument) {
+    parameters_.push_back(std::move(parameter));
+    arguments_.push_back(std::move(argument));
+  }
+
+  const KernelSpec& spec_;
+  const KernelText& kernel_;
+  const KernelAnalysis& analysis_;
+  std::vector<std::string> variables_, parameters_, arguments_;
+  std::string declarations_, tables_;
+};
+
+std::string_view promotion_rule(const Op& op) {
+  if (op.typing == Typing::logical) return "Logical";
+  const bool needs_floats = (op.kinds & kinds::integer) == 0;
+  return op.typing == Typing::floating || needs_floats ? "Floating" : "Common";
+}
+
+}  // namespace
+
+std::string_view stored_type(DType dtype) { return dtype == DType::boolean ? "boolean" : value_type(dtype); }
+
+std::string_view value_type(DType dtype) { return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : name_of(dtype); }
+
+std::size_t body_operands(const KernelSpec& spec) { return spec.operands.size() - (spec.index ? spec.index->reports ? 2 : 1 : 0); }
+
+std::string body_text(const KernelSpec& spec) {
+  if (spec.user) return UserText(spec).str();
+  const std::string store = text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
+  return text("struct Body {{\n{}{}}};\n", number_members(spec), call_operator(spec, store));
+}
+
+void add_op_wrappers(const KernelSpec& spec, std::set<std::string>& wrappers) {
+  if (!spec.user) return;
+  const KernelText& kernel = spec.user->definition->text();
+  std::set<std::string_view> names;
+  for (const std::string* code : {&kernel.body, &kernel.options.preamble}) {
+    for (const Token& token : tokenize(*code)) names.insert(token.text);
+  }
+  for (const Op& op : pointwise_ops()) {
+    const std::string_view macro = op.typing == Typing::selected ? "KILN_SELECT_ON_MIXED_TYPES" : "KILN_ON_MIXED_TYPES";
+    if (names.contains(op.name) && op.name != "cast") wrappers.insert(text("{}({}, {})\n", macro, op.name, promotion_rule(op)));
+    if (op.name == "gelu" && names.contains("gelu_tanh")) wrappers.insert(text("{}(gelu_tanh, {})\n", macro, promotion_rule(op)));
+  }
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,21 @@
+// From specs to source text. The text is short glue: the loops are in templates/.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "codegen/plan/spec.h"
+
+namespace kiln::detail {
+
+// The kernel's symbol, which profilers show: "kiln_lerp_vector_1a2b3c4d5e6f".
+std::string entry_name(const KernelSpec& spec);
+
+// One self-contained file with all of these kernels. It serves every architecture, and the cpu device.
+std::string emit_source(std::span<const KernelSpec* const> specs);
+std::string emit_source(const KernelSpec& spec);
+
+// What a host compiler must read first.
+const std::string& cpu_prelude();
+
+}  // namespace kiln::detail

@@ -1,0 +1,287 @@
+#include "codegen/manifest/reader.h"
+
+#include <llvm/ADT/StringRef.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "codegen/call/definition.h"
+#include "core/shapes.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln::detail {
+namespace {
+
+using Json = nlohmann::json;
+using Keys = std::vector<std::string_view>;
+using DTypeChoice = std::map<std::string, std::string, std::less<>>;
+
+[[noreturn]] void refuse_type(std::string_view key, std::string_view wanted, const Json& value) {
+  fail<ValueError>("\"{}\" must be {}, not {}", key, wanted, value.is_structured() ? value.type_name() : value.dump().substr(0, 80));
+}
+
+// Null counts as left out.
+const Json* find(const Json& object, std::string_view key) {
+  const auto found = object.find(key);
+  return found != object.end() && !found->is_null() ? &*found : nullptr;
+}
+
+const std::string& string_of(const Json& value, std::string_view key) {
+  if (!value.is_string()) refuse_type(key, "a string", value);
+  return value.get_ref<const std::string&>();
+}
+
+std::string string_at(const Json& object, std::string_view key, bool required = true) {
+  const Json* value = find(object, key);
+  if (value == nullptr && required) fail<ValueError>("\"{}\" is missing", key);
+  return value != nullptr ? string_of(*value, key) : "";
+}
+
+std::int64_t integer_of(const Json& value, std::string_view key) {
+  if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX)) refuse_type(key, "an integer", value);
+  return value.get<std::int64_t>();
+}
+
+bool flag_at(const Json& object, std::string_view key) {
+  const Json* value = find(object, key);
+  if (value != nullptr && !value->is_boolean()) refuse_type(key, "true or false", *value);
+  return value != nullptr && value->get<bool>();
+}
+
+const Json& list_of(const Json& value, std::string_view key) {
+  if (!value.is_array()) refuse_type(key, "a list", value);
+  return value;
+}
+
+IntList integers_of(const Json& value, std::string_view key) {
+  Dims integers;
+  for (const Json& item : list_of(value, key)) integers.push_back(integer_of(item, key));
+  return {integers.begin(), integers.end()};
+}
+
+// Reads the calls of one line, for one choice of dtypes.
+class LineReader {
+ public:
+  LineReader(const ReaderOptions& options, const DTypeChoice& choice) : options_(options), choice_(choice) {}
+
+  NodePtr read(const Json& line) {
+    if (const Json* let = find(line, "let")) {
+      for (const Json& item : list_of(*let, "let")) {
+        if (!item.is_object()) refuse_type("let", "a list of objects", item);
+        const std::string name = string_at(item, "name");
+        if (!named_.emplace(name, read_object(item, {"name"})).second) fail<ValueError>("\"let\" names {} twice", in_quotes(name));
+      }
+    }
+    const Keys line_keys{"version", "let", "for", "out"};
+    const Json* out = find(line, "out");
+    NodePtr value = line.contains("elementwise") ? read_kernel(line, line_keys) : read_op(line, line_keys, true);
+    if (value->op->writes()) {
+      if (out != nullptr) fail<ValueError>("\"out\" has no meaning here: the call writes to its own arguments");
+      return value;
+    }
+    const Dims& shape = value->shape();
+    NodePtr target = out != nullptr ? read_argument(*out, true) : make_tensor({{value->dtype, shape, row_major_strides(shape)}, "", nullptr, true});
+    return build(find_op("assign"), arguments_of(std::move(target), std::move(value)));
+  }
+
+ private:
+  void require_known_keys(const Json& object, Keys known, const Keys& more, std::string_view owner) const {
+    known.insert(known.end(), more.begin(), more.end());
+    for (const auto& [key, value] : object.items()) {
+      if (std::ranges::count(known, key) + std::ranges::count(options_.other_keys, key) > 0) continue;
+      fail<ValueError>("{} is not a key of {}{}", in_quotes(key), owner, suggestion(key, known));
+    }
+  }
+
+  [[nodiscard]] std::string with_dtype_chosen(std::string_view operand) const {
+    const std::size_t colon = std::min(operand.find(':'), operand.size());
+    const auto chosen = choice_.find(std::string_view(llvm::StringRef(operand.substr(0, colon)).trim()));
+    return chosen != choice_.end() ? chosen->second + std::string(operand.substr(colon)) : std::string(operand);
+  }
+
+  NodePtr make_tensor(const TensorRequest& request) {
+    if (options_.make_tensor) return leaf(options_.make_tensor(request));
+    // The upper half of the address space, which nothing real has, is cut into one share for each buffer.
+    constexpr int share_bits = 56;
+    const std::size_t share = request.buffer.empty() ? shares_++ : buffers_.try_emplace(request.buffer, shares_).first->second;
+    shares_ = std::max(shares_, share + 1);
+    if (shares_ > 2 * max_operands - 1) fail<ValueError>("the line has more than {} tensors, which is the limit", max_operands);
+    const OperandLayout& layout = request.layout;
+    const std::uintptr_t base = std::uintptr_t{1} << 63 | share << share_bits;
+    return leaf(detail::make_tensor({.address = base + static_cast<std::uintptr_t>(layout.offset * bytes_of(layout.dtype)), .dtype = layout.dtype,
+                                     .allocation = std::make_shared<const Allocation>(Allocation{{base, base + (std::uintptr_t{1} << share_bits)}}),
+                                     .shape = layout.shape, .strides = layout.strides}, "operand"));
+  }
+
+  NodePtr read_tensor(const Json& operand, bool is_out) {
+    const bool plain = operand.is_string();
+    return make_tensor({parse_operand(with_dtype_chosen(plain ? string_of(operand, "tensor") : string_at(operand, "tensor"))),
+                        plain ? "" : string_at(operand, "buffer", false), &operand, is_out});
+  }
+
+  NodePtr read_object(const Json& object, const Keys& more, bool is_out = false) {
+    if (!object.contains("tensor")) return read_op(object, more, false);
+    require_known_keys(object, {"tensor", "buffer"}, more, "a tensor");
+    return read_tensor(object, is_out);
+  }
+
+  NodePtr read_argument(const Json& argument, bool is_out = false) {
+    if (argument.is_null()) return nullptr;
+    if (argument.is_object()) return read_object(argument, {}, is_out);
+    if (const std::optional<Number> number = read_number(argument)) return leaf(*number);
+    if (!argument.is_string()) refuse_type("args", "a list of tensors, numbers and calls", argument);
+    const std::string& word = string_of(argument, "args");
+    if (!word.starts_with('$')) return read_tensor(argument, is_out);
+    const auto named = named_.find(word.substr(1));
+    if (named == named_.end()) fail<ValueError>("{} is not named earlier in \"let\"", in_quotes(word));
+    return named->second;
+  }
+
+  Arguments read_arguments(const Json& call) {
+    if (++depth_ > max_nodes + 1) fail<ValueError>("the expression has more than {} ops, which is the limit", max_nodes);
+    if (!call.contains("args")) fail<ValueError>("\"args\" is missing");
+    Arguments arguments;
+    for (const Json& argument : list_of(call["args"], "args")) arguments.push_back(read_argument(argument));
+    --depth_;
+    return arguments;
+  }
+
+  // Adds the keys that the op may have to `known`.
+  Options read_options(const Json& call, unsigned taken, Keys& known) const {
+    Options options;
+    const auto option = [&](unsigned flag, std::string_view key) {
+      if ((taken & flag) != 0) known.push_back(key);
+      return (taken & flag) != 0 ? find(call, key) : nullptr;
+    };
+    if (const Json* dim = option(takes::dim, "dim")) options.dim = integer_of(*dim, "dim");
+    if (const Json* bounds = option(takes::bounds, "bounds")) options.bounds = parse_bounds(string_of(*bounds, "bounds"));
+    if (const Json* dtype = option(takes::dtype, "dtype")) options.dtype = parse_dtype(with_dtype_chosen(string_of(*dtype, "dtype")));
+    if (const Json* over = option(takes::over, "over")) options.over = integers_of(*over, "over");
+    return options;
+  }
+
+  // Not inlined into read_op, which recurses: its locals are large.
+  [[gnu::noinline]] NodePtr finish_op(const Op& op, const Json& call, Arguments&& arguments, const Keys& more) {
+    Keys known{"op", "args"};
+    Options options = read_options(call, op.options, known);
+    if (!op.choice_key.empty()) {
+      known.push_back(op.choice_key);
+      if (const Json* word = find(call, op.choice_key)) options.choice = op.choose(string_of(*word, op.choice_key));
+    }
+    // An optional argument may also be given by its name.
+    for (std::size_t i = op.required; i < op.arity(); ++i) {
+      known.push_back(op.parameters[i]);
+      const Json* named = find(call, op.parameters[i]);
+      if (named == nullptr) continue;
+      arguments.resize(std::max(arguments.size(), i + 1));
+      if (arguments[i]) fail<ValueError>("{}: {} is given twice", op.name, op.parameters[i]);
+      arguments[i] = read_argument(*named);
+    }
+    require_known_keys(call, known, more, op.name);
+    return build(op, std::move(arguments), options);
+  }
+
+  [[gnu::noinline]] const Op& op_of(const Json& call, const Keys& more) const {
+    if (!call.contains("op")) require_known_keys(call, {"op", "elementwise", "tensor", "args"}, more, "a call that has no \"op\"");
+    return find_op(normalized(string_at(call, "op")));
+  }
+
+  NodePtr read_op(const Json& call, const Keys& more, bool is_line) {
+    const Op& op = op_of(call, more);
+    Arguments arguments = read_arguments(call);
+    // A plain copy or fill, into the line's `out`.
+    if (is_line && op.name == "assign" && arguments.size() == 1 && arguments[0]) {
+      require_known_keys(call, {"op", "args"}, more, op.name);
+      return arguments[0];
+    }
+    return finish_op(op, call, std::move(arguments), more);
+  }
+
+  NodePtr read_kernel(const Json& call, const Keys& more) {
+    Keys known{"elementwise", "signature", "body", "preamble", "fast_math", "args"};
+    const Options options = read_options(call, takes::over | takes::bounds, known);
+    require_known_keys(call, known, more, "a kernel");
+    KernelText kernel{string_at(call, "elementwise"), string_at(call, "signature"), string_at(call, "body"), {string_at(call, "preamble", false), flag_at(call, "fast_math")}};
+    return build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
+  }
+
+  const ReaderOptions& options_;
+  const DTypeChoice& choice_;
+  std::map<std::string, NodePtr> named_;
+  std::map<std::string, std::size_t> buffers_;
+  std::size_t shares_ = 0;
+  int depth_ = 0;
+};
+
+std::vector<DTypeChoice> choices_of(const Json& line) {
+  constexpr std::size_t most_choices = 10'000;
+  std::vector<DTypeChoice> choices(1);
+  const Json* variables = find(line, "for");
+  if (variables == nullptr) return choices;
+  if (!variables->is_object()) refuse_type("for", R"(an object such as {"T": ["f16", "f32"]})", *variables);
+  if (variables->size() > max_operands) fail<ValueError>("\"for\" has more than {} variables", max_operands);
+  for (const auto& [variable, dtypes] : variables->items()) {
+    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices) fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
+    std::vector<DTypeChoice> longer;
+    for (const DTypeChoice& choice : choices) {
+      for (const Json& dtype : dtypes) longer.emplace_back(choice)[variable] = name_of(parse_dtype(string_of(dtype, variable)));
+    }
+    choices = std::move(longer);
+  }
+  return choices;
+}
+
+}  // namespace
+
+std::vector<NodePtr> read_calls(const Json& line, const ReaderOptions& options) {
+  if (!line.is_object()) fail<ValueError>("a line must be one JSON object, such as {{\"op\": \"neg\", \"args\": [\"f32:8\"]}}, not {}", line.type_name());
+  const Json* version = find(line, "version");
+  if (version != nullptr && integer_of(*version, "version") != manifest_version) {
+    fail<ValueError>("the line has version {}, and this kiln reads version {}", version->dump(), manifest_version);
+  }
+  std::vector<NodePtr> calls;
+  for (const DTypeChoice& choice : choices_of(line)) calls.push_back(LineReader(options, choice).read(line));
+  return calls;
+}
+
+Json parse_line(std::string_view line) {
+  if (line.size() > max_text_bytes) fail<ValueError>("the line has {} bytes, and the limit is 1 MiB", line.size());
+  try {
+    return Json::parse(line);
+  } catch (const Json::exception& error) {
+    // The library's message starts with its own error code, and calls every line the first.
+    llvm::StringRef cause = llvm::StringRef(error.what()).split("] ").second;
+    cause.consume_front("parse error at line 1, ");
+    fail<ValueError>("not JSON (a manifest has one whole object on each line): {}", cause.take_front(200).str());
+  }
+}
+
+std::optional<Number> read_number(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
+  if (value.is_number_integer()) return value.get<std::int64_t>();
+  if (value.is_number_float()) return value.get<double>();
+  if (value.is_string()) return parse_number(value.get_ref<const std::string&>());
+  if (!value.is_array() || value.size() != 2 || value[0].is_array() || value[1].is_array()) return std::nullopt;
+  const std::array parts{read_number(value[0]), read_number(value[1])};
+  if (!parts[0] || !parts[1]) return std::nullopt;
+  const auto real = [](const Number& part) { return std::visit([](auto held) { return static_cast<double>(std::real(held)); }, part); };
+  return std::complex(real(*parts[0]), real(*parts[1]));
+}
+
+std::vector<ManifestLine> split_manifest(std::string_view contents) {
+  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) fail<ValueError>("the file is UTF-16; save it as UTF-8");
+  std::vector<ManifestLine> lines;
+  llvm::StringRef rest = contents;
+  for (std::size_t number = 1; !rest.empty(); ++number) {
+    llvm::StringRef line;
+    std::tie(line, rest) = rest.split('\n');
+    // Files that were joined have a mark wherever one of them began.
+    line.consume_front("\xef\xbb\xbf");
+    if (!line.trim().empty()) lines.push_back({number, line.trim()});
+  }
+  return lines;
+}
+
+}  // namespace kiln::detail

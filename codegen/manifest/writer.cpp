@@ -1,0 +1,157 @@
+#include "codegen/manifest/writer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "codegen/call/definition.h"
+#include "codegen/manifest/reader.h"
+#include "core/shapes.h"
+#include "core/text.h"
+
+namespace kiln::detail {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json real_json(double value) { return std::isfinite(value) ? Json(value) : std::isnan(value) ? Json("nan") : Json(value > 0 ? "inf" : "-inf"); }
+
+Json number_json(const Number& number) {
+  return std::visit([]<class T>(const T& value) {
+    if constexpr (is_complex<T>) {
+      return Json::array({real_json(value.real()), real_json(value.imag())});
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return real_json(value);
+    } else {
+      return Json(value);
+    }
+  }, number);
+}
+
+class LineWriter {
+ public:
+  explicit LineWriter(const Call& call) : call_(call) {
+    count_uses(call.root());
+    find_buffers();
+  }
+
+  Json write() && {
+    const Node& root = call_.root();
+    Json line{{"version", manifest_version}};
+    const bool assigns = root.op->name == "assign";
+    const Node& value = assigns ? root.argument(1) : root;
+    if (value.is(Family::tensor) || value.is(Family::number)) {
+      line.update(Json{{"op", "assign"}, {"args", Json::array({argument_json(&value)})}});
+    } else {
+      line.update(call_json(value));
+    }
+    if (assigns) line["out"] = argument_json(&root.argument(0));
+    if (!let_.empty()) line["let"] = std::move(let_);
+    return line;
+  }
+
+ private:
+  struct Buffer {
+    std::uintptr_t base = 0;
+    std::size_t number = 0;
+    int leaves = 0;
+  };
+
+  void count_uses(const Node& node) {
+    if (uses_[&node]++ > 0) return;
+    if (node.is(Family::tensor)) ++leaves_[call_.slot_of(node)];
+    for (const NodePtr& argument : node.arguments) {
+      if (argument) count_uses(*argument);
+    }
+  }
+
+  // Tensors whose address ranges meet, directly or through others, share a buffer.
+  void find_buffers() {
+    const auto tensors = call_.tensors();
+    std::vector<std::size_t> order(tensors.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](std::size_t slot) { return tensors[slot]->extent.begin; });
+    buffer_of_.resize(tensors.size());
+    std::uintptr_t end = 0;
+    for (const std::size_t slot : order) {
+      const Extent extent = tensors[slot]->extent;
+      if (extent.begin >= end) buffers_.push_back({extent.begin / known_alignment * known_alignment, buffers_.size()});
+      end = std::max(end, extent.end);
+      buffers_.back().leaves += leaves_[slot];
+      buffer_of_[slot] = buffers_.size() - 1;
+    }
+  }
+
+  Json tensor_json(const Node& node) {
+    const TensorData& tensor = Access::data(node.tensor());
+    const Buffer& buffer = buffers_[buffer_of_[call_.slot_of(node)]];
+    const auto offset = static_cast<std::int64_t>(tensor.numel == 0 ? 0 : (tensor.address - buffer.base) / size_of(tensor.dtype));
+    const std::string operand = operand_text({tensor.dtype, tensor.shape, tensor.strides, offset});
+    if (buffer.leaves == 1) return operand;
+    // Numbered as they appear, so that a line doesn't depend on addresses.
+    const std::size_t number = names_.try_emplace(buffer.number, names_.size()).first->second;
+    return {{"tensor", operand}, {"buffer", text("b{}", number)}};
+  }
+
+  Json call_json(const Node& node) {
+    Json arguments = Json::array();
+    for (const NodePtr& argument : node.arguments) arguments.push_back(argument_json(argument.get()));
+    return with_options(node, std::move(arguments));
+  }
+
+  // Not inlined into the recursion, where its locals would add up.
+  [[gnu::noinline]] Json with_options(const Node& node, Json&& arguments) const {
+    Json call{{"op", node.op->name}};
+    if (node.definition) {
+      const KernelText& kernel = node.definition->text();
+      call = {{"elementwise", kernel.name}, {"signature", kernel.signature}, {"body", kernel.body}};
+      if (!kernel.options.preamble.empty()) call["preamble"] = kernel.options.preamble;
+      if (kernel.options.fast_math) call["fast_math"] = true;
+    }
+    call["args"] = std::move(arguments);
+    const Options& options = node.options;
+    const Bounds bounds = options.bounds.value_or(call_.bounds());
+    if ((node.op->options & takes::bounds) != 0 && bounds != Bounds::check) call["bounds"] = bounds_name(bounds);
+    if (options.dim) call["dim"] = *options.dim;
+    if (options.dtype) call["dtype"] = name_of(*options.dtype);
+    if (options.choice) call[std::string(node.op->choice_key)] = node.op->choices[*options.choice];
+    if (options.over) call["over"] = std::vector(options.over->begin(), options.over->end());
+    return call;
+  }
+
+  [[gnu::noinline]] Json add_to_let(const Node& node, Json&& json) {
+    const std::string name = text("v{}", let_.size());
+    Json item{{"name", name}};
+    item.update(json.is_string() ? Json{{"tensor", json}} : json);
+    let_.push_back(std::move(item));
+    return references_[&node] = "$" + name;
+  }
+
+  Json argument_json(const Node* node) {
+    // Long chains are cut into named parts too, which keeps the JSON shallow.
+    constexpr int deepest = 16;
+    if (node == nullptr) return nullptr;
+    if (node->is(Family::number)) return number_json(node->number());
+    if (const auto known = references_.find(node); known != references_.end()) return known->second;
+    Json json = node->is(Family::tensor) ? tensor_json(*node) : call_json(*node);
+    const bool is_named = uses_[node] > 1 || (node->depth > 0 && node->depth % deepest == 0);
+    return is_named ? add_to_let(*node, std::move(json)) : std::move(json);
+  }
+
+  const Call& call_;
+  std::map<const Node*, int> uses_;
+  std::map<std::size_t, int> leaves_;
+  std::vector<Buffer> buffers_;
+  std::vector<std::size_t> buffer_of_;
+  std::map<std::size_t, std::size_t> names_;
+  std::map<const Node*, std::string> references_;
+  Json let_ = Json::array();
+};
+
+}  // namespace
+
+std::string manifest_line(const Call& call) { return LineWriter(call).write().dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+}  // namespace kiln::detail

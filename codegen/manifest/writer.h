@@ -1,0 +1,13 @@
+// From a call to the manifest line that plans the same kernels.
+#pragma once
+
+#include <string>
+
+#include "codegen/call/call.h"
+
+namespace kiln::detail {
+
+// Without the newline.
+std::string manifest_line(const Call& call);
+
+}  // namespace kiln::detail

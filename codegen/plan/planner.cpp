@@ -1,0 +1,155 @@
+#include "codegen/plan/planner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/plan/lowering.h"
+#include "codegen/plan/overlap.h"
+#include "codegen/plan/schedules.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln::detail {
+
+View Planner::view_of(const Node& tensor) const {
+  const TensorData& data = Access::data(tensor.tensor());
+  View view{{static_cast<int>(call_.slot_of(tensor)), 0}, data.address, data.dtype, IntList(data.shape.begin(), data.shape.end()), IntList(data.strides.begin(), data.strides.end())};
+  // Strides that are never used may be anything, so they are kept out of all arithmetic.
+  for (std::size_t d = 0; d < view.shape.size(); ++d) {
+    if (view.shape[d] == 1 || data.numel == 0) view.strides[d] = 0;
+  }
+  return view;
+}
+
+View Planner::materialize(const Node& node) {
+  if (node.is(Family::tensor)) return view_of(node);
+  if (const auto found = computed_.find(&node); found != computed_.end()) return found->second;
+  const View view = allocate(compute_type(node.dtype), node.shape());
+  evaluate(node, view, node.is(Family::number) ? "fill" : node.op->name);
+  return computed_[&node] = view;
+}
+
+View Planner::output(const Node& tensor, std::string_view argument) const {
+  View view = view_of(tensor);
+  if (may_overlap_itself(view)) {
+    fail<ValueError>("{}: {} has shape {} and strides {}, so its elements may overlap, and it can't be written", call_.name(), argument, view.shape, tensor.tensor().strides());
+  }
+  return view;
+}
+
+View Planner::allocate(DType dtype, Ints shape) {
+  constexpr std::int64_t alignment = 256;
+  const std::int64_t offset = plan_.scratch_bytes;
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(count_elements(shape, call_.name()), bytes_of(dtype), &bytes) || bytes > INT64_MAX - alignment - offset) {
+    fail<ValueError>("{}: the call needs 2^63 bytes of scratch or more", call_.name());
+  }
+  plan_.scratch_bytes += round_up(bytes, alignment);
+  View view = counter_view(shape);
+  view.place = {Place::scratch, offset};
+  view.address = static_cast<std::uintptr_t>(offset);
+  view.dtype = dtype;
+  return view;
+}
+
+void Planner::evaluate(const Node& value, const View& out, std::string_view op) {
+  if (value.is(Family::gather)) return plan_gather(*this, value, out);
+  Lowering lowering(*this);
+  add_map(lowering, lowering.to_store(value, out.dtype), out, op, false);
+}
+
+void Planner::add_map(Lowering& lowering, ValueId result, const View& out, std::string_view op, bool gated) {
+  std::vector<Operand> operands;
+  for (const View& input : lowering.inputs()) operands.push_back(input_operand(protect(input, out, true).broadcast_to(out.shape)));
+  operands.push_back(output_operand(out, lowering.type_of(result)));
+  Launch launch{.spec = {.op = op, .result = result}};
+  if (gated) gate(launch);
+  schedule_map(make_space(out.shape, std::move(operands)), lowering.cost(), launch);
+  lowering.move_into(launch);
+  add(std::move(launch));
+}
+
+void Planner::add_blend(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op) {
+  View bits = self;
+  if (self.dtype == DType::boolean) bits.dtype = DType::u8;
+  const ValueId stored = lowering.convert(lowering.convert(fill, self.dtype), bits.dtype);
+  add_map(lowering, lowering.call("where", bits.dtype, {mask, stored, lowering.input(bits)}), bits, op, true);
+}
+
+View Planner::protect(const View& input, const View& written, bool elementwise) {
+  if (input.place.source == Place::scratch || written.place.source == Place::scratch) return input;
+  if (mode_ == PlanMode::reserve) return copy_of(input);
+  if (!may_overlap(input, written) || (elementwise && coincide(input.broadcast_to(written.shape), written))) return input;
+  return copy_of(input);
+}
+
+// The copy keeps the input's order of dimensions and what it broadcasts, so it is as small and as fast as can be.
+View Planner::copy_of(const View& input) {
+  View source = input;
+  source.dtype = raw_type(input.bytes());
+  llvm::SmallVector<std::size_t, 6> order(input.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(input.strides[d]); });
+  IntList strides(input.shape.size(), 0);
+  std::int64_t count = 1;
+  for (const std::size_t d : order) {
+    if (input.strides[d] == 0) source.shape[d] = std::min<std::int64_t>(input.shape[d], 1);
+    if (input.strides[d] != 0) strides[d] = count;
+    count *= source.shape[d];
+  }
+  View copy = allocate(source.dtype, source.shape);
+  copy.strides = strides;
+  Lowering lowering(*this);
+  add_map(lowering, lowering.input(source), copy, "copy", false);
+  copy.dtype = input.dtype;
+  copy.shape = input.shape;
+  return copy;
+}
+
+bool Planner::report_faults(Launch& launch, FaultSite site, bool can_clear) {
+  launch.site = std::move(site);
+  if (!in_place_) return false;
+  const bool is_first = !verdict_;
+  if (is_first) {
+    const View verdict = allocate(DType::u8, IntList{device::Verdict::bytes});
+    verdict_ = verdict.place;
+    if (!can_clear) clear(verdict);
+  }
+  launch.arguments.set_verdict(*verdict_);
+  return is_first && can_clear;
+}
+
+void Planner::gate(Launch& launch) const {
+  launch.spec.gated = verdict_.has_value();
+  if (verdict_) launch.arguments.set_verdict(*verdict_);
+}
+
+void Planner::schedule_map(const Space& space, int cost, Launch& launch) const {
+  if (mode_ != PlanMode::tuned || !try_tile_schedule(space, cost, launch)) schedule_walk(space, cost, launch);
+}
+
+void Planner::schedule_walk(const Space& space, int cost, Launch& launch) const {
+  if (mode_ != PlanMode::tuned) {
+    use_general_schedule(space, "it serves any layout, for when compiling is off", launch);
+  } else if (!try_vector_schedule(space, cost, launch)) {
+    use_general_schedule(space, "too many dimensions are left after merging, or too many elements for one grid", launch);
+  }
+}
+
+void Planner::add(Launch launch) {
+  const std::size_t bytes = launch.arguments.words() * sizeof(std::uint64_t);
+  if (bytes > LaunchArguments::max_bytes) {
+    fail<ValueError>("{}: its numbers and layouts take {} bytes, and a launch has room for {}; eval() part of it", call_.name(), bytes, LaunchArguments::max_bytes);
+  }
+  if (launch.blocks > 0 || mode_ == PlanMode::reserve) plan_.steps.emplace_back(std::move(launch));
+}
+
+void Planner::clear(const View& scratch) {
+  plan_.steps.emplace_back(Clear{scratch.place.offset, count_elements(scratch.shape, call_.name()) * scratch.bytes()});
+}
+
+void Planner::require_fit(const Node& number, DType dtype, std::string_view argument) {
+  plan_.number_checks.push_back({call_.slot_of(number), dtype, std::string(argument)});
+}
+
+}  // namespace kiln::detail

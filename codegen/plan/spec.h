@@ -1,0 +1,170 @@
+// A KernelSpec names a class of calls. It is all that the emitter sees, and all of it is in the cache key.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "codegen/call/definition.h"
+#include "core/number.h"
+
+namespace kiln::detail {
+
+// These three mirror the enums of the same names in templates/, which describe them.
+enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, counter };
+enum class Rows : std::uint8_t { whole, crossed, scattered };
+enum class Combine : std::uint8_t { replace, sum, prod, amax, amin };
+
+struct OperandSpec {
+  Role role = Role::in;
+  DType dtype = DType::f32;
+  DType value = DType::f32;  // What the body sees.
+  AccessKind access = AccessKind::strided;
+  bool reversed = false;
+  bool gapless = false;
+  bool indexed = false;
+  int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
+  int pad_unit = 0;
+
+  [[nodiscard]] auto fields() const { return std::tie(role, dtype, value, access, reversed, gapless, indexed, staged_width, pad_unit); }
+};
+
+struct NumberSpec {
+  DType dtype;
+  NumberForm form;
+
+  [[nodiscard]] auto fields() const { return std::tie(dtype, form); }
+};
+
+// An instruction's place in its program, which stands for its result.
+using ValueId = std::uint32_t;
+
+struct Instruction {
+  enum class Code : std::uint8_t {
+    input,    // Operand `arguments[0]`.
+    number,   // Number `arguments[0]`.
+    literal,  // The integer `arguments[0]`.
+    convert,
+    call,
+  };
+
+  Code code;
+  DType type;
+  std::string_view function;  // In namespace op.
+  llvm::SmallVector<std::uint32_t, 4> arguments;
+
+  [[nodiscard]] auto fields() const { return std::tie(code, type, function, arguments); }
+};
+
+// What one parameter of a user's kernel is given.
+struct Binding {
+  enum class Source : std::uint8_t { value, output, table, constant, absent };
+
+  Source source = Source::absent;
+  DType seen = DType::f32;    // In the body.
+  DType stored = DType::f32;  // For dtype_of().
+  std::uint64_t payload = 0;  // The value's id, the output's operand, the table's rank, or the constant's bits.
+  Bounds bounds = Bounds::unchecked;
+
+  [[nodiscard]] auto fields() const { return std::tie(source, seen, stored, payload, bounds); }
+};
+
+struct UserBody {
+  std::shared_ptr<const Definition> definition;
+  std::vector<Binding> bindings;
+
+  [[nodiscard]] auto fields() const { return std::tie(definition->analysis().digest, bindings); }
+};
+
+// In an indexed kernel, the body's operands are followed by the index and, if it reports faults, a counter.
+struct IndexSpec {
+  Bounds bounds = Bounds::check;
+  bool from_end = false;
+  bool reports = false;
+  bool uniform = false;
+  bool unravels = false;  // The index is a row-major place in several dimensions.
+  bool only_checks = false;
+  Combine combine = Combine::replace;
+
+  [[nodiscard]] auto fields() const { return std::tie(bounds, from_end, reports, uniform, unravels, only_checks, combine); }
+};
+
+// One element to a thread, with the rank as a launch argument: serves any layout.
+struct GeneralSchedule {
+  static constexpr int threads = 256;
+
+  [[nodiscard]] static std::tuple<> fields() { return {}; }
+};
+
+// See templates/schedules/walk.h.
+struct VectorSchedule {
+  int rank = 1;
+  int threads = 256;
+  int chunks = 1;
+  int width = 1;
+  int spacing = 1;
+  Rows rows = Rows::whole;
+
+  [[nodiscard]] auto fields() const { return std::tie(rank, threads, chunks, width, spacing, rows); }
+};
+
+// See templates/schedules/tile.h.
+struct TileSchedule {
+  int rank = 2;
+  int box = 2;
+  int threads = 256;
+  int capacity = 0;
+  int batch = 1;
+  int width = 1;
+  bool interleaved = false;
+  bool ragged = false;
+
+  [[nodiscard]] auto fields() const { return std::tie(rank, box, threads, capacity, batch, width, interleaved, ragged); }
+};
+
+// See templates/schedules/staged_gather.h.
+struct StagedGatherSchedule {
+  static constexpr int threads = 512;
+  static constexpr int batch = 8;
+  static constexpr int row_bytes = 32 * 1024;
+  static constexpr int segment = 32 * 1024;
+  int rank = 1;
+
+  [[nodiscard]] auto fields() const { return std::tie(rank); }
+};
+
+using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, StagedGatherSchedule>;
+
+struct KernelSpec {
+  std::string_view op;  // Empty for a user's kernel.
+  llvm::SmallVector<OperandSpec, 4> operands;
+  llvm::SmallVector<NumberSpec, 2> numbers;
+  std::vector<Instruction> program;
+  ValueId result = 0;  // What a built-in op stores.
+  std::optional<UserBody> user;
+  std::optional<IndexSpec> index;
+  Schedule schedule;
+  bool wide = false;   // 64-bit offsets.
+  bool gated = false;  // It does nothing once its call has met a bad index.
+
+  [[nodiscard]] auto fields() const { return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated); }
+
+  [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }
+  [[nodiscard]] bool fast_math() const { return user && user->definition->text().options.fast_math; }
+  [[nodiscard]] std::string_view schedule_name() const;
+  [[nodiscard]] int threads() const;
+  // Whether its threads wait for each other.
+  [[nodiscard]] bool cooperates() const;
+  // Bytes that are equal exactly when the specs are, and the same in every process.
+  [[nodiscard]] std::string key() const;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,206 @@
+#include "codegen/plan/tile_box.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::int64_t sector_bytes = 32;
+constexpr std::int64_t line_bytes = 128;
+constexpr std::size_t most_box_dims = 5;
+// A call this small is over before a tile would pay.
+constexpr std::int64_t fewest_elements = 1 << 15;
+
+int floor_power_of_two(std::int64_t n) { return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30)))); }
+
+std::int64_t step_bytes(const Operand& operand, std::size_t d) { return std::abs(operand.stride(d)) * operand.bytes(); }
+
+// An operand that stays in a few cache lines, or whose elements share no sector, costs the same in any order.
+bool cares_about_order(const Space& space, const Operand& operand) {
+  if (operand.is_counter() || space.footprint(operand) <= 8 * line_bytes / operand.bytes()) return false;
+  return step_bytes(operand, own_order(space, operand).front()) < sector_bytes;
+}
+
+bool walk_suits(const Space& space, const Operand& operand) {
+  if (operand.stride(0) == 0 && space.sizes[0] >= 2 * line_bytes) return true;
+  std::size_t walked = 0;
+  for (const std::size_t d : own_order(space, operand)) {
+    while (operand.stride(walked) == 0) ++walked;
+    if (d != walked++) return step_bytes(operand, d) >= knob("K_RUN", 128);
+  }
+  return true;
+}
+
+// The innermost dimension of the most bytes, among those that are long enough to give a warp whole sectors.
+std::optional<std::size_t> shared_inner_dim(const Space& space, const std::vector<const Operand*>& ordered) {
+  IntList weight(space.rank(), 0);
+  for (const Operand* operand : ordered) {
+    const std::size_t d = own_order(space, *operand).front();
+    if (space.sizes[d] * operand->bytes() < 2 * sector_bytes) continue;
+    weight[d] += (operand->spec.role == Role::inout ? 4 : 2) * operand->bytes() + (operand->is_written() ? 1 : 0);
+  }
+  const auto* best = std::ranges::max_element(weight);
+  return *best > 0 ? std::optional<std::size_t>(best - weight.begin()) : std::nullopt;
+}
+
+class BoxGrower {
+ public:
+  BoxGrower(const Space& space, const std::vector<const Operand*>& ordered, TileBox& box) : space_(space), box_(box), granule_(space.rank(), 1) {
+    for (const Operand* operand : ordered) {
+      growing_.push_back({operand, own_order(space, *operand)});
+      for (const std::size_t d : growing_.back().order) {
+        if (step_bytes(*operand, d) < sector_bytes) granule_[d] = std::max(granule_[d], sector_bytes / operand->bytes());
+      }
+    }
+  }
+
+  // Lengthens whichever operand's run is shortest, for as long as the box fits.
+  void grow() {
+    lengthen(box_.along);
+    while (!growing_.empty()) {
+      const auto shortest = std::ranges::min_element(growing_, {}, [&](const Growing& item) { return run_of(item).bytes; });
+      const std::optional<std::size_t> next = run_of(*shortest).next;
+      if (!next || !lengthen(*next)) growing_.erase(shortest);
+    }
+    for (std::size_t d = 0; d < space_.rank(); ++d) {
+      while (lengthen(d)) {
+      }
+    }
+  }
+
+ private:
+  struct Growing {
+    const Operand* operand;
+    DimList order;
+  };
+  struct Run {
+    std::int64_t bytes = 0;
+    std::optional<std::size_t> next;  // The dimension that would lengthen it.
+  };
+
+  [[nodiscard]] Run run_of(const Growing& item) const {
+    std::int64_t bytes = step_bytes(*item.operand, item.order.front());
+    for (const std::size_t d : item.order) {
+      // Past a gap of a line or so, more of this dimension no longer lengthens the run.
+      if (step_bytes(*item.operand, d) > bytes + line_bytes) break;
+      bytes = step_bytes(*item.operand, d) * box_.extents[d];
+      if (box_.extents[d] < space_.sizes[d]) return {bytes, d};
+    }
+    return {bytes, std::nullopt};
+  }
+
+  [[nodiscard]] bool fits() const {
+    std::int64_t volume = 1;
+    for (std::size_t d = 0; d < space_.rank(); ++d) volume *= round_up(box_.extents[d], d == box_.along ? box_.compute_width : 1);
+    for (std::size_t i = 0; i < space_.operands.size() && volume <= box_.capacity; ++i) {
+      if (box_.staged_width[i] == 0) continue;
+      const TileRows rows = rows_in_box(space_, space_.operands[i], box_.extents);
+      volume = std::max(volume, round_up(rows.length, box_.staged_width[i]) * rows.count);
+    }
+    return volume <= box_.capacity && static_cast<std::size_t>(std::ranges::count(box_.extents, 1)) + most_box_dims >= space_.rank();
+  }
+
+  // Doubles an extent, or comes as near as fits. An extent is evened out over the tiles that it makes.
+  bool lengthen(std::size_t d) {
+    const std::int64_t size = space_.sizes[d];
+    const std::int64_t before = box_.extents[d];
+    const std::int64_t step = std::min<std::int64_t>(granule_[d], floor_power_of_two(before));
+    const std::int64_t stride = std::max(step, before / 8 / step * step);
+    for (std::int64_t wanted = 2 * before; wanted > before; wanted -= stride) {
+      box_.extents[d] = std::min(size, round_up(ceil_div(size, ceil_div(size, wanted)), step));
+      if (box_.extents[d] > before && fits()) return true;
+    }
+    box_.extents[d] = before;
+    return false;
+  }
+
+  const Space& space_;
+  TileBox& box_;
+  IntList granule_;
+  std::vector<Growing> growing_;
+};
+
+// Whether its elements lie apart when threads step along that dimension.
+bool needs_staging(const Space& space, const Operand& operand, std::size_t along, bool along_is_long) {
+  return operand.stride(along) != 0 && (!along_is_long || own_order(space, operand).front() != along);
+}
+
+}  // namespace
+
+DimList own_order(const Space& space, const Operand& operand) {
+  DimList order;
+  for (std::size_t d = 0; d < space.rank(); ++d) {
+    if (operand.stride(d) != 0) order.push_back(d);
+  }
+  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(operand.stride(d)); });
+  return order;
+}
+
+TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& extents) {
+  TileRows rows;
+  for (const std::size_t d : own_order(space, operand)) {
+    if (extents[d] == 1) continue;
+    const bool continues = rows.run.empty() || (rows.others.empty() && extents[rows.run.back()] == space.sizes[rows.run.back()] &&
+                                                operand.stride(d) == operand.stride(rows.run.front()) * rows.length);
+    if (continues) {
+      rows.run.push_back(d);
+      rows.scale = rows.length;
+      rows.length *= extents[d];
+    } else {
+      rows.others.push_back(d);
+      rows.count *= extents[d];
+    }
+  }
+  return rows;
+}
+
+std::optional<TileBox> choose_box(const Space& space) {
+  if (space.rank() < 2 || space.count < fewest_elements) return std::nullopt;
+  std::vector<const Operand*> ordered;
+  for (const Operand& operand : space.operands) {
+    if (cares_about_order(space, operand)) ordered.push_back(&operand);
+  }
+  if (std::ranges::all_of(ordered, [&](const Operand* operand) { return walk_suits(space, *operand); })) return std::nullopt;
+
+  const std::optional<std::size_t> inner = shared_inner_dim(space, ordered);
+  TileBox box{.extents = IntList(space.rank(), 1), .threads = knob("K_TTHREADS", 256), .staged_width = std::vector<int>(space.operands.size(), 0)};
+  // With no long inner dimension, everything is staged, and any long dimension will do: the output's first.
+  box.along = inner.value_or(std::ranges::max_element(space.sizes, {}, [](std::int64_t size) { return std::min<std::int64_t>(size, 16); }) - space.sizes.begin());
+
+  std::int64_t staged_bytes = 0;
+  std::int64_t all_bytes = 0;
+  int widest_staged = 1;
+  int widest_direct = 0;
+  std::vector<bool> is_inner(space.rank(), false);
+  for (const Operand* operand : ordered) {
+    all_bytes += operand->bytes();
+    is_inner[own_order(space, *operand).front()] = true;
+    if (!needs_staging(space, *operand, box.along, inner.has_value())) continue;
+    const std::int64_t longest = rows_in_box(space, *operand, space.sizes).length;
+    box.staged_width[operand - space.operands.data()] = std::min(vector_bytes / operand->bytes(), floor_power_of_two(longest));
+    staged_bytes += operand->bytes();
+    widest_staged = std::max(widest_staged, operand->bytes());
+  }
+  for (std::size_t i = 0; i < space.operands.size(); ++i) {
+    const Operand& operand = space.operands[i];
+    const bool streamed = box.staged_width[i] == 0 && !operand.is_counter() && operand.stride(box.along) != 0;
+    if (streamed) widest_direct = std::max(widest_direct, operand.bytes());
+  }
+  box.compute_width = std::min({widest_direct > 0 ? vector_bytes / widest_direct : 4, 4 * vector_bytes / widest_staged, floor_power_of_two(space.sizes[box.along])});
+
+  // Static shared memory ends at 48 KiB. Three different orders need a larger box for the same runs.
+  const int scale = std::ranges::count(is_inner, true) > 2 ? knob("K_THREE", 2) : 1;
+  box.capacity = floor_power_of_two(std::min({std::int64_t{knob("K_TSTAGED", 16384)} * scale / widest_staged, std::int64_t{knob("K_TALL", 65536)} * scale / all_bytes, 46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
+  box.threads *= scale;
+  const int widest_chunk = std::max({box.compute_width, 4, *std::ranges::max_element(box.staged_width)});
+  box.threads = std::min(box.threads, box.capacity / widest_chunk);
+  if (box.threads < 32) return std::nullopt;
+  BoxGrower(space, ordered, box).grow();
+  return box;
+}
+
+}  // namespace kiln::detail

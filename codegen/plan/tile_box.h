@@ -1,0 +1,40 @@
+// The shape of a tile: a box of the iteration space in which every operand has long contiguous runs.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/plan/space.h"
+
+namespace kiln::detail {
+
+using DimList = llvm::SmallVector<std::size_t, 6>;
+
+// The dimensions that an operand moves along, from its smallest stride up.
+DimList own_order(const Space& space, const Operand& operand);
+
+// An operand's elements in a box, as rows that step evenly.
+struct TileRows {
+  DimList run;     // The dimensions that make a row. All but the last are whole.
+  DimList others;  // The rest that it moves along within the box.
+  std::int64_t scale = 1;   // Elements of a row for each step along run.back().
+  std::int64_t length = 1;  // Elements of a row.
+  std::int64_t count = 1;
+};
+
+TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& extents);
+
+struct TileBox {
+  std::size_t along = 0;  // The dimension that threads compute along.
+  IntList extents;
+  int capacity = 0;
+  int threads = 0;
+  // For each operand, the widest chunk that it may be staged in, or 0 if it is accessed directly.
+  std::vector<int> staged_width;
+  int compute_width = 1;  // The widest chunk that threads may compute.
+};
+
+// Nothing if a walk would already read and write long runs of every operand, or if no box fits in shared memory.
+std::optional<TileBox> choose_box(const Space& space);
+
+}  // namespace kiln::detail

@@ -1,0 +1,3 @@
+#pragma once
+#include <cstdlib>
+inline int knob(const char* name, int fallback) { const char* v = std::getenv(name); return v ? std::atoi(v) : fallback; }

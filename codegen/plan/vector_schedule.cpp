@@ -1,0 +1,151 @@
+// Chooses how a walk covers a space: the width of a chunk, how many a thread takes, and each operand's access.
+#include <algorithm>
+#include <bit>
+
+#include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+constexpr int warp = 32;
+// Under this many elements, a rank this high is not worth a kernel of its own.
+constexpr std::int64_t small_count = 1 << 15;
+constexpr std::size_t common_rank = 6;
+
+struct Chunking {
+  int width = 1;
+  int spacing = 1;
+  std::int64_t head = 0;
+  Rows rows = Rows::whole;
+};
+
+bool is_gapless(const Space& space, const Operand& operand) {
+  for (std::size_t d = 1; d < space.rank(); ++d) {
+    if (operand.stride(d) / space.sizes[d - 1] != operand.stride(d - 1) || operand.stride(d) % space.sizes[d - 1] != 0) return false;
+  }
+  return !operand.spec.indexed;
+}
+
+bool is_streamed(const Operand& operand) { return !operand.is_counter() && (operand.stride(0) != 0 || operand.spec.indexed); }
+
+bool has_uniform_index(const Space& space, const Chunking& chunking) {
+  return space.index && space.operands[*space.index].stride(0) == 0 && chunking.rows == Rows::whole;
+}
+
+Chunking make_chunking(const Space& space, int width, int spacing, std::int64_t head) {
+  const std::int64_t row = space.sizes[0];
+  const int span = width * spacing;
+  const bool whole = space.rank() == 1 || width == 1 || (row % span == 0 && head == 0);
+  return {width, spacing, head, whole ? Rows::whole : row >= span ? Rows::crossed : Rows::scattered};
+}
+
+bool can_pack(const Space& space, const Operand& operand, const Chunking& chunking) {
+  if (chunking.spacing != 1 || chunking.width == 1 || std::abs(operand.stride(0)) != 1) return false;
+  if (operand.is_written() && operand.stride(0) < 0) return false;
+  if (!operand.starts_aligned(0, chunking.width, chunking.head)) return false;
+  if (is_gapless(space, operand)) return true;
+  const auto keeps_alignment = [&](std::int64_t stride) { return stride % chunking.width == 0; };
+  return chunking.rows == Rows::whole && (!operand.spec.indexed || has_uniform_index(space, chunking)) &&
+         std::all_of(operand.view.strides.begin() + 1, operand.view.strides.end(), keeps_alignment) &&
+         std::ranges::all_of(operand.index_strides, keeps_alignment);
+}
+
+AccessKind access_of(const Space& space, const Operand& operand, const Chunking& chunking) {
+  if (operand.is_counter()) return AccessKind::counter;
+  if (can_pack(space, operand, chunking)) return AccessKind::packed;
+  if (operand.is_written() || operand.spec.indexed || chunking.width == 1) return AccessKind::strided;
+  const bool gapless = is_gapless(space, operand);
+  if (operand.stride(0) == 0 && (gapless || chunking.rows == Rows::whole)) return AccessKind::broadcast;
+  // Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
+  const bool long_rows = gapless || space.sizes[0] >= std::int64_t{knob("K_LONG", 8)} * chunking.width;
+  const bool narrow = operand.bytes() < 4 && operand.bytes() * chunking.width >= 8;
+  return chunking.spacing == 1 && std::abs(operand.stride(0)) == 1 && narrow && long_rows ? AccessKind::shifted : AccessKind::strided;
+}
+
+int widest_bytes(const Space& space) {
+  int widest = 0;
+  for (const Operand& operand : space.operands) widest = std::max(widest, is_streamed(operand) ? operand.bytes() : 0);
+  return widest > 0 ? widest : 4;
+}
+
+// Loads forgive a bad fit, since the L1 cache gathers them, but stores don't. So chunks are laid on the outputs'
+// alignment, and where that can't be done, a warp's lanes take consecutive elements.
+Chunking choose_chunking(const Space& space, int most_elements) {
+  const int widest = widest_bytes(space);
+  const auto first_output = std::ranges::find_if(space.operands, &Operand::is_written);
+  for (int width = std::min(vector_bytes / widest, most_elements); width > 1; width /= 2) {
+    std::int64_t head = 0;
+    if (first_output != space.operands.end() && is_gapless(space, *first_output) && !first_output->starts_aligned(0, width)) {
+      head = static_cast<std::int64_t>((known_alignment - first_output->view.address % known_alignment) / first_output->bytes());
+    }
+    const Chunking chunking = make_chunking(space, width, 1, head);
+    // Each element would hold an index of its own in registers.
+    if (space.index && !has_uniform_index(space, chunking) && width > 4) continue;
+    const auto stores_well = [&](const Operand& operand) { return !operand.is_written() || can_pack(space, operand, chunking); };
+    if (std::ranges::all_of(space.operands, stores_well)) return chunking;
+    if (width * widest <= 8) break;
+  }
+  for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes; width /= 2) {
+    const Chunking chunking = make_chunking(space, width, warp, 0);
+    if (chunking.rows != Rows::scattered) return chunking;
+  }
+  return {};
+}
+
+// Hopper wants 32 KiB or more of loads in flight on each SM.
+int choose_chunks(const Space& space, const Chunking& chunking, int most_elements) {
+  int loaded = 0;
+  for (const Operand& operand : space.operands) {
+    const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
+    if (from_memory) loaded += operand.bytes() * chunking.width;
+  }
+  const int wanted = loaded == 0 ? knob("K_FILL", 4) : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(knob("K_BYTES", 32), loaded))));
+  const int most = chunking.width == 1 ? 8 : chunking.spacing > 1 || space.index ? std::max(1, (chunking.spacing == 1 && has_uniform_index(space, chunking) ? 32 : 16) / chunking.width) : 4;
+  return std::clamp(wanted, 1, std::max(1, std::min(most, most_elements / chunking.width)));
+}
+
+std::string_view reason_for(const Space& space, const Chunking& chunking) {
+  if (chunking.spacing > 1) return "an output can't be stored as aligned vectors, so neighbouring threads take neighbouring elements";
+  if (chunking.width == 1) return "rows are short, or elements wide or costly, so threads take single elements";
+  if (chunking.rows == Rows::scattered) return "outputs are contiguous and rows are shorter than a vector, so other operands are located element by element";
+  if (chunking.rows == Rows::crossed) return "outputs are contiguous and rows are odd, so vectors run across the ends of rows";
+  return space.rank() == 1 ? "the operands merge into one dimension, which is taken in vectors" : "the innermost dimension is taken in whole vectors";
+}
+
+}  // namespace
+
+bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
+  if (space.rank() >= device::max_rank || (space.rank() > common_rank && space.count < small_count)) return false;
+  // Each operand's chunks take registers.
+  const int most_elements = std::min(unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
+  const Chunking chunking = choose_chunking(space, most_elements);
+  const VectorSchedule schedule{.rank = static_cast<int>(space.rank()), .threads = knob("K_THREADS", 256), .chunks = choose_chunks(space, chunking, most_elements),
+                                .width = chunking.width, .spacing = chunking.spacing, .rows = chunking.rows};
+
+  const std::int64_t head = std::min(chunking.head, space.count);
+  const std::int64_t unit = std::int64_t{chunking.width} * chunking.spacing;
+  const std::int64_t bulk = (space.count - head) / unit * unit;
+  const std::int64_t bulk_blocks = ceil_div(bulk, std::int64_t{schedule.threads} * schedule.chunks * schedule.width);
+  const std::int64_t edge_blocks = ceil_div(space.count - bulk, schedule.threads);
+  if (bulk_blocks + edge_blocks > INT32_MAX) return false;
+
+  for (const Operand& operand : space.operands) {
+    OperandSpec spec = operand.spec;
+    spec.access = access_of(space, operand, chunking);
+    spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
+    spec.gapless = is_gapless(space, operand);
+    launch.spec.operands.push_back(spec);
+  }
+  if (launch.spec.index) launch.spec.index->uniform = has_uniform_index(space, chunking);
+  launch.spec.schedule = schedule;
+  launch.spec.wide = space.needs_wide_offsets();
+  launch.blocks = static_cast<std::uint32_t>(bulk_blocks + edge_blocks);
+  launch.reason = reason_for(space, chunking);
+  const device::WalkExtent extent{.count = static_cast<std::uint64_t>(space.count), .head = static_cast<std::uint64_t>(head), .bulk_end = static_cast<std::uint64_t>(head + bulk),
+                                  .bulk_blocks = static_cast<std::uint32_t>(bulk_blocks), .edge_blocks = static_cast<std::uint32_t>(edge_blocks), .rank = space.rank()};
+  append_walk(space, extent, space.rank(), launch);
+  return true;
+}
+
+}  // namespace kiln::detail

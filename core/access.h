@@ -1,0 +1,26 @@
+// The library's way into the public handles.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "kiln/context.h"
+#include "kiln/expr.h"
+#include "kiln/kernel.h"
+#include "kiln/tensor.h"
+
+namespace kiln::detail {
+
+struct Access {
+  static const TensorData& data(const Tensor& tensor) { return *tensor.data_; }
+  static const std::shared_ptr<const Node>& node(const Expr& expr) { return expr.node_; }
+  static std::shared_ptr<const Node> node(const OptionalExpr& expr) { return expr.value_ ? expr.value_->node_ : nullptr; }
+  static ContextState& state(const Context& context) { return *context.state_; }
+
+  static Tensor tensor(std::shared_ptr<const TensorData> data) { return Tensor(std::move(data)); }
+  static Expr expr(std::shared_ptr<const Node> node) { return Expr(std::move(node)); }
+  static Context context(std::shared_ptr<ContextState> state) { return Context(std::move(state)); }
+  static Kernel kernel(std::shared_ptr<const Definition> definition) { return Kernel(std::move(definition)); }
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,112 @@
+// What a kind of device must provide, and the registry of those that do.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/plan/architecture.h"
+#include "kiln/error.h"
+#include "templates/arguments.h"
+
+namespace kiln::detail {
+
+struct CompileRequest {
+  std::string_view name;
+  std::string_view source;
+  Architecture architecture;
+  bool fast_math = false;
+};
+
+// Needs no device. It may be called from several threads.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+  // Binaries of one flavor, such as "cu13", can stand in for each other.
+  [[nodiscard]] virtual std::string flavor() const = 0;
+  [[nodiscard]] virtual std::string version() const = 0;
+  // These two throw CompileError.
+  virtual void require_support(Architecture architecture) const = 0;
+  [[nodiscard]] virtual std::string compile(const CompileRequest& request) const = 0;
+};
+
+// A binary that is not for this device or driver. One from the disk is then compiled again.
+class BinaryRefused : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+// A kernel on one device. It stays loaded until the process ends.
+struct LoadedKernel {
+  void* handle = nullptr;
+  int threads = 0;
+  bool cooperates = false;
+};
+
+// One context's record of a bad index.
+struct FaultSlot {
+  device::FaultRecord* on_host = nullptr;
+  device::FaultRecord* on_device = nullptr;
+  std::uint32_t* claim = nullptr;
+};
+
+// A stream of one device. Members throw DeviceError unless they say otherwise.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) = 0;
+  virtual void clear(void* data, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+  // Whether calls are being recorded in a graph instead of run.
+  [[nodiscard]] virtual bool is_capturing() const noexcept = 0;
+  // Whether work runs in the order that it was queued, from whatever thread.
+  [[nodiscard]] virtual bool is_ordered() const noexcept = 0;
+
+  // Memory for use in this stream's order. With `at_once` it is ready for any stream, and no capture records it.
+  virtual void* allocate(std::size_t bytes, bool at_once) = 0;
+  virtual void free(void* data) noexcept = 0;
+  // Has read `from` when it returns. With `at_once` it doesn't wait for queued work, which must not use `to`.
+  virtual void copy_to_device(void* to, const void* from, std::size_t bytes, bool at_once) = 0;
+  // Waits for the stream.
+  virtual void copy_to_host(void* to, const void* from, std::size_t bytes) = 0;
+
+  [[nodiscard]] virtual FaultSlot fault_slot() const noexcept = 0;
+  // The caller may now destroy the stream. Only free() is called after this.
+  virtual void close() noexcept = 0;
+};
+
+// One device index.
+class Processor {
+ public:
+  virtual ~Processor() = default;
+  [[nodiscard]] virtual Architecture architecture() const = 0;
+  // Those that it can run, the best first.
+  [[nodiscard]] virtual std::vector<std::string> flavors() const = 0;
+  // Returns LoadedKernel::handle. Throws BinaryRefused or DeviceError.
+  virtual void* load(const std::string& binary, const std::string& entry) = 0;
+  virtual std::unique_ptr<Queue> open(void* stream) = 0;
+};
+
+// Back ends and their processors are never destroyed, so kiln works from static destructors.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  // Throws DeviceError.
+  [[nodiscard]] virtual Device resolve(int index) = 0;
+  // The device that Context() would take, if there is one. Throws DeviceError if the driver is broken.
+  [[nodiscard]] virtual std::optional<Device> preferred() = 0;
+  virtual Processor& processor(Device resolved) = 0;
+  // Loads it on first use. Throws CompileError.
+  virtual const Compiler& compiler() = 0;
+};
+
+Backend& backend_for(DeviceType type);
+
+// The first back end's preferred device.
+Device default_device();
+
+}  // namespace kiln::detail

@@ -1,0 +1,53 @@
+#include "kiln/context.h"
+
+#include "core/text.h"
+#include "runtime/backend.h"
+#include "runtime/context_state.h"
+#include "runtime/environment.h"
+
+namespace kiln {
+namespace {
+
+Device device_of_plain_context() {
+  const std::optional<Device> named = detail::Environment::current()->settings().device;
+  return named ? *named : detail::default_device();
+}
+
+}  // namespace
+
+Context::Context() : Context(device_of_plain_context()) {}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): by value, so that a braced list reads naturally.
+Context::Context(Device device, ContextOptions options) : state_(detail::make_live_context(resolve(device), options)) {}
+
+Device Context::device() const noexcept { return state_->device; }
+void* Context::stream() const noexcept { return state_->stream; }
+Bounds Context::bounds() const noexcept { return state_->bounds; }
+
+Tensor Context::empty(const Dims& shape, DType dtype) const {
+  return detail::dense_tensor_in(state_->allocate(detail::dense_bytes(shape, dtype), nullptr), shape, dtype, device());
+}
+
+void Context::assign(const Tensor& out, const Expr& value) const {
+  static const detail::Op& op = detail::find_op("assign");
+  run(*this, *build(op, arguments_of(detail::leaf(out), detail::Access::node(value))));
+}
+
+Tensor Context::eval(const Expr& value) const {
+  Tensor result = empty(value.shape(), value.dtype());
+  assign(result, value);
+  return result;
+}
+
+void Context::synchronize() const {
+  state_->synchronize();
+  check();
+}
+
+void Context::check() const { state_->check(); }
+
+Context create_context(Device device, ContextOptions options) { return Context(device, std::move(options)); }
+
+Context create_context(DeviceOption device, ContextOptions options) { return Context(to_device(device), std::move(options)); }
+
+}  // namespace kiln

@@ -1,0 +1,95 @@
+// The cpu device runs each call at once, on the calling thread.
+#include "runtime/cpu/cpu_backend.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <system_error>
+
+#include "core/text.h"
+#include "runtime/cpu/grid.h"
+#include "runtime/cpu/host_compiler.h"
+#include "runtime/files.h"
+
+namespace kiln::detail {
+namespace {
+
+class CpuQueue final : public Queue {
+ public:
+  void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) override { run_grid(kernel, blocks, arguments); }
+  void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
+  void synchronize() override {}
+  [[nodiscard]] bool is_capturing() const noexcept override { return false; }
+  [[nodiscard]] bool is_ordered() const noexcept override { return true; }
+
+  // Aligned as on a GPU, so that the same schedules are chosen, and no longer than asked, so that a sanitizer sees overruns.
+  void* allocate(std::size_t bytes, bool /*at_once*/) override {
+    void* data = nullptr;
+    if (::posix_memalign(&data, 256, bytes) != 0) fail<DeviceError>("cpu: out of memory for {} bytes", bytes);
+    return data;
+  }
+  void free(void* data) noexcept override { std::free(data); }
+  void copy_to_device(void* to, const void* from, std::size_t bytes, bool /*at_once*/) override { std::memcpy(to, from, bytes); }
+  void copy_to_host(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+
+  [[nodiscard]] FaultSlot fault_slot() const noexcept override { return {&record_, &record_, &claim_}; }
+  void close() noexcept override {}
+
+ private:
+  mutable device::FaultRecord record_{};
+  mutable std::uint32_t claim_ = 0;
+};
+
+class Cpu final : public Processor {
+ public:
+  [[nodiscard]] Architecture architecture() const override { return {}; }
+  [[nodiscard]] std::vector<std::string> flavors() const override { return {host_flavor()}; }
+  std::unique_ptr<Queue> open(void* /*stream*/) override { return std::make_unique<CpuQueue>(); }
+
+  void* load(const std::string& binary, const std::string& entry) override {
+    void* library = nullptr;
+    try {
+      // dlopen tells libraries apart by their path, so each gets one of its own.
+      const TemporaryDirectory directory;
+      const std::filesystem::path path = directory.path() / (entry + ".so");
+      replace_file(path, binary);
+      library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    } catch (const std::system_error& error) {
+      fail<DeviceError>("cpu: a kernel can't be loaded without a temporary directory (set TMPDIR): {}", error.what());
+    }
+    if (library == nullptr) fail<BinaryRefused>("cpu: a kernel can't be loaded: {}", ::dlerror());
+    void* function = ::dlsym(library, entry.c_str());
+    void* thread = ::dlsym(library, "kiln_cpu_thread");
+    if (function == nullptr || thread == nullptr) {
+      ::dlclose(library);
+      fail<BinaryRefused>("cpu: the binary has no {}", entry);
+    }
+    return new CpuModule{reinterpret_cast<void (*)(const void*)>(function), static_cast<device::CpuThread*>(thread), {}};
+  }
+};
+
+class CpuBackend final : public Backend {
+ public:
+  Device resolve(int index) override {
+    if (index > 0) fail<DeviceError>("there is no cpu:{}; the only one is \"cpu\"", index);
+    return Device(DeviceType::cpu);
+  }
+  std::optional<Device> preferred() override { return Device(DeviceType::cpu); }
+  Processor& processor(Device /*resolved*/) override { return cpu_; }
+  const Compiler& compiler() override { return host_compiler(); }
+
+ private:
+  Cpu cpu_;
+};
+
+}  // namespace
+
+Backend& cpu_backend() {
+  static auto& backend = *new CpuBackend;
+  return backend;
+}
+
+}  // namespace kiln::detail

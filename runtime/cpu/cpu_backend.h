@@ -1,0 +1,9 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace kiln::detail {
+
+Backend& cpu_backend();
+
+}  // namespace kiln::detail

@@ -1,0 +1,22 @@
+// Runs a kernel's grid on the calling thread.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+
+#include "runtime/backend.h"
+#include "templates/cpu_link.h"
+
+namespace kiln::detail {
+
+// What LoadedKernel::handle points to on the cpu device.
+struct CpuModule {
+  void (*entry)(const void* arguments);
+  device::CpuThread* thread;
+  // Shared memory and the thread's indices are the module's globals.
+  std::mutex running;
+};
+
+void run_grid(const LoadedKernel& kernel, std::uint32_t blocks, const void* arguments);
+
+}  // namespace kiln::detail

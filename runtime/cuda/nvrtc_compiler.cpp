@@ -1,0 +1,148 @@
+#include "runtime/cuda/nvrtc_compiler.h"
+
+#include <dlfcn.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+#include "core/text.h"
+#include "runtime/compile_failure.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/environment.h"
+
+namespace kiln::detail {
+namespace {
+
+constexpr int newest_nvrtc_major = 13;
+
+#define KILN_NVRTC_FUNCTIONS(F)                                                                                       \
+  F(nvrtcVersion) F(nvrtcGetErrorString) F(nvrtcCreateProgram) F(nvrtcDestroyProgram) F(nvrtcCompileProgram)          \
+  F(nvrtcGetProgramLogSize) F(nvrtcGetProgramLog) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN) F(nvrtcGetPTXSize) F(nvrtcGetPTX) \
+  F(nvrtcGetNumSupportedArchs) F(nvrtcGetSupportedArchs)
+
+class LoadedNvrtc final : public NvrtcCompiler {
+ public:
+  LoadedNvrtc(void* library, const std::string& opened_as) {
+#define KILN_FIND(name)                                                   \
+  name##_ = reinterpret_cast<decltype(&(name))>(::dlsym(library, #name)); \
+  if (name##_ == nullptr) fail<CompileError>("{} is not NVRTC, or is too old: it has no {}", opened_as, #name);
+    KILN_NVRTC_FUNCTIONS(KILN_FIND)
+#undef KILN_FIND
+    require(nvrtcVersion_(&major_, &minor_), "nvrtcVersion");
+    int count = 0;
+    require(nvrtcGetNumSupportedArchs_(&count), "nvrtcGetNumSupportedArchs");
+    architectures_.resize(static_cast<std::size_t>(count));
+    require(nvrtcGetSupportedArchs_(architectures_.data()), "nvrtcGetSupportedArchs");
+
+    Dl_info found{};
+    path_ = ::dladdr(reinterpret_cast<void*>(nvrtcVersion_), &found) != 0 ? found.dli_fname : opened_as;
+    // NVRTC opens this by name alone, which fails outside the loader's path unless it is already loaded.
+    const auto builtins = std::filesystem::path(path_).replace_filename(text("libnvrtc-builtins.so.{}.{}", major_, minor_));
+    ::dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] std::string flavor() const override { return cuda_flavor(major_); }
+  [[nodiscard]] std::string version() const override { return text("NVRTC {}.{}", major_, minor_); }
+  [[nodiscard]] std::string path() const override { return path_; }
+
+  void require_support(Architecture architecture) const override {
+    if (std::ranges::count(architectures_, architecture.sm) == 0) {
+      fail<CompileError>("{} ({}) can't compile for {}: it knows the SM versions {}. Install an NVRTC that has it, and name it in KILN_NVRTC", version(), path_,
+                         architecture.name(), std::vector<std::int64_t>(architectures_.begin(), architectures_.end()));
+    }
+  }
+
+  [[nodiscard]] std::string compile(const CompileRequest& request) const override { return build(request, nvrtcGetCUBINSize_, nvrtcGetCUBIN_); }
+  [[nodiscard]] std::string compile_to_ptx(const CompileRequest& request) const override { return without_terminator(build(request, nvrtcGetPTXSize_, nvrtcGetPTX_)); }
+
+ private:
+  using GetSize = nvrtcResult (*)(nvrtcProgram, std::size_t*);
+  using GetBytes = nvrtcResult (*)(nvrtcProgram, char*);
+
+  static std::string without_terminator(std::string text) { return text.erase(text.find_last_not_of('\0') + 1); }
+
+  void require(nvrtcResult result, const char* call) const {
+    if (result != NVRTC_SUCCESS) fail<CompileError>("{} failed: {}", call, nvrtcGetErrorString_(result));
+  }
+
+  [[nodiscard]] std::string fetch(nvrtcProgram program, GetSize get_size, GetBytes get_bytes) const {
+    std::size_t size = 0;
+    require(get_size(program, &size), "reading NVRTC's output");
+    std::string bytes(size, '\0');
+    require(get_bytes(program, bytes.data()), "reading NVRTC's output");
+    return bytes;
+  }
+
+  [[nodiscard]] std::vector<std::string> options_for(const CompileRequest& request) const {
+    std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name(), "--std=c++17", "--device-as-default-execution-space",
+                                     "--disable-warnings", request.fast_math ? "--use_fast_math" : "--fmad=false"};
+    const std::pair version(major_, minor_);
+    // The first saves time. The second keeps NVRTC from changing the process's stack limit.
+    if (version >= std::pair(12, 4)) options.insert(options.end(), {"--minimal", "--modify-stack-limit=false"});
+    // NVRTC's own cache would initialise the driver, and break a later fork.
+    if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+    return options;
+  }
+
+  [[nodiscard]] std::string build(const CompileRequest& request, GetSize get_size, GetBytes get_bytes) const {
+    require_support(request.architecture);
+    nvrtcProgram program = nullptr;
+    require(nvrtcCreateProgram_(&program, std::string(request.source).c_str(), "generated.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
+    const auto destroy = llvm::make_scope_exit([&] { nvrtcDestroyProgram_(&program); });
+    const std::vector<std::string> options = options_for(request);
+    std::vector<const char*> pointers(options.size());
+    std::ranges::transform(options, pointers.begin(), &std::string::c_str);
+    const nvrtcResult result = nvrtcCompileProgram_(program, static_cast<int>(pointers.size()), pointers.data());
+    if (result != NVRTC_SUCCESS) {
+      throw compile_failure(request, text("{}, {}", version(), nvrtcGetErrorString_(result)), without_terminator(fetch(program, nvrtcGetProgramLogSize_, nvrtcGetProgramLog_)));
+    }
+    return fetch(program, get_size, get_bytes);
+  }
+
+#define KILN_MEMBER(name) decltype(&(name)) name##_ = nullptr;
+  KILN_NVRTC_FUNCTIONS(KILN_MEMBER)
+#undef KILN_MEMBER
+  int major_ = 0;
+  int minor_ = 0;
+  std::vector<int> architectures_;
+  std::string path_;
+};
+
+// The newest that the driver can run comes first.
+std::vector<std::string> candidates() {
+  const int driver_major = driver_major_version();
+  std::vector<std::filesystem::path> directories{""};
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) directories.insert(directories.end(), {std::filesystem::path(root) / "lib64", std::filesystem::path(root) / "lib"});
+  }
+  directories.emplace_back("/usr/local/cuda/lib64");
+  std::vector<std::string> paths;
+  for (int major = driver_major > 0 ? driver_major : newest_nvrtc_major; major >= oldest_nvrtc_major; --major) {
+    for (const std::filesystem::path& directory : directories) paths.push_back(directory / text("libnvrtc.so.{}", major));
+  }
+  return paths;
+}
+
+const NvrtcCompiler* open_nvrtc(const std::filesystem::path& named) {
+  const std::vector<std::string> paths = named.empty() ? candidates() : std::vector<std::string>{named};
+  for (const std::string& path : paths) {
+    if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return new LoadedNvrtc(library, path);
+  }
+  if (!named.empty()) fail<CompileError>("KILN_NVRTC names a library that can't be loaded: {}", ::dlerror());
+  fail<CompileError>("NVRTC was not found. Install the CUDA toolkit, or NVIDIA's nvidia-cuda-nvrtc package from PyPI and name its libnvrtc.so in KILN_NVRTC. Tried: {}", joined(paths));
+}
+
+}  // namespace
+
+const NvrtcCompiler& nvrtc_compiler() {
+  const std::shared_ptr<Environment> environment = Environment::current();
+  if (!environment->settings().compile) throw CompileError("compiling is off (KILN_COMPILE=never), so NVRTC is not loaded");
+  static const NvrtcCompiler* const compiler = open_nvrtc(environment->settings().nvrtc);
+  return *compiler;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,75 @@
+// Contexts that plan calls and run nothing, and what is built on them: explain() and precompile().
+#include <system_error>
+
+#include "codegen/emit/emitter.h"
+#include "codegen/emit/summary.h"
+#include "codegen/plan/plan.h"
+#include "core/text.h"
+#include "kiln/inspect.h"
+#include "runtime/context_state.h"
+#include "runtime/kernels/binaries.h"
+
+namespace kiln {
+namespace detail {
+namespace {
+
+class DryContext final : public ContextState {
+ public:
+  DryContext(Device device, std::function<void(const Call&)> on_call) : ContextState(device, nullptr, Bounds::check), on_call_(std::move(on_call)) {}
+
+  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override { return phantom_allocation(bytes); }
+
+  void run(const Call& call) override {
+    const std::lock_guard lock(mutex_);
+    on_call_(call);
+  }
+
+  void read(void* /*to*/, const TensorData& /*tensor*/) override { throw ValueError("download: a dry context runs nothing, so it has no values"); }
+  void synchronize() override {}
+  void check() override {}
+
+ private:
+  std::mutex mutex_;
+  std::function<void(const Call&)> on_call_;
+};
+
+std::vector<Launch> launches_of(Architecture architecture, const std::function<void(Context&)>& calls) {
+  // Shared, since the caller may keep a copy of the context.
+  const auto launches = std::make_shared<std::vector<Launch>>();
+  const Device device(architecture.device_type(), architecture.device_type() == DeviceType::cuda ? 0 : -1);
+  Context dry = Access::context(std::make_shared<DryContext>(device, [launches](const Call& call) {
+    const Plan plan = make_plan(call);
+    for (const Launch* launch : plan.launches()) launches->push_back(*launch);
+  }));
+  calls(dry);
+  return *launches;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls) {
+  std::vector<KernelInfo> kernels;
+  for (const detail::Launch& launch : detail::launches_of(detail::parse_architecture(architecture), calls)) {
+    const detail::KernelSpec& spec = launch.spec;
+    const detail::Summary summary = summarize(spec);
+    kernels.push_back({std::string(spec.name()), emit_source(spec),
+                       detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason, summary.schedule, summary.layout, summary.offsets)});
+  }
+  return kernels;
+}
+
+void precompile(std::string_view architecture, const std::function<void(Context&)>& calls) {
+  const detail::Architecture target = detail::parse_architecture(architecture);
+  const std::shared_ptr<detail::Environment> environment = detail::Environment::current();
+  if (environment->cache() == nullptr) throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
+  for (const detail::Launch& launch : detail::launches_of(target, calls)) {
+    try {
+      precompile_into(*environment->cache(), launch.spec, target, *environment);
+    } catch (const std::system_error& error) {
+      detail::fail<ValueError>("precompile: the disk cache can't be written: {}", error.what());
+    }
+  }
+}
+
+}  // namespace kiln

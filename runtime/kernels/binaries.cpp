@@ -1,0 +1,130 @@
+#include "runtime/kernels/binaries.h"
+
+#include "codegen/emit/emitter.h"
+#include "codegen/emit/template_library.h"
+#include "core/text.h"
+#include "runtime/files.h"
+#include "runtime/kernels/entry_metadata.h"
+#include "runtime/kernels/miss_log.h"
+
+namespace kiln::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+Summary summary_for(const KernelSpec& spec, Architecture architecture) {
+  Summary summary = summarize(spec);
+  summary.architecture = architecture.name();
+  return summary;
+}
+
+const Compiler& compiler_for(Architecture architecture) { return backend_for(architecture.device_type()).compiler(); }
+
+cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture) {
+  const Compiler& compiler = compiler_for(architecture);
+  return {write_metadata({summary_for(spec, architecture), compiler.version(), std::string(generator_hash())}),
+          compiler.compile({spec.name(), emit_source(spec), architecture, spec.fast_math()})};
+}
+
+class BinarySearch {
+ public:
+  BinarySearch(const KernelSpec& spec, Architecture architecture, Environment& environment, const std::function<bool(const std::string&)>& accept)
+      : spec_(spec), architecture_(architecture), environment_(environment), accept_(accept) {}
+
+  Binary run(const std::vector<std::string>& flavors) {
+    std::vector<const cache::DiskStore*> stores;
+    for (const auto& bundle : environment_.bundles()) stores.push_back(bundle.get());
+    if (environment_.cache() != nullptr) stores.push_back(environment_.cache());
+    for (const cache::DiskStore* store : stores) {
+      for (const std::string& flavor : flavors) {
+        if (std::optional<Binary> binary = read(*store, entry_name_of(spec_, architecture_, flavor))) return std::move(*binary);
+      }
+    }
+    if (environment_.settings().log_cache && environment_.first_time("known kernels")) {
+      for (const cache::DiskStore* store : stores) learn_kernels(*store);
+    }
+    const std::optional<std::string> distrust = environment_.cache() != nullptr ? environment_.cache()->distrust() : std::nullopt;
+    if (distrust) environment_.warn_once("cache", "the disk cache is not used: " + *distrust);
+    if (!environment_.settings().compile) {
+      log("not found, with compiling off,");
+      throw CacheMiss("");
+    }
+    return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache()) : compiled(compile_entry(spec_, architecture_));
+  }
+
+ private:
+  void log(std::string_view outcome) const {
+    if (environment_.settings().log_cache) log_miss(summary_for(spec_, architecture_), outcome, Clock::now() - start_);
+  }
+
+  std::optional<Binary> read(const cache::DiskStore& store, const std::string& name) {
+    std::optional<cache::Entry> entry = store.read(name);
+    if (!entry || entry->payload == refused_) return std::nullopt;
+    if (!accept_(entry->payload)) {
+      refused_ = std::move(entry->payload);
+      return std::nullopt;
+    }
+    if (environment_.settings().log_cache) log(text("read from {}", store.directory()));
+    return Binary{std::move(entry->payload)};
+  }
+
+  [[nodiscard]] Binary compiled(cache::Entry entry) const {
+    log("compiled");
+    return {std::move(entry.payload), true};
+  }
+
+  Binary compile_into(cache::DiskStore& store) {
+    const std::string name = entry_name_of(spec_, architecture_, compiler_for(architecture_).flavor());
+    const cache::EntryLock lock = store.lock(name);
+    // Another process may have made it meanwhile.
+    if (std::optional<Binary> binary = read(store, name)) return std::move(*binary);
+    cache::Entry entry = compile_entry(spec_, architecture_);
+    try {
+      store.write(name, entry);
+    } catch (const std::system_error& error) {
+      environment_.warn_once("cache", text("kernels are not being saved to the disk cache: {}", error.what()));
+    }
+    return compiled(std::move(entry));
+  }
+
+  const KernelSpec& spec_;
+  Architecture architecture_;
+  Environment& environment_;
+  const std::function<bool(const std::string&)>& accept_;
+  std::optional<std::string> refused_;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor) {
+  return digest_of(spec.key().append(architecture.name()).append(generator_hash())).append(".").append(flavor);
+}
+
+Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,
+                       Environment& environment, const std::function<bool(const std::string&)>& accept) {
+  return BinarySearch(spec, architecture, environment, accept).run(flavors);
+}
+
+bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture, Environment& environment) {
+  const std::string name = entry_name_of(spec, architecture, compiler_for(architecture).flavor());
+  dump_source(spec, environment);
+  if (store.read(name)) return false;
+  const cache::EntryLock lock = store.lock(name);
+  if (store.read(name)) return false;
+  store.write(name, compile_entry(spec, architecture));
+  return true;
+}
+
+void dump_source(const KernelSpec& spec, Environment& environment) {
+  const std::filesystem::path& directory = environment.settings().dump;
+  if (directory.empty() || !environment.first_time("dump " + spec.key())) return;
+  try {
+    std::filesystem::create_directories(directory);
+    replace_file(directory / (file_stem(spec) + ".cu"), emit_source(spec));
+  } catch (const std::system_error& error) {
+    environment.warn_once("dump", text("source is not being dumped: {}", error.what()));
+  }
+}
+
+}  // namespace kiln::detail

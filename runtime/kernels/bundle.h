@@ -1,0 +1,30 @@
+// A bundle is a directory of cache entries, with the manifest that they came from and a note of the kiln that made them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/plan/architecture.h"
+
+namespace kiln::detail {
+
+struct BundleInfo {
+  std::string generator;
+  std::vector<Architecture> architectures;
+};
+
+std::filesystem::path bundle_manifest(const std::filesystem::path& bundle);
+bool is_bundle(const std::filesystem::path& directory);
+
+// Throws ValueError.
+BundleInfo read_bundle_info(const std::filesystem::path& bundle);
+
+// Marks the directory as a bundle of this kiln. Throws std::system_error.
+void write_bundle(const std::filesystem::path& bundle, const std::string& manifest, const std::vector<Architecture>& architectures);
+
+// Why kernels can't be taken from it, and what to do about that.
+std::optional<std::string> bundle_problem(const std::filesystem::path& bundle);
+
+}  // namespace kiln::detail

@@ -1,0 +1,73 @@
+#include "runtime/kernels/recorder.h"
+
+#include <fcntl.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "codegen/manifest/reader.h"
+#include "codegen/manifest/writer.h"
+#include "codegen/plan/plan.h"
+#include "kiln/error.h"
+#include "runtime/files.h"
+
+namespace kiln::detail {
+namespace {
+
+// Of every kernel that a bundle would hold for the call. None if the call itself launches nothing.
+std::vector<std::string> keys_of(const Call& call) {
+  std::vector<std::string> keys;
+  for (const PlanMode mode : {PlanMode::tuned, PlanMode::reserve}) {
+    const Plan plan = make_plan(call, mode);
+    for (const Launch* launch : plan.launches()) keys.push_back(launch->spec.key());
+    if (keys.empty()) break;
+  }
+  return keys;
+}
+
+}  // namespace
+
+bool Recorder::knows(const std::vector<std::string>& keys) const {
+  return std::ranges::all_of(keys, [&](const std::string& key) { return keys_.contains(key); });
+}
+
+void Recorder::learn(std::string_view lines) {
+  for (const ManifestLine& line : split_manifest(lines)) {
+    try {
+      for (const NodePtr& root : read_calls(parse_line(line.text))) {
+        for (std::string& key : keys_of(Call(*root, Bounds::check))) keys_.insert(std::move(key));
+      }
+    } catch (const Error&) {
+      // A line that can't be read needs no kernel. precompile will point it out.
+      continue;
+    }
+  }
+}
+
+void Recorder::record(const Call& call) {
+  const std::vector<std::string> keys = keys_of(call);
+  const std::lock_guard lock(mutex_);
+  if (knows(keys)) return;
+
+  std::filesystem::create_directories(path_.parent_path());
+  const int file = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) throw std::system_error(errno, std::generic_category(), path_.string());
+  const auto close_file = llvm::make_scope_exit([&] { ::close(file); });
+  // Where there are no locks, the worst is a line written twice.
+  ::flock(file, LOCK_EX);
+  const std::string contents = std::filesystem::is_regular_file(path_) ? read_file(path_) : "";
+  learn(std::string_view(contents).substr(std::min(bytes_read_, contents.size())));
+  bytes_read_ = contents.size();
+  if (knows(keys)) return;
+
+  const std::string line = (contents.empty() || contents.ends_with('\n') ? "" : "\n") + manifest_line(call) + "\n";
+  const ssize_t written = ::write(file, line.data(), line.size());
+  if (written != std::ssize(line)) throw std::system_error(written < 0 ? errno : ENOSPC, std::generic_category(), path_.string());
+  keys_.insert(keys.begin(), keys.end());
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,97 @@
+// The public ops: each hands its arguments to its row of the op tables.
+#include "codegen/call/definition.h"
+#include "kiln/indexing.h"
+#include "kiln/kernel.h"
+#include "kiln/pointwise.h"
+#include "runtime/context_state.h"
+
+namespace kiln {
+namespace {
+
+using detail::Access;
+using detail::Options;
+
+detail::NodePtr node_of(const Tensor& tensor) { return detail::leaf(tensor); }
+detail::NodePtr node_of(const Expr& expr) { return Access::node(expr); }
+detail::NodePtr node_of(const OptionalExpr& expr) { return Access::node(expr); }
+
+template <class... Operands>
+Expr make_expr(const detail::Op& op, const Options& options, const Operands&... operands) {
+  return Access::expr(build(op, detail::arguments_of(node_of(operands)...), options));
+}
+
+template <class... Operands>
+void perform(const Context& context, const detail::Op& op, const Options& options, const Operands&... operands) {
+  run(context, *build(op, detail::arguments_of(node_of(operands)...), options));
+}
+
+}  // namespace
+
+// The op that the enclosing function is named for, looked up once.
+#define KILN_THIS_OP                                   \
+  [](const char* name) -> const detail::Op& {          \
+    static const detail::Op& op = detail::find_op(name); \
+    return op;                                         \
+  }(__func__)
+
+#define KILN_UNARY(name, ...) \
+  Expr name(const Expr& input) { return make_expr(KILN_THIS_OP, {}, input); }
+#define KILN_BINARY(name, ...) \
+  Expr name(const Expr& input, const Expr& other) { return make_expr(KILN_THIS_OP, {}, input, other); }
+#include "codegen/call/pointwise_ops.inc"
+
+Expr where(const Expr& condition, const Expr& input, const Expr& other) { return make_expr(KILN_THIS_OP, {}, condition, input, other); }
+
+Expr lerp(const Expr& start, const Expr& end, const Expr& weight) { return make_expr(KILN_THIS_OP, {}, start, end, weight); }
+
+Expr clamp(const Expr& input, const OptionalExpr& min, const OptionalExpr& max) { return make_expr(KILN_THIS_OP, {}, input, min, max); }
+
+Expr cast(const Expr& input, DType dtype) { return make_expr(KILN_THIS_OP, {.dtype = dtype}, input); }
+
+Expr nan_to_num(const Expr& input, const OptionalExpr& nan, const OptionalExpr& posinf, const OptionalExpr& neginf) {
+  return make_expr(KILN_THIS_OP, {}, input, nan, posinf, neginf);
+}
+
+Expr softplus(const Expr& input, double beta, double threshold) { return make_expr(KILN_THIS_OP, {}, input, Expr(beta), Expr(threshold)); }
+
+Expr gelu(const Expr& input, std::string_view approximate) {
+  const detail::Op& op = KILN_THIS_OP;
+  return make_expr(op, {.choice = op.choose(approximate)}, input);
+}
+
+void masked_fill_(const Context& context, const Tensor& self, const Expr& mask, const Expr& value) { perform(context, KILN_THIS_OP, {}, self, mask, value); }
+
+Expr index_select(const Expr& input, std::int64_t dim, const Expr& index, std::optional<Bounds> bounds) {
+  return make_expr(KILN_THIS_OP, {.dim = dim, .bounds = bounds}, input, index);
+}
+
+Expr gather(const Expr& input, std::int64_t dim, const Expr& index, std::optional<Bounds> bounds) {
+  return make_expr(KILN_THIS_OP, {.dim = dim, .bounds = bounds}, input, index);
+}
+
+Expr take(const Expr& input, const Expr& index, std::optional<Bounds> bounds) { return make_expr(KILN_THIS_OP, {.bounds = bounds}, input, index); }
+
+#define KILN_SCATTER(name, source)                                                                                                          \
+  void name(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, std::optional<Bounds> bounds) { \
+    perform(context, KILN_THIS_OP, {.dim = dim, .bounds = bounds}, self, index, source);                                                     \
+  }
+KILN_SCATTER(index_fill_, value)
+KILN_SCATTER(index_copy_, source)
+KILN_SCATTER(index_add_, source)
+KILN_SCATTER(scatter_, source)
+KILN_SCATTER(scatter_add_, source)
+
+void scatter_reduce_(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, std::string_view reduce, std::optional<Bounds> bounds) {
+  const detail::Op& op = KILN_THIS_OP;
+  perform(context, op, {.dim = dim, .bounds = bounds, .choice = op.choose(reduce)}, self, index, source);
+}
+
+void Kernel::call(const Context& context, std::span<const OptionalExpr> arguments) const {
+  detail::Arguments nodes;
+  for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
+  Options options;
+  if (over_) options.over.emplace(over_->begin(), over_->end());
+  run(context, *build_kernel_call(definition_, std::move(nodes), options));
+}
+
+}  // namespace kiln

@@ -1,0 +1,142 @@
+// Atomic updates for every dtype. Each returns the old value.
+#pragma once
+
+#include "templates/pack.h"
+
+namespace kiln::device {
+
+enum class Combine { replace, sum, prod, amax, amin };
+
+template <class T>
+KILN_FN auto widened(T value) {
+  if constexpr (kind_of<T> == Kind::encoded) {
+    return value.widen();
+  } else {
+    return value;
+  }
+}
+
+template <Combine How, class T>
+KILN_FN T combine(T a, T b) {
+  using Wrapping = If<is_integer<T>, u64, T>;
+  if constexpr (How == Combine::sum) {
+    return T(Wrapping(a) + Wrapping(b));
+  } else if constexpr (How == Combine::prod) {
+    return is_same<T, bool> ? T(a != T(0) && b != T(0)) : T(Wrapping(a) * Wrapping(b));
+  } else if constexpr (How == Combine::amax) {
+    return a > b || a != a ? a : b;
+  } else {
+    return a < b || a != a ? a : b;
+  }
+}
+
+// Stores `desired` if the element still holds `expected`, and returns what it held.
+template <class Bits>
+KILN_FN Bits compare_and_swap(Bits* at, Bits expected, Bits desired) {
+#ifdef __CUDACC__
+  if constexpr (sizeof(Bits) == 8) {
+    return atomicCAS(reinterpret_cast<unsigned long long*>(at), expected, desired);
+  } else if constexpr (sizeof(Bits) == 4) {
+    return atomicCAS(at, expected, desired);
+  } else {
+    // The GPU swaps whole words, so the neighbours are put back as they are.
+    const u32 skew = u32(reinterpret_cast<u64>(at)) & 3;
+    auto* word = reinterpret_cast<u32*>(reinterpret_cast<u8*>(at) - skew);
+    u32 seen = *static_cast<volatile u32*>(word);
+    while (Bits(seen >> skew * 8) == expected) {
+      const u32 before = seen;
+      seen = atomicCAS(word, before, before ^ u32(expected ^ desired) << skew * 8);
+      if (seen == before) break;
+    }
+    return Bits(seen >> skew * 8);
+  }
+#else
+  __atomic_compare_exchange_n(at, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+#endif
+}
+
+// @when c128
+// Few GPUs can swap 16 bytes, so such elements share these locks.
+static __device__ u32 element_locks[1024];
+
+template <class Update>
+KILN_FN c128 update_atomically(c128* at, const Update& update) {
+  u32* lock = &element_locks[reinterpret_cast<u64>(at) / 16 % 1024];
+  auto* part = reinterpret_cast<volatile double*>(at);
+  while (true) {
+    if (atomicCAS(lock, 0U, 1U) != 0) continue;
+    __threadfence();
+    const c128 old(part[0], part[1]);
+    const c128 next = update(old);
+    part[0] = next.re;
+    part[1] = next.im;
+    __threadfence();
+    atomicCAS(lock, 1U, 0U);
+    return old;
+  }
+}
+// @end
+
+template <class T, class Update>
+KILN_FN T update_atomically(T* at, const Update& update) {
+  using Bits = Unsigned<sizeof(T)>;
+  auto* bits = reinterpret_cast<Bits*>(at);
+  Bits seen = *static_cast<volatile Bits*>(bits);
+  while (true) {
+    const Bits before = seen;
+    seen = compare_and_swap(bits, before, bit_cast<Bits>(update(bit_cast<T>(before))));
+    if (seen == before) return bit_cast<T>(before);
+  }
+}
+
+template <Combine How, class T>
+KILN_FN T combine_atomically(T* at, T value) {
+  if constexpr (How == Combine::sum && is_complex<T>) {
+    return {combine_atomically<How>(&at->re, value.re), combine_atomically<How>(&at->im, value.im)};
+  }
+#ifdef __CUDA_ARCH__
+  else if constexpr (How == Combine::sum && is_floating<T>) {
+    return atomicAdd(at, value);
+  } else if constexpr (How == Combine::sum && is_integer<T> && sizeof(T) >= 4) {
+    using Native = If<sizeof(T) == 4, unsigned, unsigned long long>;
+    return T(atomicAdd(reinterpret_cast<Native*>(at), Native(value)));
+  } else if constexpr (How != Combine::prod && is_integer<T> && sizeof(T) >= 4) {
+    using Native = If<sizeof(T) == 4, T, If<is_signed<T>, long long, unsigned long long>>;
+    auto* native = reinterpret_cast<Native*>(at);
+    return T(How == Combine::amax ? atomicMax(native, Native(value)) : atomicMin(native, Native(value)));
+  } else if constexpr (How == Combine::sum && sizeof(T) == 2 && kind_of<T> == Kind::encoded && __CUDA_ARCH__ >= 900) {
+    T old;
+    if constexpr (T::bias == 15) asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
+    if constexpr (T::bias == 127) asm volatile("atom.add.noftz.bf16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
+    return old;
+  }
+#endif
+  else {
+    return update_atomically(at, [&](T old) { return convert<T>(combine<How>(widened(old), widened(value))); });
+  }
+}
+
+// Adds consecutive, aligned elements. sm_90 does that in one instruction for f32, f16 and bf16.
+template <class T, int Count>
+KILN_FN void add_atomically(T* at, const Pack<T, Count>& pack) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  const u32* w = pack.held.word;
+#define KILN_REDUCE_FOUR(type)                                                                    \
+  asm volatile("red.global.add." type " [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)), \
+               "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory")
+  if constexpr (Count == 4 && is_same<T, float>) {
+    KILN_REDUCE_FOUR("v4.f32");
+    return;
+  } else if constexpr (Count == 8 && sizeof(T) == 2 && kind_of<T> == Kind::encoded) {
+    if constexpr (T::bias == 15) KILN_REDUCE_FOUR("noftz.v4.f16x2");
+    if constexpr (T::bias == 127) KILN_REDUCE_FOUR("noftz.v4.bf16x2");
+    return;
+  }
+#undef KILN_REDUCE_FOUR
+#endif
+  KILN_UNROLL
+  for (int k = 0; k < Count; ++k) combine_atomically<Combine::sum>(at + k, pack.get(k));
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,42 @@
+// Makes a host compiler read CUDA source: the keywords, the built-in variables and the barriers.
+#pragma once
+
+#include "templates/cpu_link.h"
+#include "templates/cpu_math.h"
+
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __noinline__
+#define __constant__
+#define __global__ __attribute__((visibility("default")))
+// The library passes a kernel its arguments by address.
+#define __grid_constant__ &
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// Static, so that AddressSanitizer guards it. A module therefore runs one block at a time.
+#define __shared__ static
+
+extern "C" {
+__attribute__((visibility("default"))) kiln::device::CpuThread kiln_cpu_thread;
+int printf(const char* format, ...);
+void* memcpy(void* to, const void* from, unsigned long bytes) noexcept;
+void* memset(void* to, int byte, unsigned long bytes) noexcept;
+}
+
+#define threadIdx (kiln_cpu_thread.thread)
+#define blockIdx (kiln_cpu_thread.block)
+#define blockDim (kiln_cpu_thread.block_size)
+#define gridDim (kiln_cpu_thread.grid_size)
+
+inline void __syncthreads() { kiln_cpu_thread.barrier(kiln_cpu_thread.scheduler); }
+inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
+  return kiln_cpu_thread.shuffle(kiln_cpu_thread.scheduler, value, lane & 31);
+}
+
+inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
+  __atomic_compare_exchange_n(at, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  return expected;
+}

@@ -1,0 +1,43 @@
+// Reads an index tensor ahead of an in-place op, reports a bad index, and gives the call its verdict.
+#pragma once
+
+#include "templates/schedules/indexing.h"
+
+namespace kiln::device {
+
+template <class X, class Arguments>
+struct CheckWork {
+  const Arguments& args;
+
+  template <class At, int Chunks>
+  KILN_FN void operator()(const At (&cursors)[Chunks]) const {
+    Loaded<typename X::Op, At::width> given[Chunks];
+    KILN_UNROLL
+    for (int c = 0; c < Chunks; ++c) {
+      if (cursors[c].active) given[c].load(cursors[c].template run<typename X::Op>());
+    }
+    KILN_UNROLL
+    for (int c = 0; c < Chunks; ++c) {
+      if (!cursors[c].active) return;
+      KILN_UNROLL
+      for (int k = 0; k < At::width; ++k) X::check(args, given[c].get(k), cursors[c], k);
+    }
+  }
+};
+
+// A check of up to Verdict::bytes blocks can clear the verdict itself: each block its own byte.
+template <class W, class X, class Arguments>
+KILN_FN void run_index_check(const Arguments& args) {
+  if (args.clears_verdict) {
+    const bool mine = threadIdx.x == blockIdx.x || (blockIdx.x == 0 && threadIdx.x >= gridDim.x);
+    if (mine && threadIdx.x < Verdict::bytes) reinterpret_cast<u8*>(args.faults.verdict)[threadIdx.x] = 0;
+    __syncthreads();
+  }
+  const WalkExtent& extent = args.space.extent;
+  KILN_NO_UNROLL
+  for (u32 block = blockIdx.x; block < extent.bulk_blocks + extent.edge_blocks; block += gridDim.x) {
+    walk<W>(args.space, block, CheckWork<X, Arguments>{args});
+  }
+}
+
+}  // namespace kiln::device

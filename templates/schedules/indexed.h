@@ -1,0 +1,109 @@
+// Gathers and scatters on a walk. An index moves the inputs of a gather, and the output of a scatter.
+#pragma once
+
+#include "templates/atomics.h"
+#include "templates/gate.h"
+#include "templates/schedules/indexing.h"
+
+namespace kiln::device {
+
+// A chunk whose elements have each been moved by an index.
+template <class Index, class Unmoved, class Target, int Count>
+struct IndexedRun {
+  const Unmoved unmoved;
+  decltype(Unmoved::data) data;
+  const Target& target;
+  int slot;
+  const CheckedIndex (&index)[Count];
+
+  KILN_FN bool has(int k) const { return index[k % Count].usable; }
+  KILN_FN auto offset(int k) const {
+    return to_signed(Index(unmoved.offset(k)) + offset_of_index(target, slot, Index(index[k % Count].value)));
+  }
+};
+
+template <class X, Combine How, bool Gated, class Arguments, class... Ops>
+struct IndexedWork {
+  const Arguments& args;
+
+  template <class Op, class At, int Count>
+  KILN_FN auto moved(const At& cursor, const CheckedIndex (&index)[Count]) const {
+    const auto run = cursor.template run<Op>();
+    return IndexedRun<typename At::Index, decltype(run), decltype(args.index), Count>{run, run.data, args.index, Op::slot, index};
+  }
+
+  template <class Op, int Width, class At>
+  KILN_FN void load_unmoved(Fragment<Op, Width>& fragment, const At& cursor) const {
+    if constexpr (!Op::is_indexed) fragment.load(cursor.template run<Op>());
+  }
+
+  template <class Op, int Width, class At, int Count>
+  KILN_FN void load_moved(Fragment<Op, Width>& fragment, const At& cursor, const CheckedIndex (&index)[Count]) const {
+    if constexpr (Op::is_indexed) {
+      fragment.loaded = {};
+      if (Count > 1 || index[0].usable) fragment.load(moved<Op>(cursor, index));
+    }
+  }
+
+  template <class Op, int Width, class At, int Count>
+  KILN_FN void store(Fragment<Op, Width>& fragment, const At& cursor, const CheckedIndex (&index)[Count]) const {
+    using T = typename Op::Stored;
+    if constexpr (Op::is_written && !Op::is_indexed) {
+      KILN_UNROLL
+      for (int k = 0; k < Width; ++k) {
+        if (!index[k % Count].usable) fragment.result[k] = typename Op::Value{};
+      }
+      fragment.store(cursor.template run<Op>());
+    } else if constexpr (Op::is_written) {
+      if (Count == 1 && !index[0].usable) return;
+      const auto run = moved<Op>(cursor, index);
+      if constexpr (How == Combine::replace) {
+        fragment.store(run);
+      } else if constexpr (How == Combine::sum && Op::access == Access::packed && Width > 1) {
+        add_atomically(run.data + run.offset(0), Pack<T, Width>::of(fragment.result));
+      } else {
+        KILN_UNROLL
+        for (int k = 0; k < Width; ++k) {
+          if (run.has(k)) combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
+        }
+      }
+    }
+  }
+
+  template <class At, int Chunks>
+  KILN_FN void operator()(const At (&cursors)[Chunks]) const {
+    constexpr int count = X::uniform ? 1 : At::width;
+    const Gate<Gated> gate(args.faults);
+    Loaded<typename X::Op, count> given[Chunks];
+    CheckedIndex index[Chunks][count];
+    Fragments<At::width, Ops...> chunk[Chunks];
+    KILN_UNROLL
+    for (int c = 0; c < Chunks; ++c) {
+      if (!cursors[c].active) continue;
+      given[c].load(cursors[c].template run<typename X::Op>());
+      (load_unmoved(chunk[c].template of<Ops>(), cursors[c]), ...);
+    }
+    KILN_UNROLL
+    for (int c = 0; c < Chunks; ++c) {
+      if (!cursors[c].active) continue;
+      KILN_UNROLL
+      for (int k = 0; k < count; ++k) index[c][k] = X::check(args, given[c].get(k), cursors[c], k);
+      (load_moved(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
+    }
+    if (gate.closed()) return;
+    KILN_UNROLL
+    for (int c = 0; c < Chunks; ++c) {
+      if (!cursors[c].active) return;
+      KILN_UNROLL
+      for (int k = 0; k < At::width; ++k) args.body(args.faults, chunk[c].template of<Ops>().argument(k)...);
+      (store(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
+    }
+  }
+};
+
+template <class W, class X, Combine How, bool Gated, class Arguments, class... Ops>
+KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
+  walk<W>(args.space, blockIdx.x, IndexedWork<X, How, Gated, Arguments, Ops...>{args});
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,125 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "codegen/emit/emitter.h"
+#include "codegen/emit/summary.h"
+#include "codegen/manifest/reader.h"
+#include "codegen/plan/plan.h"
+#include "core/text.h"
+#include "runtime/cuda/nvrtc_compiler.h"
+#include "tools/kernel_cache/commands.h"
+
+namespace kiln::tools {
+namespace {
+
+using namespace detail;
+using Json = nlohmann::json;
+
+Json operand_json(const std::string& word) {
+  if (normalized(word) == "none") return nullptr;
+  if (word.starts_with('{') || word.starts_with('[')) return parse_argument([&] { return parse_line(word); });
+  if (!parse_number(word)) parse_argument([&] { return parse_operand(word); });
+  return word;
+}
+
+// What reads as JSON is JSON, lists may leave out their brackets, and the rest is text.
+Json option_json(std::string_view key, const std::string& word) {
+  if (key == "body" || key == "preamble" || key == "name") return word;
+  const bool is_list = (key == "over" || key == "dims") && !word.starts_with('[');
+  const Json value = Json::parse(is_list ? "[" + word + "]" : word, nullptr, false);
+  return value.is_discarded() ? Json(word) : value;
+}
+
+// The manifest line that the words of the command stand for.
+Json line_of(const DumpOptions& options) {
+  Json line = Json::object();
+  std::vector<std::string> operands;
+  for (auto word = options.call.begin(); word != options.call.end(); ++word) {
+    if (!word->starts_with("--")) {
+      operands.push_back(*word);
+      continue;
+    }
+    const std::size_t equals = word->find('=');
+    std::string key = word->substr(2, equals - 2);
+    std::ranges::replace(key, '-', '_');
+    const bool is_flag = equals == std::string::npos && (word + 1 == options.call.end() || word[1].starts_with("--"));
+    line[key] = is_flag ? Json(true) : option_json(key, equals != std::string::npos ? word->substr(equals + 1) : *++word);
+  }
+  if (options.fast_math) line["fast_math"] = true;
+  if (line.contains("signature") || line.contains("body")) {
+    line["elementwise"] = line.value("name", Json("kernel"));
+    line.erase("name");
+  } else if (operands.empty()) {
+    throw UsageError("name an op and its operands, or give --signature and --body");
+  } else if (operands.size() == 1 && operands[0].starts_with('{')) {
+    line.update(operand_json(operands[0]));
+    return line;
+  } else {
+    line["op"] = parse_argument([&] { return find_op(normalized(operands[0])).name; });
+    operands.erase(operands.begin());
+  }
+  line["args"] = Json::array();
+  for (const std::string& operand : operands) line["args"].push_back(operand_json(operand));
+  return line;
+}
+
+std::string describe(const Plan& plan) {
+  std::string lines = text("steps: {}, scratch: {} bytes\n", plan.steps.size(), plan.scratch_bytes);
+  for (const Step& step : plan.steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch == nullptr) {
+      lines += text("\nclear {} bytes of scratch\n", std::get<Clear>(step).bytes);
+      continue;
+    }
+    const Summary summary = summarize(launch->spec);
+    lines += text("\nlaunch {}: {} blocks of {} threads\n", entry_name(launch->spec), launch->blocks, launch->spec.threads());
+    for (const auto& [name, member] : summary_fields) {
+      if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
+    }
+    lines += text("  {:<12}{}\n", "why", launch->reason);
+  }
+  return lines;
+}
+
+std::string compile(const DumpOptions& options, const std::vector<const KernelSpec*>& specs) {
+  const std::vector<Architecture> architectures = choose_architectures(options.architectures);
+  if (architectures.size() != 1 || architectures[0].device_type() != DeviceType::cuda) {
+    fail<UsageError>("--emit {} takes one GPU architecture, as in --arch sm_90", options.emit);
+  }
+  if (options.emit == "cubin" && options.output.empty() && ::isatty(STDOUT_FILENO) != 0) throw UsageError("a cubin is not text: give -o FILE");
+  if (specs.empty()) throw std::runtime_error("the call has no elements, so it has no kernel");
+  const std::string source = emit_source(specs);
+  const CompileRequest request{specs.back()->name(), source, architectures[0], specs.back()->fast_math()};
+  return options.emit == "ptx" ? nvrtc_compiler().compile_to_ptx(request) : nvrtc_compiler().compile(request);
+}
+
+}  // namespace
+
+int dump(const DumpOptions& options) {
+  // Source and plans are the same for every architecture, so they need none; but a wrong one is still wrong.
+  if (!options.architectures.empty()) choose_architectures(options.architectures);
+  std::vector<Plan> plans;
+  for (const NodePtr& root : read_calls(line_of(options))) plans.push_back(make_plan(Call(*root, Bounds::check)));
+  std::vector<const KernelSpec*> specs;
+  std::vector<std::string> descriptions;
+  for (const Plan& plan : plans) {
+    for (const Launch* launch : plan.launches()) specs.push_back(&launch->spec);
+    descriptions.push_back(describe(plan));
+  }
+  const std::string result = options.emit == "plan"     ? joined(descriptions, "\n")
+                             : options.emit != "source" ? compile(options, specs)
+                             : specs.empty()            ? "// The call has no elements, so it has no kernel.\n"
+                                                        : emit_source(specs);
+  if (options.output.empty()) {
+    std::cout << result;
+  } else if (!(std::ofstream(options.output, std::ios::binary) << result << std::flush)) {
+    throw std::system_error(errno, std::generic_category(), options.output.string());
+  }
+  return 0;
+}
+
+}  // namespace kiln::tools
