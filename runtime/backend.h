@@ -19,6 +19,7 @@ struct CompileRequest {
   std::string_view source;
   Architecture architecture;
   bool fast_math = false;
+  bool has_preamble = false;
 };
 
 // Needs no device. It may be called from several threads.

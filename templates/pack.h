@@ -21,7 +21,7 @@ struct Pack {
       return bit_cast<T>(Unsigned<size>(held.word[k * size / 4] >> k * size % 4 * 8));
     } else {
       T element;
-      __builtin_memcpy(&element, &held.word[k * size / 4], size);
+      KILN_MEMCPY(&element, &held.word[k * size / 4], size);
       return element;
     }
   }
@@ -31,7 +31,7 @@ struct Pack {
     if constexpr (size < 4) {
       held.word[k * size / 4] |= u32(bit_cast<Unsigned<size>>(element)) << k * size % 4 * 8;
     } else {
-      __builtin_memcpy(&held.word[k * size / 4], &element, size);
+      KILN_MEMCPY(&held.word[k * size / 4], &element, size);
     }
   }
 

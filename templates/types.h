@@ -3,10 +3,12 @@
 
 #ifdef __CUDACC__
 #define KILN_FN __device__ __forceinline__
+#define KILN_MEMCPY memcpy
 #define KILN_UNROLL _Pragma("unroll")
 #define KILN_NO_UNROLL _Pragma("unroll 1")
 #else
 #define KILN_FN inline
+#define KILN_MEMCPY __builtin_memcpy
 #define KILN_UNROLL
 #define KILN_NO_UNROLL
 #endif
@@ -76,7 +78,7 @@ template <class To, class From>
 KILN_FN To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  __builtin_memcpy(&to, &from, sizeof(To));
+  KILN_MEMCPY(&to, &from, sizeof(To));
   return to;
 }
 

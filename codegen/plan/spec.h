@@ -159,6 +159,7 @@ struct KernelSpec {
 
   [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }
   [[nodiscard]] bool fast_math() const { return user && user->definition->text().options.fast_math; }
+  [[nodiscard]] bool has_preamble() const { return user && !user->definition->text().options.preamble.empty(); }
   [[nodiscard]] std::string_view schedule_name() const;
   [[nodiscard]] int threads() const;
   // Whether its threads wait for each other.

@@ -78,8 +78,10 @@ class LoadedNvrtc final : public NvrtcCompiler {
   }
 
   [[nodiscard]] std::vector<std::string> options_for(const CompileRequest& request) const {
-    std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name(), "--std=c++17", "--device-as-default-execution-space",
+    std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name(), "--std=c++17",
                                      "--disable-warnings", request.fast_math ? "--use_fast_math" : "--fmad=false"};
+    // Helpers then need no __device__. Otherwise it is left off: it also puts every constant in device memory.
+    if (request.has_preamble) options.emplace_back("--device-as-default-execution-space");
     const std::pair version(major_, minor_);
     // The first saves time. The second keeps NVRTC from changing the process's stack limit.
     if (version >= std::pair(12, 4)) options.insert(options.end(), {"--minimal", "--modify-stack-limit=false"});

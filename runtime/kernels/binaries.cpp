@@ -23,7 +23,7 @@ const Compiler& compiler_for(Architecture architecture) { return backend_for(arc
 cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture) {
   const Compiler& compiler = compiler_for(architecture);
   return {write_metadata({summary_for(spec, architecture), compiler.version(), std::string(generator_hash())}),
-          compiler.compile({spec.name(), emit_source(spec), architecture, spec.fast_math()})};
+          compiler.compile({spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.has_preamble()})};
 }
 
 class BinarySearch {
