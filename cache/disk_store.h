@@ -67,7 +67,8 @@ class DiskStore {
   // Nothing for an entry that is missing, damaged, of another format, or in a distrusted place. Never throws.
   [[nodiscard]] std::optional<Entry> read(std::string_view name) const;
 
-  // Replaces the entry by rename, then evicts the least recently used. Throws std::system_error, leaving no file behind.
+  // Replaces the entry by rename, then evicts the least recently used. Throws std::system_error, leaving no file
+  // behind.
   void write(std::string_view name, const Entry& entry);
 
   // Waits until no other process or thread holds the name, or for `patience` at most. Never throws: where locking
@@ -77,7 +78,8 @@ class DiskStore {
   // Makes the directory, with its parents, and with the permissions of its kind. Throws std::system_error.
   void create() const;
 
-  // Every file that is named like an entry, damaged or not. Empty if the directory is missing. Throws std::system_error.
+  // Every file that is named like an entry, damaged or not. Empty if the directory is missing. Throws
+  // std::system_error.
   [[nodiscard]] std::vector<EntryFile> list() const;
 
   // Reads an entry without counting that as a use. Throws std::runtime_error, which says how it is damaged.

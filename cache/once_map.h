@@ -19,7 +19,8 @@ class OnceMap {
   const Value* find(const Key& key) const {
     const std::shared_lock lock(mutex_);
     const auto found = slots_.find(key);
-    return found != slots_.end() && found->second.ready.load(std::memory_order_acquire) ? &*found->second.value : nullptr;
+    return found != slots_.end() && found->second.ready.load(std::memory_order_acquire) ? &*found->second.value
+                                                                                        : nullptr;
   }
 
   // If `compute` throws, nothing is kept, and the next caller tries again.

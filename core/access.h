@@ -14,7 +14,9 @@ namespace kiln::detail {
 struct Access {
   static const TensorData& data(const Tensor& tensor) { return *tensor.data_; }
   static const std::shared_ptr<const Node>& node(const Expr& expr) { return expr.node_; }
-  static std::shared_ptr<const Node> node(const OptionalExpr& expr) { return expr.value_ ? expr.value_->node_ : nullptr; }
+  static std::shared_ptr<const Node> node(const OptionalExpr& expr) {
+    return expr.value_ ? expr.value_->node_ : nullptr;
+  }
   static ContextState& state(const Context& context) { return *context.state_; }
 
   static Tensor tensor(std::shared_ptr<const TensorData> data) { return Tensor(std::move(data)); }

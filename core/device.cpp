@@ -24,7 +24,8 @@ Device parse_device(std::string_view given) {
     readable = read.ec == std::errc() && read.ptr == end && name[colon + 1] != '-';
   }
   if (!readable) {
-    detail::fail<DeviceError>(R"({} is not a device: expected "cpu", "cuda", or "cuda:" and an index)", detail::in_quotes(given));
+    detail::fail<DeviceError>(R"({} is not a device: expected "cpu", "cuda", or "cuda:" and an index)",
+                              detail::in_quotes(given));
   }
   return Device(static_cast<DeviceType>(type - type_names.begin()), index);
 }

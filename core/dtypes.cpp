@@ -10,7 +10,8 @@ namespace detail {
 namespace {
 
 const DTypeFacts& checked_facts(DType dtype) {
-  if (static_cast<std::size_t>(dtype) >= dtype_table.size()) fail<TypeError>("{} is not a dtype", static_cast<int>(dtype));
+  if (static_cast<std::size_t>(dtype) >= dtype_table.size())
+    fail<TypeError>("{} is not a dtype", static_cast<int>(dtype));
   return facts(dtype);
 }
 
@@ -72,7 +73,8 @@ DType parse_dtype(std::string_view name) {
   std::vector<std::string_view> known;
   for (const detail::DTypeFacts& row : detail::dtype_table) {
     const bool one_word = std::ranges::count(word, ' ') == 2;
-    if (one_word && detail::text(" {} {} ", row.name, row.other_names).find(word) != std::string::npos) return row.dtype;
+    if (one_word && detail::text(" {} {} ", row.name, row.other_names).find(word) != std::string::npos)
+      return row.dtype;
     known.push_back(row.name);
   }
   detail::fail<TypeError>("{} is not a dtype{}", detail::in_quotes(name), detail::suggestion(name, known));

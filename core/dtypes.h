@@ -51,11 +51,17 @@ constexpr DType compute_type(DType dtype) { return facts(dtype).compute; }
 constexpr bool is_small_float(DType dtype) { return compute_type(dtype) != dtype; }
 
 // The dtype of a complex number's parts; any other dtype itself.
-constexpr DType part_type(DType dtype) { return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype; }
+constexpr DType part_type(DType dtype) {
+  return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype;
+}
 
 // A dtype that moves elements of this size unchanged.
 constexpr DType raw_type(int bytes) {
-  return bytes == 1 ? DType::u8 : bytes == 2 ? DType::u16 : bytes == 4 ? DType::u32 : bytes == 8 ? DType::u64 : DType::c128;
+  return bytes == 1   ? DType::u8
+         : bytes == 2 ? DType::u16
+         : bytes == 4 ? DType::u32
+         : bytes == 8 ? DType::u64
+                      : DType::c128;
 }
 
 // Nothing for u64 with a signed integer.

@@ -19,13 +19,15 @@ using Exact = long double;
 static_assert(std::numeric_limits<Exact>::digits >= 64);
 
 Exact real_part(const Number& number) {
-  return std::visit([]<class T>(const T& value) -> Exact {
-    if constexpr (is_complex<T>) {
-      return value.real();
-    } else {
-      return value;
-    }
-  }, number);
+  return std::visit(
+      []<class T>(const T& value) -> Exact {
+        if constexpr (is_complex<T>) {
+          return value.real();
+        } else {
+          return value;
+        }
+      },
+      number);
 }
 
 double imaginary_part(const Number& number) {
@@ -45,7 +47,8 @@ Exact nearest_integer(Exact value, DType dtype) {
   const Exact lowest = facts(dtype).is_signed ? -highest - 1 : 0;
   if (value >= highest) return highest;
   if (value <= lowest) return lowest;
-  return value < 0 ? static_cast<Exact>(static_cast<std::int64_t>(value)) : static_cast<Exact>(static_cast<std::uint64_t>(value));
+  return value < 0 ? static_cast<Exact>(static_cast<std::int64_t>(value))
+                   : static_cast<Exact>(static_cast<std::uint64_t>(value));
 }
 
 bool fits_float(Exact value, DType dtype) {
@@ -85,7 +88,9 @@ void pack_value(void* to, const Number& number, DType dtype) {
 
 void pack_threshold(std::byte* to, Exact value, DType dtype) {
   const Exact nearest = nearest_integer(value, dtype);
-  convert_number(to, dtype, nearest < 0 ? Number(static_cast<std::int64_t>(nearest)) : Number(static_cast<std::uint64_t>(nearest)));
+  convert_number(
+      to, dtype,
+      nearest < 0 ? Number(static_cast<std::int64_t>(nearest)) : Number(static_cast<std::uint64_t>(nearest)));
   const float excess = std::isnan(value) ? std::nanf("") : value > nearest ? 1.0F : value < nearest ? -1.0F : 0.0F;
   std::memcpy(to + offsetof(device::Threshold<char>, excess), &excess, sizeof excess);
 }
@@ -102,17 +107,20 @@ DType weak_dtype(const Number& number) {
 }
 
 std::string number_text(const Number& number) {
-  return std::visit([]<class T>(const T& value) {
-    if constexpr (is_complex<T>) {
-      return text("({}, {})", value.real(), value.imag());
-    } else {
-      return text("{}", value);
-    }
-  }, number);
+  return std::visit(
+      []<class T>(const T& value) {
+        if constexpr (is_complex<T>) {
+          return text("({}, {})", value.real(), value.imag());
+        } else {
+          return text("{}", value);
+        }
+      },
+      number);
 }
 
 void require_fit(const Number& number, DType dtype, std::string_view op, std::string_view argument) {
-  if (!fits(number, dtype)) fail<ValueError>("{}: {} is {}, which does not fit {}", op, argument, number_text(number), dtype);
+  if (!fits(number, dtype))
+    fail<ValueError>("{}: {} is {}, which does not fit {}", op, argument, number_text(number), dtype);
 }
 
 void pack_number(void* to, const Number& number, DType dtype, NumberForm form) {

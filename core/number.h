@@ -29,7 +29,9 @@ enum class NumberForm : std::uint8_t {
 };
 
 // A multiple of 8.
-constexpr int packed_size(DType dtype, NumberForm form) { return dtype == DType::c128 || form == NumberForm::threshold ? 16 : 8; }
+constexpr int packed_size(DType dtype, NumberForm form) {
+  return dtype == DType::c128 || form == NumberForm::threshold ? 16 : 8;
+}
 
 void pack_number(void* to, const Number& number, DType dtype, NumberForm form);
 

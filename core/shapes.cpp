@@ -9,7 +9,9 @@ namespace kiln {
 
 void Dims::refuse_size() { detail::fail<ShapeError>("more than {} dimensions, which is the limit", max_size); }
 
-void Dims::refuse_value(std::uint64_t value) { detail::fail<ShapeError>("{} is too large for a size or stride", value); }
+void Dims::refuse_value(std::uint64_t value) {
+  detail::fail<ShapeError>("{} is too large for a size or stride", value);
+}
 
 namespace detail {
 
@@ -40,7 +42,8 @@ Dims row_major_strides(Ints shape) {
 std::size_t resolve_dim(std::int64_t dim, std::size_t rank, std::string_view op) {
   const auto count = static_cast<std::int64_t>(rank);
   if (rank == 0) fail<ShapeError>("{}: dim is {}, but the tensor has no dimensions", op, dim);
-  if (dim < -count || dim >= count) fail<ShapeError>("{}: dim is {}, which is not in [{}, {}]", op, dim, -count, count - 1);
+  if (dim < -count || dim >= count)
+    fail<ShapeError>("{}: dim is {}, which is not in [{}, {}]", op, dim, -count, count - 1);
   return static_cast<std::size_t>(dim < 0 ? dim + count : dim);
 }
 
@@ -59,7 +62,8 @@ bool broadcast_into(Dims& shape, Ints other) {
 
 bool broadcasts_to(Ints shape, Ints target) {
   return shape.size() <= target.size() &&
-         std::equal(shape.rbegin(), shape.rend(), target.rbegin(), [](std::int64_t size, std::int64_t wanted) { return size == wanted || size == 1; });
+         std::equal(shape.rbegin(), shape.rend(), target.rbegin(),
+                    [](std::int64_t size, std::int64_t wanted) { return size == wanted || size == 1; });
 }
 
 std::optional<Reach> reach_of(Ints shape, Ints strides, int element_bytes) {
@@ -67,7 +71,8 @@ std::optional<Reach> reach_of(Ints shape, Ints strides, int element_bytes) {
   for (std::size_t d = 0; d < shape.size(); ++d) {
     std::int64_t span = 0;
     std::int64_t& end = strides[d] < 0 ? reach.lowest : reach.highest;
-    if (__builtin_mul_overflow(shape[d] - 1, strides[d], &span) || __builtin_add_overflow(end, span, &end)) return std::nullopt;
+    if (__builtin_mul_overflow(shape[d] - 1, strides[d], &span) || __builtin_add_overflow(end, span, &end))
+      return std::nullopt;
   }
   std::int64_t bytes = 0;
   if (__builtin_sub_overflow(reach.highest, reach.lowest, &bytes) || __builtin_add_overflow(bytes, 1, &bytes) ||

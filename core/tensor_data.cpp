@@ -27,9 +27,11 @@ Tensor make_tensor(TensorData data, std::string_view op) {
     data.extent = {data.address + static_cast<std::uintptr_t>(reach->lowest * bytes),
                    data.address + static_cast<std::uintptr_t>((reach->highest + 1) * bytes)};
     const Extent allowed = data.allocation ? data.allocation->extent : Extent{1, UINTPTR_MAX};
-    if (data.extent.begin > data.address || data.extent.end <= data.address || data.extent.begin < allowed.begin || data.extent.end > allowed.end) {
-      fail<ValueError>("{}: shape {} with strides {} reaches outside {}", op, data.shape, data.strides,
-                       data.allocation ? text("its allocation of {} bytes", allowed.end - allowed.begin) : "the address space");
+    if (data.extent.begin > data.address || data.extent.end <= data.address || data.extent.begin < allowed.begin ||
+        data.extent.end > allowed.end) {
+      fail<ValueError>(
+          "{}: shape {} with strides {} reaches outside {}", op, data.shape, data.strides,
+          data.allocation ? text("its allocation of {} bytes", allowed.end - allowed.begin) : "the address space");
     }
   }
   return Access::tensor(std::make_shared<const TensorData>(std::move(data)));
@@ -56,7 +58,13 @@ std::uint64_t dense_bytes(const Dims& shape, DType dtype) {
 
 Tensor dense_tensor_in(std::shared_ptr<const Allocation> allocation, const Dims& shape, DType dtype, Device device) {
   const std::uintptr_t address = allocation->extent.begin;
-  return make_tensor({.address = address, .dtype = dtype, .device = device, .allocation = std::move(allocation), .shape = shape, .strides = row_major_strides(shape)}, "empty");
+  return make_tensor({.address = address,
+                      .dtype = dtype,
+                      .device = device,
+                      .allocation = std::move(allocation),
+                      .shape = shape,
+                      .strides = row_major_strides(shape)},
+                     "empty");
 }
 
 }  // namespace detail
@@ -70,7 +78,9 @@ int Tensor::rank() const noexcept { return static_cast<int>(data_->shape.size())
 const Dims& Tensor::shape() const noexcept { return data_->shape; }
 const Dims& Tensor::strides() const noexcept { return data_->strides; }
 std::int64_t Tensor::size(std::int64_t dim) const { return shape()[detail::resolve_dim(dim, shape().size(), "size")]; }
-std::int64_t Tensor::stride(std::int64_t dim) const { return strides()[detail::resolve_dim(dim, shape().size(), "stride")]; }
+std::int64_t Tensor::stride(std::int64_t dim) const {
+  return strides()[detail::resolve_dim(dim, shape().size(), "stride")];
+}
 std::int64_t Tensor::numel() const noexcept { return data_->numel; }
 
 }  // namespace kiln

@@ -130,7 +130,8 @@ Tensor Tensor::expand(const Dims& shape) const {
     const bool comparable = view.shape.size() == shape.size();
     const bool is_new = d + data_->shape.size() < shape.size();
     if (comparable && (shape[d] == view.shape[d] || (shape[d] == -1 && !is_new))) continue;
-    if (!comparable || view.shape[d] != 1) fail<ShapeError>("expand: shape {} does not broadcast to {}", data_->shape, shape);
+    if (!comparable || view.shape[d] != 1)
+      fail<ShapeError>("expand: shape {} does not broadcast to {}", data_->shape, shape);
     view.shape[d] = shape[d];
     view.strides[d] = 0;
   }
@@ -151,7 +152,8 @@ Tensor Tensor::reshape(const Dims& shape) const {
       if (old_size == 1) continue;
       if (available == 1) stride = strides()[next_old];
       if (strides()[next_old] != wrapping_product(stride, available)) {
-        fail<ShapeError>("reshape: shape {} with strides {} can't be viewed as {}; copy it with eval() first", data_->shape, strides(), view.shape);
+        fail<ShapeError>("reshape: shape {} with strides {} can't be viewed as {}; copy it with eval() first",
+                         data_->shape, strides(), view.shape);
       }
       available *= old_size;
     }
@@ -165,7 +167,8 @@ Tensor Tensor::reshape(const Dims& shape) const {
 Tensor Tensor::as_strided(const Dims& shape, const Dims& strides, std::int64_t offset) const {
   TensorData view = *data_;
   std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(offset, detail::bytes_of(view.dtype), &bytes) || __builtin_add_overflow(view.address, bytes, &view.address)) {
+  if (__builtin_mul_overflow(offset, detail::bytes_of(view.dtype), &bytes) ||
+      __builtin_add_overflow(view.address, bytes, &view.address)) {
     fail<ValueError>("as_strided: offset {} reaches outside the address space", offset);
   }
   view.shape = shape;
@@ -188,8 +191,10 @@ Tensor Tensor::view(DType dtype) const {
       scaled /= to;
     }
     if (!possible) {
-      fail<ShapeError>("view: {} with shape {} and strides {} can't be viewed as {}: the last dimension must be contiguous, and rows must be whole elements",
-                       data_->dtype, shape(), strides(), dtype);
+      fail<ShapeError>(
+          "view: {} with shape {} and strides {} can't be viewed as {}: the last dimension must be contiguous, and "
+          "rows must be whole elements",
+          data_->dtype, shape(), strides(), dtype);
     }
     view.strides[last] = 1;
   }

@@ -10,7 +10,9 @@
 
 namespace kiln::detail {
 
-std::string format_text(fmt::string_view pattern, fmt::format_args arguments) { return fmt::vformat(pattern, arguments); }
+std::string format_text(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
 
 std::string list_text(std::span<const std::int64_t> items) {
   std::string list;
@@ -37,7 +39,8 @@ std::string in_quotes(std::string_view text) {
 
 std::string as_identifier(std::string_view text) {
   std::string identifier(text.substr(0, 48));
-  std::ranges::replace_if(identifier, [](char c) { return !llvm::isAlnum(c); }, '_');
+  std::ranges::replace_if(
+      identifier, [](char c) { return !llvm::isAlnum(c); }, '_');
   return identifier.empty() ? "kernel" : identifier;
 }
 

@@ -40,7 +40,9 @@ decltype(auto) printable(const T& value) {
 template <class... Arguments>
 std::string text(fmt::format_string<decltype(printable(std::declval<const Arguments&>()))...> pattern,
                  const Arguments&... arguments) {
-  return [&](const auto&... plain) { return format_text(pattern, fmt::make_format_args(plain...)); }(printable(arguments)...);
+  return [&](const auto&... plain) {
+    return format_text(pattern, fmt::make_format_args(plain...));
+  }(printable(arguments)...);
 }
 
 // Throws an error of that class, with a formatted message.

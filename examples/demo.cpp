@@ -51,8 +51,8 @@ void demo() {
             << kernel.source.substr(kernel.source.find("namespace kiln::device::in_"));
 
   const kiln::CacheStats stats = kiln::cache_stats(ctx.device());
-  std::cout << "\nThe cache: " << stats.compiles << " compiled, " << stats.disk_hits << " read from disk, " << stats.loads
-            << " loaded, " << stats.memory_hits << " already loaded. A second run compiles nothing.\n";
+  std::cout << "\nThe cache: " << stats.compiles << " compiled, " << stats.disk_hits << " read from disk, "
+            << stats.loads << " loaded, " << stats.memory_hits << " already loaded. A second run compiles nothing.\n";
 }
 
 }  // namespace

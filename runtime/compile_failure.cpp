@@ -25,7 +25,8 @@ std::string blamed_line(std::string_view name, llvm::StringRef log) {
 
 CompileError compile_failure(const CompileRequest& request, std::string_view compiler, std::string_view log) {
   constexpr std::size_t longest_log = 8000;
-  return CompileError{text("{}: the kernel does not compile{} (for {}; {}):\n{}", request.name, blamed_line(request.name, log), request.architecture.name(), compiler,
+  return CompileError{text("{}: the kernel does not compile{} (for {}; {}):\n{}", request.name,
+                           blamed_line(request.name, log), request.architecture.name(), compiler,
                            log.substr(0, longest_log))};
 }
 

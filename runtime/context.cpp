@@ -48,6 +48,8 @@ void Context::check() const { state_->check(); }
 
 Context create_context(Device device, ContextOptions options) { return Context(device, std::move(options)); }
 
-Context create_context(DeviceOption device, ContextOptions options) { return Context(to_device(device), std::move(options)); }
+Context create_context(DeviceOption device, ContextOptions options) {
+  return Context(to_device(device), std::move(options));
+}
 
 }  // namespace kiln

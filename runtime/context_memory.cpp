@@ -25,7 +25,8 @@ void* ContextMemory::allocate(std::size_t bytes, bool at_once) {
   constexpr std::uintptr_t alignment = 16;
   if (!allocator_) return queue_->allocate(bytes, at_once);
   void* data = allocator_->allocate(bytes, device_, stream_);
-  if (data == nullptr) fail<DeviceError>("{}: out of memory: the caller's allocator gave nothing for {} bytes", device_, bytes);
+  if (data == nullptr)
+    fail<DeviceError>("{}: out of memory: the caller's allocator gave nothing for {} bytes", device_, bytes);
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
     free({data, bytes});
     fail<ValueError>("the caller's allocator gave memory that is not aligned to {} bytes", alignment);
@@ -47,7 +48,8 @@ void ContextMemory::release(Block block) noexcept {
 }
 
 std::shared_ptr<const Allocation> ContextMemory::allocate_tensor(std::size_t bytes, const void* contents) {
-  if (queue_->is_capturing()) fail<DeviceError>("{}: tensors can't be allocated while the stream is being captured", device_);
+  if (queue_->is_capturing())
+    fail<DeviceError>("{}: tensors can't be allocated while the stream is being captured", device_);
   auto allocation = std::make_shared<TensorAllocation>(shared_from_this());
   if (bytes == 0) return allocation;
   const bool at_once = contents != nullptr && !allocator_;

@@ -15,16 +15,21 @@ namespace {
 
 class DryContext final : public ContextState {
  public:
-  DryContext(Device device, std::function<void(const Call&)> on_call) : ContextState(device, nullptr, Bounds::check), on_call_(std::move(on_call)) {}
+  DryContext(Device device, std::function<void(const Call&)> on_call)
+      : ContextState(device, nullptr, Bounds::check), on_call_(std::move(on_call)) {}
 
-  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override { return phantom_allocation(bytes); }
+  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override {
+    return phantom_allocation(bytes);
+  }
 
   void run(const Call& call) override {
     const std::lock_guard lock(mutex_);
     on_call_(call);
   }
 
-  void read(void* /*to*/, const TensorData& /*tensor*/) override { throw ValueError("download: a dry context runs nothing, so it has no values"); }
+  void read(void* /*to*/, const TensorData& /*tensor*/) override {
+    throw ValueError("download: a dry context runs nothing, so it has no values");
+  }
   void synchronize() override {}
   void check() override {}
 
@@ -54,7 +59,8 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
     const detail::KernelSpec& spec = launch.spec;
     const detail::Summary summary = summarize(spec);
     kernels.push_back({std::string(spec.name()), emit_source(spec),
-                       detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason, summary.schedule, summary.layout, summary.offsets)});
+                       detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason,
+                                    summary.schedule, summary.layout, summary.offsets)});
   }
   return kernels;
 }
@@ -62,7 +68,8 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
 void precompile(std::string_view architecture, const std::function<void(Context&)>& calls) {
   const detail::Architecture target = detail::parse_architecture(architecture);
   const std::shared_ptr<detail::Environment> environment = detail::Environment::current();
-  if (environment->cache() == nullptr) throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
+  if (environment->cache() == nullptr)
+    throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
   for (const detail::Launch& launch : detail::launches_of(target, calls)) {
     try {
       precompile_into(*environment->cache(), launch.spec, target, *environment);

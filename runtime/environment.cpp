@@ -30,7 +30,9 @@ std::filesystem::path pinned(const std::filesystem::path& path) {
 std::atomic<std::uint64_t> Environment::generation_ = 0;
 
 Environment::Environment(Settings settings) : settings_(std::move(settings)) {
-  if (!settings_.cache_dir.empty()) cache_ = std::make_unique<cache::DiskStore>(pinned(settings_.cache_dir), cache::DiskStore::Kind::cache, settings_.cache_max);
+  if (!settings_.cache_dir.empty())
+    cache_ = std::make_unique<cache::DiskStore>(pinned(settings_.cache_dir), cache::DiskStore::Kind::cache,
+                                                settings_.cache_max);
   if (!settings_.record.empty()) recorder_ = std::make_unique<Recorder>(pinned(settings_.record));
 }
 

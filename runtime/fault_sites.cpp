@@ -37,7 +37,13 @@ std::optional<IndexError> take_fault(device::FaultRecord& record) {
   Sites& sites = the_sites();
   const std::lock_guard lock(sites.mutex);
   const FaultSite& site = *sites.by_number.at(record.site);
-  const IndexFault fault{site.op, site.arguments.at(record.argument), static_cast<std::int64_t>(record.index), record.index_is_signed != 0, record.dim, record.size, record.position};
+  const IndexFault fault{site.op,
+                         site.arguments.at(record.argument),
+                         static_cast<std::int64_t>(record.index),
+                         record.index_is_signed != 0,
+                         record.dim,
+                         record.size,
+                         record.position};
   std::atomic_ref(record.acknowledged).store(reported, std::memory_order_release);
   return IndexError(fault);
 }

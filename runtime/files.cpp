@@ -18,7 +18,9 @@ struct Close {
 };
 using File = std::unique_ptr<std::FILE, Close>;
 
-[[noreturn]] void fail_at(const std::filesystem::path& path, int error = errno) { throw std::system_error(error, std::generic_category(), path.string()); }
+[[noreturn]] void fail_at(const std::filesystem::path& path, int error = errno) {
+  throw std::system_error(error, std::generic_category(), path.string());
+}
 
 }  // namespace
 
@@ -27,7 +29,8 @@ std::string read_file(const std::filesystem::path& path) {
   if (!file) fail_at(path);
   std::string contents;
   std::array<char, 1 << 16> block{};
-  while (const std::size_t bytes = std::fread(block.data(), 1, block.size(), file.get())) contents.append(block.data(), bytes);
+  while (const std::size_t bytes = std::fread(block.data(), 1, block.size(), file.get()))
+    contents.append(block.data(), bytes);
   if (std::ferror(file.get()) != 0) fail_at(path);
   return contents;
 }
@@ -37,7 +40,8 @@ void replace_file(const std::filesystem::path& path, std::string_view contents, 
   File file(std::fopen(draft.c_str(), "wbxe"));
   if (!file) fail_at(path);
   std::error_code error;
-  if (std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() || std::fclose(file.release()) != 0) {
+  if (std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
+      std::fclose(file.release()) != 0) {
     error.assign(errno, std::generic_category());
   }
   if (!error && permissions != std::filesystem::perms::unknown) std::filesystem::permissions(draft, permissions, error);

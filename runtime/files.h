@@ -10,7 +10,8 @@ namespace kiln::detail {
 std::string read_file(const std::filesystem::path& path);
 
 // Others see the old file or the new one, never a part. Without `permissions`, the umask decides.
-void replace_file(const std::filesystem::path& path, std::string_view contents, std::filesystem::perms permissions = std::filesystem::perms::unknown);
+void replace_file(const std::filesystem::path& path, std::string_view contents,
+                  std::filesystem::perms permissions = std::filesystem::perms::unknown);
 
 // A new directory under the system's temporary one, removed with all that it holds.
 class TemporaryDirectory {

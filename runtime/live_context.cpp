@@ -13,8 +13,11 @@ namespace {
 class LiveContext final : public ContextState {
  public:
   LiveContext(Device resolved, const ContextOptions& options)
-      : ContextState(resolved, options.stream, options.bounds), modules_(ModuleCache::of(resolved)),
-        memory_(std::make_shared<ContextMemory>(modules_.processor().open(options.stream), resolved, options)), queue_(memory_->queue()), faults_(queue_.fault_slot()) {}
+      : ContextState(resolved, options.stream, options.bounds),
+        modules_(ModuleCache::of(resolved)),
+        memory_(std::make_shared<ContextMemory>(modules_.processor().open(options.stream), resolved, options)),
+        queue_(memory_->queue()),
+        faults_(queue_.fault_slot()) {}
 
   ~LiveContext() override {
     try {
@@ -29,7 +32,9 @@ class LiveContext final : public ContextState {
     memory_->close();
   }
 
-  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* contents) override { return memory_->allocate_tensor(bytes, contents); }
+  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* contents) override {
+    return memory_->allocate_tensor(bytes, contents);
+  }
 
   void run(const Call& call) override {
     for (const TensorData* tensor : call.tensors()) require_here(*tensor, call.name());
@@ -49,7 +54,8 @@ class LiveContext final : public ContextState {
   void read(void* to, const TensorData& tensor) override {
     require_here(tensor, "download");
     refuse_capture("download");
-    queue_.copy_to_host(to, reinterpret_cast<const void*>(tensor.extent.begin), tensor.extent.end - tensor.extent.begin);
+    queue_.copy_to_host(to, reinterpret_cast<const void*>(tensor.extent.begin),
+                        tensor.extent.end - tensor.extent.begin);
   }
 
   void synchronize() override {
@@ -65,7 +71,9 @@ class LiveContext final : public ContextState {
  private:
   void require_here(const TensorData& tensor, std::string_view op) const {
     if (is_phantom(tensor.address)) fail<ValueError>("{}: a tensor from a dry context has no memory", op);
-    if (tensor.device != device) fail<DeviceError>("{}: a tensor of shape {} is on {}, but the context is on {}", op, tensor.shape, tensor.device, device);
+    if (tensor.device != device)
+      fail<DeviceError>("{}: a tensor of shape {} is on {}, but the context is on {}", op, tensor.shape, tensor.device,
+                        device);
   }
 
   // The driver would refuse too, but it would also spoil the capture.

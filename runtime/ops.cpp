@@ -28,10 +28,10 @@ void perform(const Context& context, const detail::Op& op, const Options& option
 }  // namespace
 
 // The op that the enclosing function is named for, looked up once.
-#define KILN_THIS_OP                                   \
-  [](const char* name) -> const detail::Op& {          \
+#define KILN_THIS_OP                                     \
+  [](const char* name) -> const detail::Op& {            \
     static const detail::Op& op = detail::find_op(name); \
-    return op;                                         \
+    return op;                                           \
   }(__func__)
 
 #define KILN_UNARY(name, ...) \
@@ -40,11 +40,17 @@ void perform(const Context& context, const detail::Op& op, const Options& option
   Expr name(const Expr& input, const Expr& other) { return make_expr(KILN_THIS_OP, {}, input, other); }
 #include "codegen/call/pointwise_ops.inc"
 
-Expr where(const Expr& condition, const Expr& input, const Expr& other) { return make_expr(KILN_THIS_OP, {}, condition, input, other); }
+Expr where(const Expr& condition, const Expr& input, const Expr& other) {
+  return make_expr(KILN_THIS_OP, {}, condition, input, other);
+}
 
-Expr lerp(const Expr& start, const Expr& end, const Expr& weight) { return make_expr(KILN_THIS_OP, {}, start, end, weight); }
+Expr lerp(const Expr& start, const Expr& end, const Expr& weight) {
+  return make_expr(KILN_THIS_OP, {}, start, end, weight);
+}
 
-Expr clamp(const Expr& input, const OptionalExpr& min, const OptionalExpr& max) { return make_expr(KILN_THIS_OP, {}, input, min, max); }
+Expr clamp(const Expr& input, const OptionalExpr& min, const OptionalExpr& max) {
+  return make_expr(KILN_THIS_OP, {}, input, min, max);
+}
 
 Expr cast(const Expr& input, DType dtype) { return make_expr(KILN_THIS_OP, {.dtype = dtype}, input); }
 
@@ -52,14 +58,18 @@ Expr nan_to_num(const Expr& input, const OptionalExpr& nan, const OptionalExpr& 
   return make_expr(KILN_THIS_OP, {}, input, nan, posinf, neginf);
 }
 
-Expr softplus(const Expr& input, double beta, double threshold) { return make_expr(KILN_THIS_OP, {}, input, Expr(beta), Expr(threshold)); }
+Expr softplus(const Expr& input, double beta, double threshold) {
+  return make_expr(KILN_THIS_OP, {}, input, Expr(beta), Expr(threshold));
+}
 
 Expr gelu(const Expr& input, std::string_view approximate) {
   const detail::Op& op = KILN_THIS_OP;
   return make_expr(op, {.choice = op.choose(approximate)}, input);
 }
 
-void masked_fill_(const Context& context, const Tensor& self, const Expr& mask, const Expr& value) { perform(context, KILN_THIS_OP, {}, self, mask, value); }
+void masked_fill_(const Context& context, const Tensor& self, const Expr& mask, const Expr& value) {
+  perform(context, KILN_THIS_OP, {}, self, mask, value);
+}
 
 Expr index_select(const Expr& input, std::int64_t dim, const Expr& index, std::optional<Bounds> bounds) {
   return make_expr(KILN_THIS_OP, {.dim = dim, .bounds = bounds}, input, index);
@@ -69,11 +79,14 @@ Expr gather(const Expr& input, std::int64_t dim, const Expr& index, std::optiona
   return make_expr(KILN_THIS_OP, {.dim = dim, .bounds = bounds}, input, index);
 }
 
-Expr take(const Expr& input, const Expr& index, std::optional<Bounds> bounds) { return make_expr(KILN_THIS_OP, {.bounds = bounds}, input, index); }
+Expr take(const Expr& input, const Expr& index, std::optional<Bounds> bounds) {
+  return make_expr(KILN_THIS_OP, {.bounds = bounds}, input, index);
+}
 
-#define KILN_SCATTER(name, source)                                                                                                          \
-  void name(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, std::optional<Bounds> bounds) { \
-    perform(context, KILN_THIS_OP, {.dim = dim, .bounds = bounds}, self, index, source);                                                     \
+#define KILN_SCATTER(name, source)                                                                               \
+  void name(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, \
+            std::optional<Bounds> bounds) {                                                                      \
+    perform(context, KILN_THIS_OP, {.dim = dim, .bounds = bounds}, self, index, source);                         \
   }
 KILN_SCATTER(index_fill_, value)
 KILN_SCATTER(index_copy_, source)
@@ -81,7 +94,8 @@ KILN_SCATTER(index_add_, source)
 KILN_SCATTER(scatter_, source)
 KILN_SCATTER(scatter_add_, source)
 
-void scatter_reduce_(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, std::string_view reduce, std::optional<Bounds> bounds) {
+void scatter_reduce_(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index,
+                     const Expr& source, std::string_view reduce, std::optional<Bounds> bounds) {
   const detail::Op& op = KILN_THIS_OP;
   perform(context, op, {.dim = dim, .bounds = bounds, .choice = op.choose(reduce)}, self, index, source);
 }

@@ -14,7 +14,8 @@ namespace {
 PreparedCall load_plan(Plan plan, ModuleCache& modules, Environment& environment) {
   PreparedCall prepared{std::move(plan)};
   for (const Launch* launch : prepared.plan.launches()) {
-    prepared.kernels.push_back({&modules.get(launch->spec, environment), launch->site ? number_of_site(*launch->site) : 0});
+    prepared.kernels.push_back(
+        {&modules.get(launch->spec, environment), launch->site ? number_of_site(*launch->site) : 0});
     prepared.reports_faults |= launch->site.has_value();
   }
   return prepared;
@@ -33,12 +34,16 @@ PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& envi
     PreparedCall prepared = load_plan(make_plan(call, PlanMode::general), modules, environment);
     prepared.is_fallback = true;
     if (environment.first_time("fallback")) {
-      print_line(text("{}: compiling is off and no tuned kernel is at hand, so a slower general one runs. Later fallbacks are only counted. Precompile: {}", call.name(), manifest_line(call)));
+      print_line(
+          text("{}: compiling is off and no tuned kernel is at hand, so a slower general one runs. Later fallbacks are "
+               "only counted. Precompile: {}",
+               call.name(), manifest_line(call)));
     }
     return prepared;
   } catch (const CacheMiss&) {
-    fail<CacheMiss>("{}: compiling is off, and no bundle or cache has its kernels for {}.{}\nPrecompile this line:\n{}", call.name(),
-                    modules.processor().architecture().name(), environment.bundle_problems(), manifest_line(call));
+    fail<CacheMiss>("{}: compiling is off, and no bundle or cache has its kernels for {}.{}\nPrecompile this line:\n{}",
+                    call.name(), modules.processor().architecture().name(), environment.bundle_problems(),
+                    manifest_line(call));
   }
 }
 
@@ -82,7 +87,8 @@ class RecentCalls {
 
     if (const auto found = entries_.find(hash); found != entries_.end()) {
       const Entry& entry = found->second;
-      if (entry.modules == &modules && entry.generation == generation && std::ranges::equal(entry.fingerprint, fingerprint)) {
+      if (entry.modules == &modules && entry.generation == generation &&
+          std::ranges::equal(entry.fingerprint, fingerprint)) {
         entry.prepared->plan.check_numbers(call);
         modules.count_hits(entry.prepared->kernels.size());
         return entry.prepared;
@@ -109,7 +115,8 @@ class RecentCalls {
 
 std::shared_ptr<const PreparedCall> prepare(const Call& call, ModuleCache& modules) {
   RecentCalls* recent = RecentCalls::of_this_thread();
-  auto prepared = recent != nullptr ? recent->prepare(call, modules) : std::make_shared<const PreparedCall>(prepare_afresh(call, modules));
+  auto prepared = recent != nullptr ? recent->prepare(call, modules)
+                                    : std::make_shared<const PreparedCall>(prepare_afresh(call, modules));
   if (prepared->is_fallback) modules.count_fallback();
   return prepared;
 }

@@ -21,7 +21,8 @@ std::string variable(const char* name) {
 // Whether the variable is `word`. It may otherwise be empty or `usual`.
 bool is_set_to(const char* name, std::string_view word, std::string_view usual) {
   const std::string value = normalized(variable(name));
-  if (!value.empty() && value != word && value != usual) fail<ValueError>("{} is {}, but must be {}, {} or empty", name, in_quotes(value), word, usual);
+  if (!value.empty() && value != word && value != usual)
+    fail<ValueError>("{} is {}, but must be {}, {} or empty", name, in_quotes(value), word, usual);
   return value == word;
 }
 
@@ -46,7 +47,8 @@ std::filesystem::path cache_directory() {
 
 Settings settings_from_environment() {
   Settings settings;
-  read_if_set<DeviceError>("KILN_DEVICE", [](const std::string& name) { return Device(name); }, settings.device);
+  read_if_set<DeviceError>(
+      "KILN_DEVICE", [](const std::string& name) { return Device(name); }, settings.device);
   read_if_set<ValueError>("KILN_CACHE_MAX", parse_size, settings.cache_max);
   settings.dump = variable("KILN_DUMP");
   settings.log_cache = is_set_to("KILN_LOG", "cache", "none");
@@ -65,12 +67,16 @@ Settings settings_from_environment() {
 std::uint64_t parse_size(std::string_view size) {
   const std::string word = normalized(size);
   double amount = -1;
-  const char* unit_start = std::from_chars(word.data(), word.data() + word.size(), amount, std::chars_format::fixed).ptr;
+  const char* unit_start =
+      std::from_chars(word.data(), word.data() + word.size(), amount, std::chars_format::fixed).ptr;
   llvm::StringRef unit = llvm::StringRef(word).drop_front(unit_start - word.data()).trim();
   if (!unit.consume_back("ib")) unit.consume_back("b");
-  const std::size_t power = unit.empty() ? 0 : unit.size() == 1 ? std::string_view(" kmgt").find(unit[0]) : std::string_view::npos;
+  const std::size_t power = unit.empty()       ? 0
+                            : unit.size() == 1 ? std::string_view(" kmgt").find(unit[0])
+                                               : std::string_view::npos;
   const double bytes = power == std::string_view::npos ? -1 : std::ldexp(amount, 10 * static_cast<int>(power));
-  if (!(bytes >= 0 && bytes < 0x1p63)) fail<ValueError>("{} is not a size: expected one like 4096, 200M or 1.5G", in_quotes(size));
+  if (!(bytes >= 0 && bytes < 0x1p63))
+    fail<ValueError>("{} is not a size: expected one like 4096, 200M or 1.5G", in_quotes(size));
   return static_cast<std::uint64_t>(bytes);
 }
 

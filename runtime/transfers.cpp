@@ -30,11 +30,13 @@ std::byte* gather_rows(std::byte* to, DType wanted, const std::byte* from, const
 
 Tensor Context::upload_from(const void* values, std::size_t count, DType given, const Dims& shape, DType dtype) const {
   const std::int64_t elements = detail::count_elements(shape, "upload");
-  if (count != static_cast<std::size_t>(elements)) detail::fail<ShapeError>("upload: shape {} has {} elements, but {} values were given", shape, elements, count);
+  if (count != static_cast<std::size_t>(elements))
+    detail::fail<ShapeError>("upload: shape {} has {} elements, but {} values were given", shape, elements, count);
   const std::size_t bytes = detail::dense_bytes(shape, dtype);
   std::vector<std::byte> converted(dtype == given ? 0 : bytes);
   if (dtype != given) detail::convert_elements(converted.data(), dtype, values, given, detail::bytes_of(given), count);
-  return detail::dense_tensor_in(state_->allocate(bytes, dtype == given ? values : converted.data()), shape, dtype, device());
+  return detail::dense_tensor_in(state_->allocate(bytes, dtype == given ? values : converted.data()), shape, dtype,
+                                 device());
 }
 
 void Context::download_into(void* values, DType wanted, const Tensor& tensor) const {
@@ -50,7 +52,8 @@ void Context::download_into(void* values, DType wanted, const Tensor& tensor) co
   } else {
     std::vector<std::byte> raw(detail::is_phantom(data.address) ? 0 : span);
     state_->read(raw.data(), data);
-    if (data.numel > 0) gather_rows(static_cast<std::byte*>(values), wanted, raw.data() + (data.address - data.extent.begin), data, 0);
+    if (data.numel > 0)
+      gather_rows(static_cast<std::byte*>(values), wanted, raw.data() + (data.address - data.extent.begin), data, 0);
   }
   check();
 }

@@ -107,8 +107,10 @@ KILN_FN T combine_atomically(T* at, T value) {
     return T(How == Combine::amax ? atomicMax(native, Native(value)) : atomicMin(native, Native(value)));
   } else if constexpr (How == Combine::sum && sizeof(T) == 2 && kind_of<T> == Kind::encoded && __CUDA_ARCH__ >= 900) {
     T old;
-    if constexpr (T::bias == 15) asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
-    if constexpr (T::bias == 127) asm volatile("atom.add.noftz.bf16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
+    if constexpr (T::bias == 15)
+      asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
+    if constexpr (T::bias == 127)
+      asm volatile("atom.add.noftz.bf16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(value.bits) : "memory");
     return old;
   }
 #endif
@@ -122,9 +124,10 @@ template <class T, int Count>
 KILN_FN void add_atomically(T* at, const Pack<T, Count>& pack) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   const u32* w = pack.held.word;
-#define KILN_REDUCE_FOUR(type)                                                                    \
-  asm volatile("red.global.add." type " [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)), \
-               "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory")
+#define KILN_REDUCE_FOUR(type)                                                                                   \
+  asm volatile("red.global.add." type " [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)), "r"(w[0]), \
+               "r"(w[1]), "r"(w[2]), "r"(w[3])                                                                   \
+               : "memory")
   if constexpr (Count == 4 && is_same<T, float>) {
     KILN_REDUCE_FOUR("v4.f32");
     return;

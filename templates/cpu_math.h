@@ -1,16 +1,16 @@
 // CUDA's math functions and intrinsics, for the cpu device. Declared by hand, since <cmath> is slow to compile.
 #pragma once
 
-#define KILN_C_MATH1(name)                      \
-  extern "C" double name(double) noexcept;      \
-  extern "C" float name##f(float) noexcept;     \
+#define KILN_C_MATH1(name)                  \
+  extern "C" double name(double) noexcept;  \
+  extern "C" float name##f(float) noexcept; \
   inline float name(float x) { return name##f(x); }
-#define KILN_C_MATH2(name)                              \
-  extern "C" double name(double, double) noexcept;      \
-  extern "C" float name##f(float, float) noexcept;      \
+#define KILN_C_MATH2(name)                         \
+  extern "C" double name(double, double) noexcept; \
+  extern "C" float name##f(float, float) noexcept; \
   inline float name(float x, float y) { return name##f(x, y); }
-#define KILN_OWN_MATH1(name, formula)                            \
-  inline double name(double x) { return formula; }               \
+#define KILN_OWN_MATH1(name, formula)                              \
+  inline double name(double x) { return formula; }                 \
   inline float name##f(float x) { return float(name(double(x))); } \
   inline float name(float x) { return name##f(x); }
 
@@ -91,7 +91,8 @@ inline float ldexp(float x, int exponent) { return ldexpf(x, exponent); }
 
 // Newton's method on log(erfc), which is concave, so it converges from a start that is too large.
 inline double kiln_inverse_erfc(double y) {
-  if (!(y > 0 && y <= 1)) return y == 0 ? __builtin_inf() : y > 1 && y <= 2 ? -kiln_inverse_erfc(2 - y) : __builtin_nan("");
+  if (!(y > 0 && y <= 1))
+    return y == 0 ? __builtin_inf() : y > 1 && y <= 2 ? -kiln_inverse_erfc(2 - y) : __builtin_nan("");
   double x = sqrt(-log(y));
   for (int i = 0; i < 8; ++i) x += log(erfc(x) / y) * erfc(x) * exp(x * x) * 0.88622692545275801365;
   return x;
@@ -114,9 +115,13 @@ KILN_OWN_MATH1(cospi, cos(remainder(x, 2.0) * 3.14159265358979323846))
 
 // Like CUDA's, these take mixed types and pass over a NaN.
 template <class A, class B>
-auto min(A a, B b) -> decltype(a + b) { return decltype(a + b)(a) < decltype(a + b)(b) || b != b ? a : b; }
+auto min(A a, B b) -> decltype(a + b) {
+  return decltype(a + b)(a) < decltype(a + b)(b) || b != b ? a : b;
+}
 template <class A, class B>
-auto max(A a, B b) -> decltype(a + b) { return decltype(a + b)(a) > decltype(a + b)(b) || b != b ? a : b; }
+auto max(A a, B b) -> decltype(a + b) {
+  return decltype(a + b)(a) > decltype(a + b)(b) || b != b ? a : b;
+}
 
 template <class To, class From>
 To kiln_same_bits(From from) {

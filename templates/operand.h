@@ -43,7 +43,8 @@ struct Operand {
 
 // The elements of a chunk as loaded. Nothing here uses what it loads, so that all of a thread's loads are in flight
 // together.
-template <class Op, int Width, Access How = (Width == 1 && Op::access != Access::counter ? Access::strided : Op::access)>
+template <class Op, int Width,
+          Access How = (Width == 1 && Op::access != Access::counter ? Access::strided : Op::access)>
 struct Loaded {
   using T = typename Op::Stored;
   T element[Width];

@@ -23,11 +23,21 @@ struct TableElement {
   }
   KILN_FN Value operator=(const TableElement& other) const { return *this = other.get(); }
 
-#define KILN_COMPOUND(symbol) \
-  template <class T>          \
-  KILN_FN Value operator symbol##=(const T& operand) const { return *this = Value(get() symbol operand); }
-  KILN_COMPOUND(+) KILN_COMPOUND(-) KILN_COMPOUND(*) KILN_COMPOUND(/) KILN_COMPOUND(%)
-  KILN_COMPOUND(&) KILN_COMPOUND(|) KILN_COMPOUND(^) KILN_COMPOUND(<<) KILN_COMPOUND(>>)
+#define KILN_COMPOUND(symbol)                                \
+  template <class T>                                         \
+  KILN_FN Value operator symbol##=(const T& operand) const { \
+    return *this = Value(get() symbol operand);              \
+  }
+  KILN_COMPOUND(+)
+  KILN_COMPOUND(-)
+  KILN_COMPOUND(*)
+  KILN_COMPOUND(/)
+  KILN_COMPOUND(%)
+  KILN_COMPOUND(&)
+  KILN_COMPOUND(|)
+  KILN_COMPOUND(^)
+  KILN_COMPOUND(<<)
+  KILN_COMPOUND(>>)
 #undef KILN_COMPOUND
 
   template <Combine How>

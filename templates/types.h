@@ -1,4 +1,5 @@
-// The scalar types of device code, and what can be asked about them. No standard header is used: each costs compile time.
+// The scalar types of device code, and what can be asked about them. No standard header is used: each costs compile
+// time.
 #pragma once
 
 #ifdef __CUDACC__

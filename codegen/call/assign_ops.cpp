@@ -13,20 +13,30 @@ NodePtr build_assign(const Op& op, Arguments&& arguments, const Options& options
   const Node& out = *arguments[0];
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     if (broadcasts_to(arguments[i]->shape(), out.shape())) continue;
-    fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", op.name, op.parameters[i], arguments[i]->shape(), op.parameters[0], out.shape());
+    fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", op.name, op.parameters[i],
+                     arguments[i]->shape(), op.parameters[0], out.shape());
   }
   require_storable(*arguments.back(), out.dtype, op.name, "value");
   return std::make_shared<Node>(op, std::move(arguments), options, out.dtype, Dims());
 }
 
 NodePtr build_masked_fill(const Op& op, Arguments&& arguments, const Options& options) {
-  if (arguments[1]->dtype != DType::boolean) fail<TypeError>("{}: mask is {}, but must be bool", op.name, arguments[1]->dtype);
+  if (arguments[1]->dtype != DType::boolean)
+    fail<TypeError>("{}: mask is {}, but must be bool", op.name, arguments[1]->dtype);
   return build_assign(op, std::move(arguments), options);
 }
 
 constexpr std::array table{
-    Op{.name = "assign", .family = Family::assign, .parameters = {"out", "value"}, .required = 2, .build = build_assign},
-    Op{.name = "masked_fill_", .family = Family::assign, .parameters = {"self", "mask", "value"}, .required = 3, .build = build_masked_fill},
+    Op{.name = "assign",
+       .family = Family::assign,
+       .parameters = {"out", "value"},
+       .required = 2,
+       .build = build_assign},
+    Op{.name = "masked_fill_",
+       .family = Family::assign,
+       .parameters = {"self", "mask", "value"},
+       .required = 3,
+       .build = build_masked_fill},
 };
 
 }  // namespace

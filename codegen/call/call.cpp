@@ -16,10 +16,13 @@ enum Tag : std::uint64_t { absent, new_tensor, old_tensor, new_number, old_numbe
 constexpr std::uint64_t tagged(Tag tag, std::uint64_t value) { return tag | value << 3 | std::uint64_t{1} << 63; }
 
 template <class T>
-std::uint64_t code_of(const std::optional<T>& option) { return option ? static_cast<std::uint64_t>(*option) + 1 : 0; }
+std::uint64_t code_of(const std::optional<T>& option) {
+  return option ? static_cast<std::uint64_t>(*option) + 1 : 0;
+}
 
 bool same_view(const TensorData& a, const TensorData& b) {
-  return a.address == b.address && a.dtype == b.dtype && a.device == b.device && a.shape == b.shape && a.strides == b.strides;
+  return a.address == b.address && a.dtype == b.dtype && a.device == b.device && a.shape == b.shape &&
+         a.strides == b.strides;
 }
 
 }  // namespace
@@ -29,13 +32,18 @@ Call::Call(const Node& root, Bounds bounds) : root_(root), bounds_(bounds) {
   visit(&root);
 }
 
-std::string_view Call::name() const { return root_.definition ? std::string_view(root_.definition->text().name) : root_.op->name; }
+std::string_view Call::name() const {
+  return root_.definition ? std::string_view(root_.definition->text().name) : root_.op->name;
+}
 
 void Call::visit(const Node* node) {
   if (node == nullptr) return fingerprint_.push_back(tagged(absent, 0));
   const auto [entry, is_new] = seen_.try_emplace(node, 0);
   if (!is_new) {
-    return fingerprint_.push_back(tagged(node->is(Family::tensor) ? old_tensor : node->is(Family::number) ? old_number : old_op, entry->second));
+    return fingerprint_.push_back(tagged(node->is(Family::tensor)   ? old_tensor
+                                         : node->is(Family::number) ? old_number
+                                                                    : old_op,
+                                         entry->second));
   }
   if (node->is(Family::tensor)) {
     ++tensor_leaves_;
@@ -47,7 +55,9 @@ void Call::visit(const Node* node) {
   } else {
     entry->second = ops_;
     // The root is not counted.
-    if (ops_++ > max_nodes) fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", name(), max_nodes);
+    if (ops_++ > max_nodes)
+      fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", name(),
+                       max_nodes);
     fingerprint_.push_back(reinterpret_cast<std::uintptr_t>(node->op));
     if (node->op->options != 0 || node->options.choice) add_options(*node);
     if (node->definition) add_constants(*node);
@@ -64,14 +74,18 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
     return slot;
   }
   // One more, for the output.
-  if (count > max_operands) fail<ValueError>("{}: the call reads more than {} tensors, which is the limit; eval() part of it", name(), max_operands);
-  fingerprint_.push_back(tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | tensor.shape.size() << 8 | tensor.address % known_alignment << 16));
+  if (count > max_operands)
+    fail<ValueError>("{}: the call reads more than {} tensors, which is the limit; eval() part of it", name(),
+                     max_operands);
+  fingerprint_.push_back(tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | tensor.shape.size() << 8 |
+                                                tensor.address % known_alignment << 16));
   for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.shape[d]));
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.strides[d]));
   }
   for (std::uint32_t slot = 0; slot < count; ++slot) {
-    if (tensors_[slot]->extent.intersects(tensor.extent)) fingerprint_.append({tagged(overlap, slot), tensor.address - tensors_[slot]->address});
+    if (tensors_[slot]->extent.intersects(tensor.extent))
+      fingerprint_.append({tagged(overlap, slot), tensor.address - tensors_[slot]->address});
   }
   tensors_.push_back(&tensor);
   return count;
@@ -80,7 +94,8 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
 void Call::add_options(const Node& node) {
   const Options& options = node.options;
   const std::uint64_t over = options.over ? options.over->size() + 1 : 0;
-  fingerprint_.push_back(code_of(options.bounds) | code_of(options.dtype) << 8 | code_of(options.choice) << 16 | over << 24 | (options.dim ? 1UL : 0) << 32);
+  fingerprint_.push_back(code_of(options.bounds) | code_of(options.dtype) << 8 | code_of(options.choice) << 16 |
+                         over << 24 | (options.dim ? 1UL : 0) << 32);
   if (options.dim) fingerprint_.push_back(static_cast<std::uint64_t>(*options.dim));
   if (options.over) fingerprint_.append(options.over->begin(), options.over->end());
 }
@@ -92,7 +107,8 @@ void Call::add_constants(const Node& kernel) {
     const Parameter& parameter = analysis.signature.parameters[i];
     if (!parameter.is_constant) continue;
     fingerprint_.push_back(0);
-    if (kernel.arguments[i]) pack_number(&fingerprint_.back(), kernel.argument(i).number(), *parameter.type, NumberForm::value);
+    if (kernel.arguments[i])
+      pack_number(&fingerprint_.back(), kernel.argument(i).number(), *parameter.type, NumberForm::value);
   }
 }
 

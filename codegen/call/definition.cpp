@@ -45,8 +45,10 @@ void scan(std::string_view source, KernelAnalysis& analysis) {
 }
 
 KernelAnalysis analyse(const KernelText& kernel) {
-  const std::size_t bytes = kernel.name.size() + kernel.signature.size() + kernel.body.size() + kernel.options.preamble.size();
-  if (bytes > max_text_bytes) fail<ValueError>("kernel {}: its text has {} bytes, and the limit is 1 MiB", in_quotes(kernel.name), bytes);
+  const std::size_t bytes =
+      kernel.name.size() + kernel.signature.size() + kernel.body.size() + kernel.options.preamble.size();
+  if (bytes > max_text_bytes)
+    fail<ValueError>("kernel {}: its text has {} bytes, and the limit is 1 MiB", in_quotes(kernel.name), bytes);
   // A compiler would stop reading there.
   if (kernel.body.find('\0') != std::string::npos || kernel.options.preamble.find('\0') != std::string::npos) {
     fail<CompileError>("{}: its text holds a null character", kernel.name);
@@ -86,7 +88,8 @@ NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Argument
   const KernelText& kernel = definition->text();
   const std::vector<Parameter>& parameters = definition->analysis().signature.parameters;
   if (arguments.size() != parameters.size()) {
-    fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments.size(), in_quotes(kernel.signature), parameters.size());
+    fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments.size(),
+                    in_quotes(kernel.signature), parameters.size());
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) check_argument(kernel.name, parameters[i], arguments[i].get());
   auto node = std::make_shared<Node>(kernel_op, std::move(arguments), options, DType::boolean, Dims());
@@ -96,7 +99,8 @@ NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Argument
 
 }  // namespace detail
 
-Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body, const KernelOptions& options) {
+Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body,
+                   const KernelOptions& options) {
   return detail::Access::kernel(std::make_shared<const detail::Definition>(
       detail::KernelText{std::string(name), std::string(signature), std::string(body), options}));
 }

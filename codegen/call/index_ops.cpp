@@ -10,7 +10,8 @@ namespace {
 Dims at_least_1d(const Dims& shape) { return shape.empty() ? Dims{1} : shape; }
 
 void require_integer_index(const Op& op, const Node& index) {
-  if (kind_of(index.dtype) != Kind::integer) fail<TypeError>("{}: index is {}, but must have an integer dtype", op.name, index.dtype);
+  if (kind_of(index.dtype) != Kind::integer)
+    fail<TypeError>("{}: index is {}, but must have an integer dtype", op.name, index.dtype);
 }
 
 NodePtr build_gather(const Op& op, Arguments&& arguments, const Options& options) {
@@ -20,7 +21,8 @@ NodePtr build_gather(const Op& op, Arguments&& arguments, const Options& options
   const IndexShapes shapes = index_shapes(op, input, index, options);
   Dims shape = op.addressing == Addressing::slices ? shapes.space : index.shape();
   if (op.addressing == Addressing::slices && input.shape().empty()) {
-    if (shape[0] != 1) fail<ShapeError>("{}: input has no dimensions, so it takes one index, not {}", op.name, shape[0]);
+    if (shape[0] != 1)
+      fail<ShapeError>("{}: input has no dimensions, so it takes one index, not {}", op.name, shape[0]);
     shape = Dims();
   }
   return std::make_shared<Node>(op, std::move(arguments), options, input.dtype, shape);
@@ -37,7 +39,9 @@ NodePtr build_scatter(const Op& op, Arguments&& arguments, const Options& option
 }
 
 NodePtr build_index_fill(const Op& op, Arguments&& arguments, const Options& options) {
-  if (!arguments[2]->shape().empty()) fail<ShapeError>("{}: value has shape {}, but must be a number or have no dimensions", op.name, arguments[2]->shape());
+  if (!arguments[2]->shape().empty())
+    fail<ShapeError>("{}: value has shape {}, but must be a number or have no dimensions", op.name,
+                     arguments[2]->shape());
   return build_scatter(op, std::move(arguments), options);
 }
 
@@ -51,13 +55,23 @@ NodePtr build_scatter_reduce(const Op& op, Arguments&& arguments, const Options&
 }
 
 constexpr Op gather_op(std::string_view name, Addressing addressing) {
-  return {.name = name, .family = Family::gather, .parameters = {"input", "index"}, .required = 2, .build = build_gather,
-          .options = takes::bounds | (addressing == Addressing::flat ? 0 : takes::dim), .addressing = addressing};
+  return {.name = name,
+          .family = Family::gather,
+          .parameters = {"input", "index"},
+          .required = 2,
+          .build = build_gather,
+          .options = takes::bounds | (addressing == Addressing::flat ? 0 : takes::dim),
+          .addressing = addressing};
 }
 
 constexpr Op scatter_op(std::string_view name, Addressing addressing) {
-  return {.name = name, .family = Family::scatter, .parameters = {"self", "index", "source"}, .required = 3, .build = build_scatter,
-          .options = takes::bounds | takes::dim, .addressing = addressing};
+  return {.name = name,
+          .family = Family::scatter,
+          .parameters = {"self", "index", "source"},
+          .required = 3,
+          .build = build_scatter,
+          .options = takes::bounds | takes::dim,
+          .addressing = addressing};
 }
 
 constexpr Op index_fill_op() {
@@ -97,7 +111,8 @@ IndexShapes index_shapes(const Op& op, const Node& target, const Node& index, co
   if (!options.dim) fail<ShapeError>("{}: dim is missing", op.name);
   shapes.dim = resolve_dim(*options.dim, shapes.target.size(), op.name);
   if (op.addressing == Addressing::slices) {
-    if (shapes.space.size() != 1) fail<ShapeError>("{}: index has shape {}, but must have one dimension", op.name, index.shape());
+    if (shapes.space.size() != 1)
+      fail<ShapeError>("{}: index has shape {}, but must have one dimension", op.name, index.shape());
     const std::int64_t count = shapes.space[0];
     shapes.space = shapes.target;
     shapes.space[shapes.dim] = count;
@@ -105,10 +120,12 @@ IndexShapes index_shapes(const Op& op, const Node& target, const Node& index, co
     return shapes;
   }
   bool inside = shapes.space.size() == shapes.target.size();
-  for (std::size_t d = 0; inside && d < shapes.space.size(); ++d) inside = d == shapes.dim || shapes.space[d] <= shapes.target[d];
+  for (std::size_t d = 0; inside && d < shapes.space.size(); ++d)
+    inside = d == shapes.dim || shapes.space[d] <= shapes.target[d];
   // As in PyTorch, an empty index does nothing, whatever its shape.
   if (!inside && count_elements(shapes.space, op.name) > 0) {
-    fail<ShapeError>("{}: index has shape {}, but must have the rank of {} {} and be no larger outside dim {}", op.name, index.shape(), op.parameters[0], target.shape(), shapes.dim);
+    fail<ShapeError>("{}: index has shape {}, but must have the rank of {} {} and be no larger outside dim {}", op.name,
+                     index.shape(), op.parameters[0], target.shape(), shapes.dim);
   }
   if (!inside) {
     shapes.space = shapes.target;
@@ -123,7 +140,8 @@ Dims source_shape(const Op& op, const Node& source, const Dims& space) {
     for (std::size_t d = 0; d < shape.size(); ++d) shape[d] = std::max(shape[d], source.shape()[d]);
   }
   if (!broadcasts_to(source.shape(), shape)) {
-    fail<ShapeError>("{}: {} has shape {}, but the index asks for {}", op.name, op.parameters[2], source.shape(), space);
+    fail<ShapeError>("{}: {} has shape {}, but the index asks for {}", op.name, op.parameters[2], source.shape(),
+                     space);
   }
   return shape;
 }

@@ -21,15 +21,18 @@ Number canonical(const Number& number) {
 
 }  // namespace
 
-Node::Node(const Tensor& tensor) : op(&tensor_op), dtype(Access::data(tensor).dtype), operand_dtype(dtype), payload_(tensor) {}
+Node::Node(const Tensor& tensor)
+    : op(&tensor_op), dtype(Access::data(tensor).dtype), operand_dtype(dtype), payload_(tensor) {}
 
-Node::Node(const Number& number) : op(&number_op), dtype(weak_dtype(canonical(number))), operand_dtype(dtype), payload_(canonical(number)) {}
+Node::Node(const Number& number)
+    : op(&number_op), dtype(weak_dtype(canonical(number))), operand_dtype(dtype), payload_(canonical(number)) {}
 
 Node::Node(const Op& op, Arguments&& arguments, const Options& options, DType dtype, const Dims& shape)
     : op(&op), dtype(dtype), operand_dtype(dtype), arguments(std::move(arguments)), options(options), payload_(shape) {
   for (const NodePtr& argument : this->arguments) depth = std::max(depth, argument ? argument->depth : 0);
   if (!op.writes() && ++depth > max_nodes) {
-    fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", op.name, max_nodes);
+    fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", op.name,
+                     max_nodes);
   }
 }
 
@@ -39,11 +42,14 @@ const Dims& Node::shape() const {
   return is(Family::tensor) ? Access::data(tensor()).shape : no_dimensions;
 }
 
-Strength Node::strength() const { return is(Family::number) ? Strength::number : shape().empty() ? Strength::zero_dim : Strength::tensor; }
+Strength Node::strength() const {
+  return is(Family::number) ? Strength::number : shape().empty() ? Strength::zero_dim : Strength::tensor;
+}
 
 NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
   const std::size_t arity = op.arity();
-  if (arguments.size() > arity) fail<TypeError>("{}: takes {} arguments, but was given {}", op.name, arity, arguments.size());
+  if (arguments.size() > arity)
+    fail<TypeError>("{}: takes {} arguments, but was given {}", op.name, arity, arguments.size());
   arguments.resize(arity);
   for (std::size_t i = 0; i < op.required; ++i) {
     if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, op.parameters[i]);
@@ -58,7 +64,8 @@ NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
 }
 
 void require_output(const Node* node, std::string_view op, std::string_view argument) {
-  if (node == nullptr || !node->is(Family::tensor)) fail<TypeError>("{}: {} is written, so it must be a tensor", op, argument);
+  if (node == nullptr || !node->is(Family::tensor))
+    fail<TypeError>("{}: {} is written, so it must be a tensor", op, argument);
   if (Access::data(node->tensor()).read_only) {
     fail<ValueError>("{}: {} was wrapped from a const pointer, so it can't be written", op, argument);
   }

@@ -18,12 +18,15 @@ std::uint8_t place_among(std::span<const std::string_view> words, std::string_vi
 
 }  // namespace
 
-std::size_t Op::arity() const { return static_cast<std::size_t>(std::ranges::find(parameters, "") - parameters.begin()); }
+std::size_t Op::arity() const {
+  return static_cast<std::size_t>(std::ranges::find(parameters, "") - parameters.begin());
+}
 
 std::uint8_t Op::choose(std::string_view word) const {
   const std::span<const std::string_view> words(choices.begin(), std::ranges::find(choices, ""));
   const auto exact = std::ranges::find(words, word);
-  return exact != words.end() ? static_cast<std::uint8_t>(exact - words.begin()) : place_among(words, word, text("{}: {}", name, choice_key));
+  return exact != words.end() ? static_cast<std::uint8_t>(exact - words.begin())
+                              : place_among(words, word, text("{}: {}", name, choice_key));
 }
 
 const std::vector<const Op*>& all_ops() {

@@ -50,7 +50,8 @@ constexpr unsigned dim = 1, bounds = 2, dtype = 4, over = 8;
 // A set of Kinds.
 namespace kinds {
 constexpr unsigned of(Kind kind) { return 1U << static_cast<unsigned>(kind); }
-constexpr unsigned boolean = of(Kind::boolean), integer = of(Kind::integer), floating = of(Kind::floating), complex = of(Kind::complex);
+constexpr unsigned boolean = of(Kind::boolean), integer = of(Kind::integer), floating = of(Kind::floating),
+                   complex = of(Kind::complex);
 constexpr unsigned bits = boolean | integer, real = bits | floating, all = real | complex;
 constexpr unsigned ordered = integer | floating, numeric = ordered | complex;
 }  // namespace kinds

@@ -17,7 +17,8 @@ Dims broadcast_shape(const Op& op, const Arguments& arguments) {
     for (std::size_t j = 0; j < i; ++j) {
       Dims earlier = arguments[j] ? arguments[j]->shape() : Dims();
       if (broadcast_into(earlier, arguments[i]->shape())) continue;
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast with {} {}", op.name, op.parameters[i], arguments[i]->shape(), op.parameters[j], earlier);
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast with {} {}", op.name, op.parameters[i],
+                       arguments[i]->shape(), op.parameters[j], earlier);
     }
   }
   count_elements(shape, op.name);
@@ -51,10 +52,14 @@ NodePtr make_node(const Op& op, Arguments&& arguments, const Options& options, D
   for (std::size_t i = op.typing == Typing::selected ? 1 : 0; i < arguments.size(); ++i) {
     if (!arguments[i] || !arguments[i]->is(Family::number)) continue;
     const bool stored = op.typing == Typing::selected || op.name == "nan_to_num";
-    const bool in_integers = kind_of(operands) == Kind::integer && form_of_number(op, i, operands, *arguments[0]) == NumberForm::value;
-    if (stored || (in_integers && op.result != Result::boolean)) require_fit(arguments[i]->number(), operands, op.name, op.parameters[i]);
+    const bool in_integers =
+        kind_of(operands) == Kind::integer && form_of_number(op, i, operands, *arguments[0]) == NumberForm::value;
+    if (stored || (in_integers && op.result != Result::boolean))
+      require_fit(arguments[i]->number(), operands, op.name, op.parameters[i]);
   }
-  const DType result = op.result == Result::boolean ? DType::boolean : op.result == Result::real_part ? part_type(operands) : operands;
+  const DType result = op.result == Result::boolean     ? DType::boolean
+                       : op.result == Result::real_part ? part_type(operands)
+                                                        : operands;
   auto node = std::make_shared<Node>(op, std::move(arguments), options, result, shape);
   node->operand_dtype = operands;
   return node;
@@ -73,7 +78,8 @@ NodePtr build_clamp(const Op& op, Arguments&& arguments, const Options& options)
 }
 
 // The further arguments are settings: they take the input's dtype and have no say in it.
-NodePtr build_with_defaults(const Op& op, Arguments&& arguments, const Options& options, std::span<const double> defaults) {
+NodePtr build_with_defaults(const Op& op, Arguments&& arguments, const Options& options,
+                            std::span<const double> defaults) {
   const DType dtype = arguments[0]->dtype;
   require_kind(op, dtype);
   for (std::size_t i = 1; i < arguments.size(); ++i) {
@@ -113,15 +119,53 @@ NodePtr build_cast(const Op& op, Arguments&& arguments, const Options& options) 
 }
 
 constexpr std::array table{
-    Op{.name = "where", .parameters = {"condition", "input", "other"}, .required = 3, .build = build_pointwise, .typing = Typing::selected},
-    Op{.name = "lerp", .parameters = {"start", "end", "weight"}, .required = 3, .build = build_pointwise, .kinds = kinds::floating | kinds::complex, .cost = 7},
-    Op{.name = "clamp", .parameters = {"input", "min", "max"}, .required = 1, .build = build_clamp, .kinds = kinds::real, .cost = 4},
+    Op{.name = "where",
+       .parameters = {"condition", "input", "other"},
+       .required = 3,
+       .build = build_pointwise,
+       .typing = Typing::selected},
+    Op{.name = "lerp",
+       .parameters = {"start", "end", "weight"},
+       .required = 3,
+       .build = build_pointwise,
+       .kinds = kinds::floating | kinds::complex,
+       .cost = 7},
+    Op{.name = "clamp",
+       .parameters = {"input", "min", "max"},
+       .required = 1,
+       .build = build_clamp,
+       .kinds = kinds::real,
+       .cost = 4},
     Op{.name = "cast", .parameters = {"input"}, .required = 1, .build = build_cast, .options = takes::dtype, .cost = 4},
-    Op{.name = "nan_to_num", .parameters = {"input", "nan", "posinf", "neginf"}, .required = 1, .build = build_nan_to_num, .kinds = kinds::real, .cost = 6},
-    Op{.name = "softplus", .parameters = {"input", "beta", "threshold"}, .required = 1, .build = build_softplus, .kinds = kinds::floating, .cost = 45},
-    Op{.name = "gelu", .parameters = {"input"}, .required = 1, .build = build_pointwise, .kinds = kinds::floating, .cost = 30, .choice_key = "approximate", .choices = {"none", "tanh"}},
+    Op{.name = "nan_to_num",
+       .parameters = {"input", "nan", "posinf", "neginf"},
+       .required = 1,
+       .build = build_nan_to_num,
+       .kinds = kinds::real,
+       .cost = 6},
+    Op{.name = "softplus",
+       .parameters = {"input", "beta", "threshold"},
+       .required = 1,
+       .build = build_softplus,
+       .kinds = kinds::floating,
+       .cost = 45},
+    Op{.name = "gelu",
+       .parameters = {"input"},
+       .required = 1,
+       .build = build_pointwise,
+       .kinds = kinds::floating,
+       .cost = 30,
+       .choice_key = "approximate",
+       .choices = {"none", "tanh"}},
 #define KILN_ROW(NAME, KINDS, TYPING, RESULT, COST, COUNT, ...) \
-  Op{.name = #NAME, .parameters = {__VA_ARGS__}, .required = COUNT, .build = build_pointwise, .kinds = kinds::KINDS, .typing = Typing::TYPING, .result = Result::RESULT, .cost = COST},
+  Op{.name = #NAME,                                             \
+     .parameters = {__VA_ARGS__},                               \
+     .required = COUNT,                                         \
+     .build = build_pointwise,                                  \
+     .kinds = kinds::KINDS,                                     \
+     .typing = Typing::TYPING,                                  \
+     .result = Result::RESULT,                                  \
+     .cost = COST},
 #define KILN_UNARY(...) KILN_ROW(__VA_ARGS__, 1, "input")
 #define KILN_BINARY(...) KILN_ROW(__VA_ARGS__, 2, "input", "other")
 #include "codegen/call/pointwise_ops.inc"
@@ -133,7 +177,8 @@ std::span<const Op> pointwise_ops() { return table; }
 
 NumberForm form_of_number(const Op& op, std::size_t i, DType operand_dtype, const Node& other_operand) {
   const bool compares = op.result == Result::boolean && op.typing == Typing::common && op.required == 2;
-  if (compares && kind_of(other_operand.dtype) <= Kind::integer && kind_of(operand_dtype) != Kind::complex) return NumberForm::threshold;
+  if (compares && kind_of(other_operand.dtype) <= Kind::integer && kind_of(operand_dtype) != Kind::complex)
+    return NumberForm::threshold;
   if (i == 1 && op.name.ends_with("_shift")) return NumberForm::shift_count;
   if (i == 1 && op.name == "pow" && kind_of(operand_dtype) == Kind::integer) return NumberForm::exponent;
   return NumberForm::value;

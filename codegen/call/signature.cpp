@@ -20,12 +20,32 @@ struct TypeName {
 
 // Beside these, a type may be written as its dtype: f32, c64.
 constexpr std::array<TypeName, 26> cpp_types{{
-    {"float", DType::f32}, {"double", DType::f64}, {"int8_t", DType::i8}, {"int16_t", DType::i16}, {"int32_t", DType::i32},
-    {"int64_t", DType::i64}, {"uint8_t", DType::u8}, {"uint16_t", DType::u16}, {"uint32_t", DType::u32}, {"uint64_t", DType::u64},
-    {"size_t", DType::u64}, {"signed char", DType::i8}, {"short", DType::i16}, {"int", DType::i32}, {"long", DType::i64},
-    {"long long", DType::i64}, {"long long int", DType::i64}, {"unsigned char", DType::u8}, {"unsigned short", DType::u16},
-    {"unsigned", DType::u32}, {"unsigned int", DType::u32}, {"unsigned long", DType::u64}, {"unsigned long long", DType::u64},
-    {"half", DType::f16}, {"float16", DType::f16}, {"bfloat16", DType::bf16},
+    {"float", DType::f32},
+    {"double", DType::f64},
+    {"int8_t", DType::i8},
+    {"int16_t", DType::i16},
+    {"int32_t", DType::i32},
+    {"int64_t", DType::i64},
+    {"uint8_t", DType::u8},
+    {"uint16_t", DType::u16},
+    {"uint32_t", DType::u32},
+    {"uint64_t", DType::u64},
+    {"size_t", DType::u64},
+    {"signed char", DType::i8},
+    {"short", DType::i16},
+    {"int", DType::i32},
+    {"long", DType::i64},
+    {"long long", DType::i64},
+    {"long long int", DType::i64},
+    {"unsigned char", DType::u8},
+    {"unsigned short", DType::u16},
+    {"unsigned", DType::u32},
+    {"unsigned int", DType::u32},
+    {"unsigned long", DType::u64},
+    {"unsigned long long", DType::u64},
+    {"half", DType::f16},
+    {"float16", DType::f16},
+    {"bfloat16", DType::bf16},
 }};
 
 bool is_type_variable(std::string_view name) {
@@ -34,7 +54,8 @@ bool is_type_variable(std::string_view name) {
 
 class SignatureParser {
  public:
-  SignatureParser(std::string_view kernel, std::string_view text) : kernel_(kernel), text_(text), tokens_(tokenize(text)) {}
+  SignatureParser(std::string_view kernel, std::string_view text)
+      : kernel_(kernel), text_(text), tokens_(tokenize(text)) {}
 
   Signature parse() && {
     parse_side(Role::in);
@@ -53,7 +74,9 @@ class SignatureParser {
 
   [[nodiscard]] bool at_end() const { return next_ == tokens_.size(); }
   [[nodiscard]] bool sees(std::string_view text) const { return !at_end() && tokens_[next_].text == text; }
-  [[nodiscard]] std::string unexpected() const { return at_end() ? "it ends too soon" : in_quotes(tokens_[next_].text) + " is not expected there"; }
+  [[nodiscard]] std::string unexpected() const {
+    return at_end() ? "it ends too soon" : in_quotes(tokens_[next_].text) + " is not expected there";
+  }
 
   bool accept(std::string_view text) {
     const bool found = sees(text);
@@ -110,9 +133,12 @@ class SignatureParser {
     if (found == known.end()) {
       std::vector<std::string_view> names(known.size());
       std::ranges::transform(known, names.begin(), &TypeName::name);
-      refuse(in_quotes(name) + " is neither a type nor a type variable (a capital letter and optional digits)" + suggestion(name, names));
+      refuse(in_quotes(name) + " is neither a type nor a type variable (a capital letter and optional digits)" +
+             suggestion(name, names));
     }
-    if (is_small_float(found->dtype)) refuse(text("a body can't compute in {}; write \"float {}\", which takes a tensor of any float dtype", name, parameter.name));
+    if (is_small_float(found->dtype))
+      refuse(text("a body can't compute in {}; write \"float {}\", which takes a tensor of any float dtype", name,
+                  parameter.name));
     parameter.type = found->dtype;
   }
 
@@ -121,14 +147,17 @@ class SignatureParser {
     for (const std::string_view mode : bounds_names) {
       if (!parameter.bounds && accept(mode)) parameter.bounds = parse_bounds(mode);
     }
-    if (!accept("]")) refuse(text("between the brackets of {} there may only be one of: {}", parameter.name, joined({bounds_names.begin(), bounds_names.end()})));
+    if (!accept("]"))
+      refuse(text("between the brackets of {} there may only be one of: {}", parameter.name,
+                  joined({bounds_names.begin(), bounds_names.end()})));
   }
 
   void parse_fallback(Parameter& parameter) {
     std::string constant = accept("-") ? "-" : "";
     if (constant.empty()) accept("+");
     const bool named = sees("true") || sees("false") || sees("INFINITY") || sees("NAN");
-    if (!named && (at_end() || !(llvm::isDigit(tokens_[next_].text[0]) || (tokens_[next_].text[0] == '.' && tokens_[next_].text.size() > 1)))) {
+    if (!named && (at_end() || !(llvm::isDigit(tokens_[next_].text[0]) ||
+                                 (tokens_[next_].text[0] == '.' && tokens_[next_].text.size() > 1)))) {
       refuse(text("the default of {} must be a number, true, false, INFINITY or NAN", parameter.name));
     }
     parameter.fallback = constant.append(tokens_[next_++].text);
@@ -136,10 +165,14 @@ class SignatureParser {
 
   void validate(const Parameter& parameter) const {
     const std::string& name = parameter.name;
-    if (name.starts_with("kiln_") || name.starts_with("__") || name == "kiln") refuse(text("the name {} is reserved", name));
-    if (std::ranges::count(signature_.parameters, name, &Parameter::name) > 0) refuse(text("there are two parameters named {}", name));
-    if (parameter.fallback && (parameter.role != Role::in || parameter.is_table)) refuse(text("{} can't have a default: only an input that is no table can", name));
-    if (parameter.is_constant && (parameter.role != Role::in || parameter.is_table || !parameter.type || kind_of(*parameter.type) == Kind::complex)) {
+    if (name.starts_with("kiln_") || name.starts_with("__") || name == "kiln")
+      refuse(text("the name {} is reserved", name));
+    if (std::ranges::count(signature_.parameters, name, &Parameter::name) > 0)
+      refuse(text("there are two parameters named {}", name));
+    if (parameter.fallback && (parameter.role != Role::in || parameter.is_table))
+      refuse(text("{} can't have a default: only an input that is no table can", name));
+    if (parameter.is_constant && (parameter.role != Role::in || parameter.is_table || !parameter.type ||
+                                  kind_of(*parameter.type) == Kind::complex)) {
       refuse(text("constexpr {} must be an input of a bool, integer or float type", name));
     }
   }
@@ -153,6 +186,8 @@ class SignatureParser {
 
 }  // namespace
 
-Signature parse_signature(std::string_view kernel, std::string_view text) { return SignatureParser(kernel, text).parse(); }
+Signature parse_signature(std::string_view kernel, std::string_view text) {
+  return SignatureParser(kernel, text).parse();
+}
 
 }  // namespace kiln::detail

@@ -31,7 +31,8 @@ std::size_t raw_string_length(std::string_view rest) {
 std::size_t number_length(std::string_view rest) {
   std::size_t i = 1;
   for (; i < rest.size(); ++i) {
-    const bool exponent_sign = (rest[i] == '+' || rest[i] == '-') && std::string_view("eEpP").find(rest[i - 1]) != std::string_view::npos;
+    const bool exponent_sign =
+        (rest[i] == '+' || rest[i] == '-') && std::string_view("eEpP").find(rest[i - 1]) != std::string_view::npos;
     if (!is_word(rest[i]) && rest[i] != '.' && rest[i] != '\'' && !exponent_sign) break;
   }
   return i;
@@ -44,7 +45,9 @@ std::vector<Token> tokenize(std::string_view source) {
   while (!source.empty()) {
     const char first = source.front();
     std::size_t length = 1;
-    const auto add = [&](Token::Type type, std::size_t size) { tokens.push_back({type, source.substr(0, length = size)}); };
+    const auto add = [&](Token::Type type, std::size_t size) {
+      tokens.push_back({type, source.substr(0, length = size)});
+    };
     if (source.starts_with("//")) {
       length = through(source, "\n", 2);
     } else if (source.starts_with("/*")) {
@@ -56,9 +59,11 @@ std::vector<Token> tokenize(std::string_view source) {
     } else if (llvm::isDigit(first) || (first == '.' && source.size() > 1 && llvm::isDigit(source[1]))) {
       add(Token::Type::literal, number_length(source));
     } else if (is_word(first)) {
-      add(Token::Type::identifier, static_cast<std::size_t>(std::ranges::find_if_not(source, is_word) - source.begin()));
+      add(Token::Type::identifier,
+          static_cast<std::size_t>(std::ranges::find_if_not(source, is_word) - source.begin()));
     } else if (!llvm::isSpace(first)) {
-      const bool pair = source.starts_with("::") || source.starts_with("->") || source.starts_with("&&") || source.starts_with("||");
+      const bool pair =
+          source.starts_with("::") || source.starts_with("->") || source.starts_with("&&") || source.starts_with("||");
       add(Token::Type::punctuation, pair ? 2 : 1);
     }
     source.remove_prefix(length);

@@ -24,7 +24,9 @@ std::string value_name(const KernelSpec& spec, ValueId id) {
   switch (instruction.code) {
     case Code::input: return operand_name(spec, first);
     case Code::literal: return text("{}({})", value_type(instruction.type), first);
-    case Code::number: return instruction.type == DType::c128 ? text("c128(number{0}[0], number{0}[1])", first) : text("number{}", first);
+    case Code::number:
+      return instruction.type == DType::c128 ? text("c128(number{0}[0], number{0}[1])", first)
+                                             : text("number{}", first);
     default: return text("v{}", id);
   }
 }
@@ -49,7 +51,8 @@ std::string statements(const KernelSpec& spec) {
     std::vector<std::string> arguments;
     for (const ValueId argument : instruction.arguments) arguments.push_back(value_name(spec, argument));
     const std::string_view type = value_type(instruction.type);
-    const std::string function = instruction.code == Code::convert ? text("convert<{}>", type) : text("op::{}", instruction.function);
+    const std::string function =
+        instruction.code == Code::convert ? text("convert<{}>", type) : text("op::{}", instruction.function);
     lines += text("    const {} v{} = {}({});\n", type, id, function, joined(arguments));
   }
   return lines;
@@ -59,17 +62,23 @@ std::string call_operator(const KernelSpec& spec, const std::string& last_statem
   std::vector<std::string> parameters{spec.user ? "const FaultSink& faults" : "const FaultSink&"};
   for (std::size_t i = 0; i < body_operands(spec); ++i) {
     const OperandSpec& operand = spec.operands[i];
-    parameters.push_back(text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
+    parameters.push_back(
+        text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
   }
-  return text("  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n", joined(parameters), statements(spec), last_statement);
+  return text("  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n", joined(parameters), statements(spec),
+              last_statement);
 }
 
 std::string constant_text(const Binding& binding) {
   const std::string_view type = value_type(binding.seen);
   if (kind_of(binding.seen) != Kind::floating) return text("{}({}UL)", type, binding.payload);
-  const double value = binding.seen == DType::f32 ? std::bit_cast<float>(static_cast<std::uint32_t>(binding.payload)) : std::bit_cast<double>(binding.payload);
+  const double value = binding.seen == DType::f32 ? std::bit_cast<float>(static_cast<std::uint32_t>(binding.payload))
+                                                  : std::bit_cast<double>(binding.payload);
   if (std::isfinite(value)) return text("{}({})", type, text("{:#}", value));
-  return text("{}({})", type, std::isnan(value) ? "__builtin_nan(\"\")" : value > 0 ? "__builtin_huge_val()" : "-__builtin_huge_val()");
+  return text("{}({})", type,
+              std::isnan(value) ? "__builtin_nan(\"\")"
+              : value > 0       ? "__builtin_huge_val()"
+                                : "-__builtin_huge_val()");
 }
 
 // kiln::coord and kiln::size name what a parameter hides, which here is a member.
@@ -78,7 +87,9 @@ std::string with_members_qualified(std::string_view body) {
   const char* copied = body.data();
   const std::vector<Token> tokens = tokenize(body);
   for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
-    if (tokens[i].text != "kiln" || tokens[i + 1].text != "::" || (tokens[i + 2].text != "coord" && tokens[i + 2].text != "size")) continue;
+    if (tokens[i].text != "kiln" || tokens[i + 1].text != "::" ||
+        (tokens[i + 2].text != "coord" && tokens[i + 2].text != "size"))
+      continue;
     result.append(copied, tokens[i].text.data()).append("this->");
     copied = tokens[i + 1].text.data() + 2;
   }
@@ -92,20 +103,26 @@ std::string quoted_block(std::string_view file, std::string_view code) {
 
 class UserText {
  public:
-  explicit UserText(const KernelSpec& spec) : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
+  explicit UserText(const KernelSpec& spec)
+      : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
     variables_.resize(analysis_.signature.variables.size());
-    for (std::size_t i = 0; i < spec.user->bindings.size(); ++i) add(i, analysis_.signature.parameters[i], spec.user->bindings[i]);
+    for (std::size_t i = 0; i < spec.user->bindings.size(); ++i)
+      add(i, analysis_.signature.parameters[i], spec.user->bindings[i]);
   }
 
   [[nodiscard]] std::string str() const {
     const bool coordinates = analysis_.uses_coordinates;
-    const std::string preamble = kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
-    const std::string element = text("struct KilnElement{} {{\n{}\n  KILN_FN void kiln_body({}) const {{\n{}  }}\n}};\n",
-                                     coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_, joined(parameters_),
-                                     quoted_block(kernel_.name, with_members_qualified(kernel_.body)));
-    const std::string call = text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? "{frame, position}" : "", joined(arguments_));
-    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n", joined(variables_, ""), preamble, element,
-                number_members(spec_), tables_, coordinates ? "  Frame frame;\n" : "", call_operator(spec_, call));
+    const std::string preamble =
+        kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
+    const std::string element =
+        text("struct KilnElement{} {{\n{}\n  KILN_FN void kiln_body({}) const {{\n{}  }}\n}};\n",
+             coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_,
+             joined(parameters_), quoted_block(kernel_.name, with_members_qualified(kernel_.body)));
+    const std::string call =
+        text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? "{frame, position}" : "", joined(arguments_));
+    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n",
+                joined(variables_, ""), preamble, element, number_members(spec_), tables_,
+                coordinates ? "  Frame frame;\n" : "", call_operator(spec_, call));
   }
 
  private:
@@ -114,19 +131,25 @@ class UserText {
     const std::string type(parameter.type ? seen : analysis_.signature.variables[parameter.variable]);
     if (!parameter.type) variables_[parameter.variable] = text("using {} = {};\n", type, seen);
     declarations_ += text("  using kiln_dtype_of_{} = {};\n", parameter.name, value_type(binding.stored));
-    declarations_ += text("  static constexpr bool kiln_given_{} = {};\n", parameter.name, binding.source != Source::absent);
+    declarations_ +=
+        text("  static constexpr bool kiln_given_{} = {};\n", parameter.name, binding.source != Source::absent);
     if (parameter.is_constant) {
-      const std::string value = binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : constant_text(binding);
+      const std::string value =
+          binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : constant_text(binding);
       declarations_ += text("  static constexpr {} {} = {};\n", seen, parameter.name, value);
     } else if (binding.source == Source::table) {
-      const std::string table = text("Table<{}, {}, {}, {}, Bounds::{}, {}>", i, stored_type(binding.stored), seen, binding.payload, bounds_name(binding.bounds), parameter.role != Role::in);
+      const std::string table = text("Table<{}, {}, {}, {}, Bounds::{}, {}>", i, stored_type(binding.stored), seen,
+                                     binding.payload, bounds_name(binding.bounds), parameter.role != Role::in);
       const bool has_position = !spec_.operands.empty() && spec_.operands.back().access == AccessKind::counter;
       tables_ += text("  TableArguments<{}> table{};\n", binding.payload, i);
-      pass(text("device::{} {}", table, parameter.name), text("{{table{}, faults, {}}}", i, has_position ? "position" : "0"));
+      pass(text("device::{} {}", table, parameter.name),
+           text("{{table{}, faults, {}}}", i, has_position ? "position" : "0"));
     } else if (binding.source == Source::output) {
       pass(text("{}& {}", type, parameter.name), operand_name(spec_, binding.payload));
     } else {
-      pass(text("{} {}", type, parameter.name), binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : value_name(spec_, static_cast<ValueId>(binding.payload)));
+      pass(text("{} {}", type, parameter.name), binding.source == Source::absent
+                                                    ? text("{}({})", seen, *parameter.fallback)
+                                                    : value_name(spec_, static_cast<ValueId>(binding.payload)));
     }
   }
 
@@ -152,13 +175,18 @@ std::string_view promotion_rule(const Op& op) {
 
 std::string_view stored_type(DType dtype) { return dtype == DType::boolean ? "boolean" : value_type(dtype); }
 
-std::string_view value_type(DType dtype) { return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : name_of(dtype); }
+std::string_view value_type(DType dtype) {
+  return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : name_of(dtype);
+}
 
-std::size_t body_operands(const KernelSpec& spec) { return spec.operands.size() - (spec.index ? spec.index->reports ? 2 : 1 : 0); }
+std::size_t body_operands(const KernelSpec& spec) {
+  return spec.operands.size() - (spec.index ? spec.index->reports ? 2 : 1 : 0);
+}
 
 std::string body_text(const KernelSpec& spec) {
   if (spec.user) return UserText(spec).str();
-  const std::string store = text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
+  const std::string store =
+      text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
   return text("struct Body {{\n{}{}}};\n", number_members(spec), call_operator(spec, store));
 }
 
@@ -171,8 +199,10 @@ void add_op_wrappers(const KernelSpec& spec, std::set<std::string>& wrappers) {
   }
   for (const Op& op : pointwise_ops()) {
     const std::string_view macro = op.typing == Typing::selected ? "KILN_SELECT_ON_MIXED_TYPES" : "KILN_ON_MIXED_TYPES";
-    if (names.contains(op.name) && op.name != "cast") wrappers.insert(text("{}({}, {})\n", macro, op.name, promotion_rule(op)));
-    if (op.name == "gelu" && names.contains("gelu_tanh")) wrappers.insert(text("{}(gelu_tanh, {})\n", macro, promotion_rule(op)));
+    if (names.contains(op.name) && op.name != "cast")
+      wrappers.insert(text("{}({}, {})\n", macro, op.name, promotion_rule(op)));
+    if (op.name == "gelu" && names.contains("gelu_tanh"))
+      wrappers.insert(text("{}(gelu_tanh, {})\n", macro, promotion_rule(op)));
   }
 }
 

@@ -15,7 +15,7 @@ constexpr std::array<std::string_view, 3> role_names{"in", "out", "inout"};
 constexpr std::array<std::string_view, 5> combine_names{"replace", "sum", "prod", "amax", "amin"};
 
 constexpr std::array<std::string_view, 8> headers_of_every_kernel{
-    "templates/convert.h", "templates/stream_order.h", "templates/ops/arithmetic.h", "templates/ops/comparison.h",
+    "templates/convert.h",  "templates/stream_order.h",   "templates/ops/arithmetic.h",   "templates/ops/comparison.h",
     "templates/ops/bits.h", "templates/ops/activation.h", "templates/ops/complex_math.h", "templates/arguments.h"};
 
 // What a schedule adds to a kernel's source.
@@ -32,8 +32,10 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   if (operand.reversed) traits.emplace_back("reversed");
   if (operand.gapless) traits.emplace_back("gapless");
   if (operand.indexed) traits.emplace_back("indexed");
-  const std::string type = text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)], stored_type(operand.dtype),
-                                value_type(operand.value), access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
+  const std::string type =
+      text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
+           stored_type(operand.dtype), value_type(operand.value),
+           access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
   return operand.staged_width > 0 ? text("Staged<{}, {}, {}>", type, operand.staged_width, operand.pad_unit) : type;
 }
 
@@ -47,9 +49,11 @@ std::string_view index_type(const KernelSpec& spec) { return spec.wide ? "u64" :
 
 Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
   const std::string rank = walk.rank == device::max_rank ? "max_rank" : std::to_string(walk.rank);
-  Driver driver{.space = text("WalkArguments<{}, {}>", spec.operands.size(), rank),
-                .schedule = text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>", index_type(spec), rank,
-                                 walk.threads, walk.chunks, walk.width, walk.spacing, rows_names[static_cast<std::size_t>(walk.rows)])};
+  Driver driver{
+      .space = text("WalkArguments<{}, {}>", spec.operands.size(), rank),
+      .schedule = text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>",
+                       index_type(spec), rank, walk.threads, walk.chunks, walk.width, walk.spacing,
+                       rows_names[static_cast<std::size_t>(walk.rows)])};
   if (!spec.index) {
     driver.header = "templates/schedules/map.h";
     driver.statement = text("run_map<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated);
@@ -58,7 +62,8 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
     driver.statement = "run_index_check<Schedule, Index>(args);";
   } else {
     driver.header = "templates/schedules/indexed.h";
-    driver.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});", combine_names[static_cast<std::size_t>(spec.index->combine)], spec.gated);
+    driver.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});",
+                            combine_names[static_cast<std::size_t>(spec.index->combine)], spec.gated);
   }
   return driver;
 }
@@ -71,16 +76,20 @@ Driver driver_of(const KernelSpec& spec, const GeneralSchedule& /*general*/) {
 
 Driver driver_of(const KernelSpec& spec, const TileSchedule& tile) {
   return {"templates/schedules/tile.h", text("TileArguments<{}, {}, {}>", spec.operands.size(), tile.rank, tile.box),
-          text("Tile<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Capacity=*/{}, /*Batch=*/{}, /*Width=*/{},\n                      /*Interleaved=*/{}, /*Ragged=*/{}>",
-               index_type(spec), tile.rank, tile.box, tile.threads, tile.capacity, tile.batch, tile.width, tile.interleaved, tile.ragged),
+          text("Tile<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Capacity=*/{}, /*Batch=*/{}, /*Width=*/{},\n       "
+               "               /*Interleaved=*/{}, /*Ragged=*/{}>",
+               index_type(spec), tile.rank, tile.box, tile.threads, tile.capacity, tile.batch, tile.width,
+               tile.interleaved, tile.ragged),
           text("run_tile<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
 }
 
 Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
   using Staged = StagedGatherSchedule;
   return {"templates/schedules/staged_gather.h", text("WalkArguments<{}, {}>", spec.operands.size(), staged.rank),
-          text("StagedGather<{}, /*Threads=*/{}, /*Batch=*/{}, /*RowBytes=*/{}, /*Segment=*/{}>", index_type(spec), Staged::threads, Staged::batch, Staged::row_bytes, Staged::segment),
-          text("run_staged_gather<Index, {}>(Schedule{{}}, args, Operands{{}});", operand_type(spec, body_operands(spec) - 1))};
+          text("StagedGather<{}, /*Threads=*/{}, /*Batch=*/{}, /*RowBytes=*/{}, /*Segment=*/{}>", index_type(spec),
+               Staged::threads, Staged::batch, Staged::row_bytes, Staged::segment),
+          text("run_staged_gather<Index, {}>(Schedule{{}}, args, Operands{{}});",
+               operand_type(spec, body_operands(spec) - 1))};
 }
 
 std::string heading(const KernelSpec& spec) {
@@ -89,19 +98,24 @@ std::string heading(const KernelSpec& spec) {
   for (const auto& [name, member] : summary_fields) {
     if (name != "op" && !(summary.*member).empty()) lines += text("//   {:<12}{}\n", name, summary.*member);
   }
-  return lines + text("// Compile it with {}.\n", spec.fast_math() ? "--use_fast_math" : "--fmad=false, or results may depend on the layout");
+  return lines + text("// Compile it with {}.\n",
+                      spec.fast_math() ? "--use_fast_math" : "--fmad=false, or results may depend on the layout");
 }
 
 std::string kernel_text(const KernelSpec& spec, const Driver& driver) {
   const bool only_checks = spec.index && spec.index->only_checks;
-  const std::size_t listed = body_operands(spec) - (std::holds_alternative<StagedGatherSchedule>(spec.schedule) ? 1 : 0);
+  const std::size_t listed =
+      body_operands(spec) - (std::holds_alternative<StagedGatherSchedule>(spec.schedule) ? 1 : 0);
   std::string members = text("  FaultSink faults;\n  {} space;\n", driver.space);
   std::string types = text("using Schedule = {};\n", driver.schedule) + (only_checks ? "" : operand_list(spec, listed));
   if (spec.index) {
     const IndexSpec& index = *spec.index;
     members += text("  IndexArguments<{}, {}> index;\n", spec.operands.size(), index.unravels ? "max_rank" : "1");
-    types += text("using Index = Indexing<{}, Bounds::{},\n                       /*FromEnd=*/{}, /*Reports=*/{}, /*Uniform=*/{}>;\n", operand_type(spec, body_operands(spec)),
-                  bounds_name(index.bounds), index.from_end, index.reports, index.uniform);
+    types += text(
+        "using Index = Indexing<{}, Bounds::{},\n                       /*FromEnd=*/{}, /*Reports=*/{}, "
+        "/*Uniform=*/{}>;\n",
+        operand_type(spec, body_operands(spec)), bounds_name(index.bounds), index.from_end, index.reports,
+        index.uniform);
   }
   members += only_checks ? "  u64 clears_verdict;\n" : "  Body body;\n";
   return text(
@@ -138,14 +152,19 @@ std::string emit_source(std::span<const KernelSpec* const> specs) {
     headers.push_back(driver.header);
     if (spec->user) {
       headers.emplace_back("templates/ops/promotion.h");
-      if (std::ranges::count(spec->user->bindings, Binding::Source::table, &Binding::source) > 0) headers.emplace_back("templates/table.h");
+      if (std::ranges::count(spec->user->bindings, Binding::Source::table, &Binding::source) > 0)
+        headers.emplace_back("templates/table.h");
     }
     add_op_wrappers(*spec, wrappers);
     headings += heading(*spec) + "\n";
     kernels += "\n" + kernel_text(*spec, driver);
   }
-  if (!wrappers.empty()) kernels = text("namespace kiln::device {{\n{}}}  // namespace kiln::device\n", joined({wrappers.begin(), wrappers.end()}, "")) + kernels;
-  std::string source = headings + "// The kernel is at the end, after the parts of kiln's library that it uses.\n\n" + assemble_templates(headers, kernels) + kernels;
+  if (!wrappers.empty())
+    kernels = text("namespace kiln::device {{\n{}}}  // namespace kiln::device\n",
+                   joined({wrappers.begin(), wrappers.end()}, "")) +
+              kernels;
+  std::string source = headings + "// The kernel is at the end, after the parts of kiln's library that it uses.\n\n" +
+                       assemble_templates(headers, kernels) + kernels;
   number_resumed_lines(source);
   return source;
 }
@@ -153,7 +172,8 @@ std::string emit_source(std::span<const KernelSpec* const> specs) {
 std::string emit_source(const KernelSpec& spec) { return emit_source(std::array{&spec}); }
 
 const std::string& cpu_prelude() {
-  static const auto& prelude = *new std::string(assemble_templates(std::array<std::string_view, 1>{"templates/cpu_shim.h"}, "") + "#line 1 \"generated.cu\"\n");
+  static const auto& prelude = *new std::string(
+      assemble_templates(std::array<std::string_view, 1>{"templates/cpu_shim.h"}, "") + "#line 1 \"generated.cu\"\n");
   return prelude;
 }
 

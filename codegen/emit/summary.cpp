@@ -17,7 +17,8 @@ std::string definition_of(const KernelSpec& spec) {
     if (instruction.code == Instruction::Code::call) parts.emplace_back(instruction.function);
   }
   if (parts.size() > most_shown) parts = {text("{} ops", parts.size())};
-  if (!spec.numbers.empty()) parts.push_back(text("{} number{}", spec.numbers.size(), spec.numbers.size() > 1 ? "s" : ""));
+  if (!spec.numbers.empty())
+    parts.push_back(text("{} number{}", spec.numbers.size(), spec.numbers.size() > 1 ? "s" : ""));
   if (spec.user) {
     const KernelAnalysis& analysis = spec.user->definition->analysis();
     parts.push_back(text("text {:08x}", analysis.digest[0] >> 32));
@@ -26,15 +27,17 @@ std::string definition_of(const KernelSpec& spec) {
       const std::string& name = analysis.signature.parameters[i].name;
       if (binding.source == Binding::Source::constant) parts.push_back(text("{} = {:#x}", name, binding.payload));
       if (binding.source == Binding::Source::absent) parts.push_back("no " + name);
-      if (binding.source == Binding::Source::table) parts.push_back(text("{} is {}-D {}", name, binding.payload, binding.stored));
+      if (binding.source == Binding::Source::table)
+        parts.push_back(text("{} is {}-D {}", name, binding.payload, binding.stored));
     }
   }
   return parts.empty() ? "no arithmetic" : joined(parts);
 }
 
 std::string layout_of(const OperandSpec& operand) {
-  return text("{}{}{}{}{}", operand.staged_width > 0 ? "staged-" : "", operand.indexed ? "indexed-" : "", operand.gapless ? "flat-" : "",
-              operand.reversed ? "reversed-" : "", access_names[static_cast<std::size_t>(operand.access)]);
+  return text("{}{}{}{}{}", operand.staged_width > 0 ? "staged-" : "", operand.indexed ? "indexed-" : "",
+              operand.gapless ? "flat-" : "", operand.reversed ? "reversed-" : "",
+              access_names[static_cast<std::size_t>(operand.access)]);
 }
 
 std::string bounds_of(const KernelSpec& spec) {
@@ -49,9 +52,11 @@ std::string bounds_of(const KernelSpec& spec) {
 std::string schedule_of(const KernelSpec& spec) {
   std::string name(spec.schedule_name());
   if (const auto* walk = std::get_if<VectorSchedule>(&spec.schedule)) {
-    name += text(", rank {}, {} x {} elements a thread, {} rows", walk->rank, walk->chunks, walk->width, rows_names[static_cast<std::size_t>(walk->rows)]);
+    name += text(", rank {}, {} x {} elements a thread, {} rows", walk->rank, walk->chunks, walk->width,
+                 rows_names[static_cast<std::size_t>(walk->rows)]);
   } else if (const auto* tile = std::get_if<TileSchedule>(&spec.schedule)) {
-    name += text(", rank {}, {}-D boxes of {} elements, {} at a time", tile->rank, tile->box, tile->capacity, tile->width);
+    name +=
+        text(", rank {}, {}-D boxes of {} elements, {} at a time", tile->rank, tile->box, tile->capacity, tile->width);
   }
   return name + (spec.gated ? ", gated" : "");
 }
@@ -68,8 +73,13 @@ Summary summarize(const KernelSpec& spec) {
   }
   const auto both_sides = [](const auto& sides) { return joined(sides[0], ",") + "->" + joined(sides[1], ","); };
   const std::string quoted = in_quotes(spec.name());
-  return {.op = quoted.substr(1, quoted.size() - 2), .definition = definition_of(spec), .dtypes = both_sides(dtypes), .layout = both_sides(layouts),
-          .bounds = bounds_of(spec), .schedule = schedule_of(spec), .offsets = spec.wide ? "64-bit" : "32-bit"};
+  return {.op = quoted.substr(1, quoted.size() - 2),
+          .definition = definition_of(spec),
+          .dtypes = both_sides(dtypes),
+          .layout = both_sides(layouts),
+          .bounds = bounds_of(spec),
+          .schedule = schedule_of(spec),
+          .offsets = spec.wide ? "64-bit" : "32-bit"};
 }
 
 std::string digest_of(std::string_view key) {
@@ -78,6 +88,8 @@ std::string digest_of(std::string_view key) {
   return llvm::toHex(hash.final(), true).substr(0, 32);
 }
 
-std::string file_stem(const KernelSpec& spec) { return as_identifier(spec.name()) + "-" + digest_of(spec.key()).substr(0, 12); }
+std::string file_stem(const KernelSpec& spec) {
+  return as_identifier(spec.name()) + "-" + digest_of(spec.key()).substr(0, 12);
+}
 
 }  // namespace kiln::detail

@@ -26,8 +26,14 @@ struct SummaryField {
 };
 
 inline constexpr std::array<SummaryField, 8> summary_fields{{
-    {"op", &Summary::op}, {"definition", &Summary::definition}, {"dtypes", &Summary::dtypes}, {"layout", &Summary::layout},
-    {"bounds", &Summary::bounds}, {"schedule", &Summary::schedule}, {"offsets", &Summary::offsets}, {"architecture", &Summary::architecture},
+    {"op", &Summary::op},
+    {"definition", &Summary::definition},
+    {"dtypes", &Summary::dtypes},
+    {"layout", &Summary::layout},
+    {"bounds", &Summary::bounds},
+    {"schedule", &Summary::schedule},
+    {"offsets", &Summary::offsets},
+    {"architecture", &Summary::architecture},
 }};
 
 // Leaves the architecture empty: source is the same for all.

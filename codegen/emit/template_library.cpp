@@ -75,13 +75,16 @@ std::unordered_set<const Section*> choose_sections(const std::vector<const Heade
   std::vector<std::string_view> identifiers;
   add_identifiers(code, identifiers);
   std::unordered_set<std::string_view> used(identifiers.begin(), identifiers.end());
-  const auto holds = [&](const Names& names) { return std::ranges::all_of(names, [&](llvm::StringRef name) { return used.contains(name); }); };
+  const auto holds = [&](const Names& names) {
+    return std::ranges::all_of(names, [&](llvm::StringRef name) { return used.contains(name); });
+  };
   std::unordered_set<const Section*> kept;
   for (bool grew = true; grew;) {
     grew = false;
     for (const Header* header : headers) {
       for (const Section& section : header->sections) {
-        if (kept.contains(&section) || !(section.conditions.empty() || std::ranges::any_of(section.conditions, holds))) continue;
+        if (kept.contains(&section) || !(section.conditions.empty() || std::ranges::any_of(section.conditions, holds)))
+          continue;
         kept.insert(&section);
         used.insert(section.identifiers.begin(), section.identifiers.end());
         grew = true;

@@ -27,7 +27,9 @@ Dims parse_integers(llvm::StringRef list, char separator, std::string_view opera
   Dims integers;
   for (const llvm::StringRef item : items) {
     const std::optional<std::int64_t> value = parse_whole<std::int64_t>(item.trim());
-    if (!value) fail<ValueError>("operand {}: {} has {} where an integer should be; an operand looks like f16:8x16:1,8:0", in_quotes(operand), what, in_quotes(item));
+    if (!value)
+      fail<ValueError>("operand {}: {} has {} where an integer should be; an operand looks like f16:8x16:1,8:0",
+                       in_quotes(operand), what, in_quotes(item));
     integers.push_back(*value);
   }
   return integers;
@@ -40,7 +42,8 @@ std::string integers_text(const Dims& integers, std::string_view separator) {
 }
 
 std::optional<Reach> reach_in_buffer(const OperandLayout& layout) {
-  return count_elements(layout.shape, "operand") == 0 ? Reach{0, -1} : reach_of(layout.shape, layout.strides, bytes_of(layout.dtype));
+  return count_elements(layout.shape, "operand") == 0 ? Reach{0, -1}
+                                                      : reach_of(layout.shape, layout.strides, bytes_of(layout.dtype));
 }
 
 }  // namespace
@@ -53,23 +56,29 @@ OperandLayout parse_operand(std::string_view operand) {
   llvm::StringRef(lowered).split(parts, ':');
   if (parts.size() > 4) fail<ValueError>("operand {}: expected DTYPE[:SHAPE[:STRIDES[:OFFSET]]]", in_quotes(operand));
   parts.resize(4);
-  OperandLayout layout{parse_dtype(parts[0]), parse_integers(parts[1], 'x', operand, "its shape"), parse_integers(parts[2], ',', operand, "its list of strides")};
+  OperandLayout layout{parse_dtype(parts[0]), parse_integers(parts[1], 'x', operand, "its shape"),
+                       parse_integers(parts[2], ',', operand, "its list of strides")};
   count_elements(layout.shape, "operand " + in_quotes(operand));
   if (layout.strides.empty()) layout.strides = row_major_strides(layout.shape);
   if (layout.strides.size() != layout.shape.size()) {
-    fail<ShapeError>("operand {}: it has {} dimensions but {} strides", in_quotes(operand), layout.shape.size(), layout.strides.size());
+    fail<ShapeError>("operand {}: it has {} dimensions but {} strides", in_quotes(operand), layout.shape.size(),
+                     layout.strides.size());
   }
   const Dims offset = parse_integers(parts[3], ':', operand, "its offset");
   const std::optional<Reach> reach = reach_in_buffer(layout);
   if (reach) layout.offset = offset.empty() ? -reach->lowest : offset[0];
-  if (!reach || layout.offset > INT64_MAX / bytes_of(layout.dtype) - 1 - std::max<std::int64_t>(reach->highest, 0)) fail<ShapeError>("operand {}: it spans 2^63 bytes or more", in_quotes(operand));
-  if (layout.offset < -reach->lowest) fail<ValueError>("operand {}: it starts before its buffer; the offset must be {} or more", in_quotes(operand), -reach->lowest);
+  if (!reach || layout.offset > INT64_MAX / bytes_of(layout.dtype) - 1 - std::max<std::int64_t>(reach->highest, 0))
+    fail<ShapeError>("operand {}: it spans 2^63 bytes or more", in_quotes(operand));
+  if (layout.offset < -reach->lowest)
+    fail<ValueError>("operand {}: it starts before its buffer; the offset must be {} or more", in_quotes(operand),
+                     -reach->lowest);
   return layout;
 }
 
 std::string operand_text(const OperandLayout& layout) {
   const bool row_major = layout.strides == row_major_strides(layout.shape);
-  std::string operand = text("{}:{}:{}:{}", layout.dtype, integers_text(layout.shape, "x"), row_major ? "" : integers_text(layout.strides, ","),
+  std::string operand = text("{}:{}:{}:{}", layout.dtype, integers_text(layout.shape, "x"),
+                             row_major ? "" : integers_text(layout.strides, ","),
                              layout.offset == 0 ? "" : std::to_string(layout.offset));
   return operand.erase(operand.find_last_not_of(':') + 1);
 }

@@ -18,7 +18,8 @@ using Keys = std::vector<std::string_view>;
 using DTypeChoice = std::map<std::string, std::string, std::less<>>;
 
 [[noreturn]] void refuse_type(std::string_view key, std::string_view wanted, const Json& value) {
-  fail<ValueError>("\"{}\" must be {}, not {}", key, wanted, value.is_structured() ? value.type_name() : value.dump().substr(0, 80));
+  fail<ValueError>("\"{}\" must be {}, not {}", key, wanted,
+                   value.is_structured() ? value.type_name() : value.dump().substr(0, 80));
 }
 
 // Null counts as left out.
@@ -39,7 +40,8 @@ std::string string_at(const Json& object, std::string_view key, bool required = 
 }
 
 std::int64_t integer_of(const Json& value, std::string_view key) {
-  if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX)) refuse_type(key, "an integer", value);
+  if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX))
+    refuse_type(key, "an integer", value);
   return value.get<std::int64_t>();
 }
 
@@ -70,7 +72,8 @@ class LineReader {
       for (const Json& item : list_of(*let, "let")) {
         if (!item.is_object()) refuse_type("let", "a list of objects", item);
         const std::string name = string_at(item, "name");
-        if (!named_.emplace(name, read_object(item, {"name"})).second) fail<ValueError>("\"let\" names {} twice", in_quotes(name));
+        if (!named_.emplace(name, read_object(item, {"name"})).second)
+          fail<ValueError>("\"let\" names {} twice", in_quotes(name));
       }
     }
     const Keys line_keys{"version", "let", "for", "out"};
@@ -81,7 +84,8 @@ class LineReader {
       return value;
     }
     const Dims& shape = value->shape();
-    NodePtr target = out != nullptr ? read_argument(*out, true) : make_tensor({{value->dtype, shape, row_major_strides(shape)}, "", nullptr, true});
+    NodePtr target = out != nullptr ? read_argument(*out, true)
+                                    : make_tensor({{value->dtype, shape, row_major_strides(shape)}, "", nullptr, true});
     return build(find_op("assign"), arguments_of(std::move(target), std::move(value)));
   }
 
@@ -104,20 +108,27 @@ class LineReader {
     if (options_.make_tensor) return leaf(options_.make_tensor(request));
     // The upper half of the address space, which nothing real has, is cut into one share for each buffer.
     constexpr int share_bits = 56;
-    const std::size_t share = request.buffer.empty() ? shares_++ : buffers_.try_emplace(request.buffer, shares_).first->second;
+    const std::size_t share =
+        request.buffer.empty() ? shares_++ : buffers_.try_emplace(request.buffer, shares_).first->second;
     shares_ = std::max(shares_, share + 1);
-    if (shares_ > 2 * max_operands - 1) fail<ValueError>("the line has more than {} tensors, which is the limit", max_operands);
+    if (shares_ > 2 * max_operands - 1)
+      fail<ValueError>("the line has more than {} tensors, which is the limit", max_operands);
     const OperandLayout& layout = request.layout;
     const std::uintptr_t base = std::uintptr_t{1} << 63 | share << share_bits;
-    return leaf(detail::make_tensor({.address = base + static_cast<std::uintptr_t>(layout.offset * bytes_of(layout.dtype)), .dtype = layout.dtype,
-                                     .allocation = std::make_shared<const Allocation>(Allocation{{base, base + (std::uintptr_t{1} << share_bits)}}),
-                                     .shape = layout.shape, .strides = layout.strides}, "operand"));
+    return leaf(detail::make_tensor(
+        {.address = base + static_cast<std::uintptr_t>(layout.offset * bytes_of(layout.dtype)),
+         .dtype = layout.dtype,
+         .allocation = std::make_shared<const Allocation>(Allocation{{base, base + (std::uintptr_t{1} << share_bits)}}),
+         .shape = layout.shape,
+         .strides = layout.strides},
+        "operand"));
   }
 
   NodePtr read_tensor(const Json& operand, bool is_out) {
     const bool plain = operand.is_string();
-    return make_tensor({parse_operand(with_dtype_chosen(plain ? string_of(operand, "tensor") : string_at(operand, "tensor"))),
-                        plain ? "" : string_at(operand, "buffer", false), &operand, is_out});
+    return make_tensor(
+        {parse_operand(with_dtype_chosen(plain ? string_of(operand, "tensor") : string_at(operand, "tensor"))),
+         plain ? "" : string_at(operand, "buffer", false), &operand, is_out});
   }
 
   NodePtr read_object(const Json& object, const Keys& more, bool is_out = false) {
@@ -139,7 +150,8 @@ class LineReader {
   }
 
   Arguments read_arguments(const Json& call) {
-    if (++depth_ > max_nodes + 1) fail<ValueError>("the expression has more than {} ops, which is the limit", max_nodes);
+    if (++depth_ > max_nodes + 1)
+      fail<ValueError>("the expression has more than {} ops, which is the limit", max_nodes);
     if (!call.contains("args")) fail<ValueError>("\"args\" is missing");
     Arguments arguments;
     for (const Json& argument : list_of(call["args"], "args")) arguments.push_back(read_argument(argument));
@@ -155,8 +167,10 @@ class LineReader {
       return (taken & flag) != 0 ? find(call, key) : nullptr;
     };
     if (const Json* dim = option(takes::dim, "dim")) options.dim = integer_of(*dim, "dim");
-    if (const Json* bounds = option(takes::bounds, "bounds")) options.bounds = parse_bounds(string_of(*bounds, "bounds"));
-    if (const Json* dtype = option(takes::dtype, "dtype")) options.dtype = parse_dtype(with_dtype_chosen(string_of(*dtype, "dtype")));
+    if (const Json* bounds = option(takes::bounds, "bounds"))
+      options.bounds = parse_bounds(string_of(*bounds, "bounds"));
+    if (const Json* dtype = option(takes::dtype, "dtype"))
+      options.dtype = parse_dtype(with_dtype_chosen(string_of(*dtype, "dtype")));
     if (const Json* over = option(takes::over, "over")) options.over = integers_of(*over, "over");
     return options;
   }
@@ -183,7 +197,8 @@ class LineReader {
   }
 
   [[gnu::noinline]] const Op& op_of(const Json& call, const Keys& more) const {
-    if (!call.contains("op")) require_known_keys(call, {"op", "elementwise", "tensor", "args"}, more, "a call that has no \"op\"");
+    if (!call.contains("op"))
+      require_known_keys(call, {"op", "elementwise", "tensor", "args"}, more, "a call that has no \"op\"");
     return find_op(normalized(string_at(call, "op")));
   }
 
@@ -202,7 +217,10 @@ class LineReader {
     Keys known{"elementwise", "signature", "body", "preamble", "fast_math", "args"};
     const Options options = read_options(call, takes::over | takes::bounds, known);
     require_known_keys(call, known, more, "a kernel");
-    KernelText kernel{string_at(call, "elementwise"), string_at(call, "signature"), string_at(call, "body"), {string_at(call, "preamble", false), flag_at(call, "fast_math")}};
+    KernelText kernel{string_at(call, "elementwise"),
+                      string_at(call, "signature"),
+                      string_at(call, "body"),
+                      {string_at(call, "preamble", false), flag_at(call, "fast_math")}};
     return build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
   }
 
@@ -222,10 +240,12 @@ std::vector<DTypeChoice> choices_of(const Json& line) {
   if (!variables->is_object()) refuse_type("for", R"(an object such as {"T": ["f16", "f32"]})", *variables);
   if (variables->size() > max_operands) fail<ValueError>("\"for\" has more than {} variables", max_operands);
   for (const auto& [variable, dtypes] : variables->items()) {
-    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices) fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
+    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices)
+      fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
     std::vector<DTypeChoice> longer;
     for (const DTypeChoice& choice : choices) {
-      for (const Json& dtype : dtypes) longer.emplace_back(choice)[variable] = name_of(parse_dtype(string_of(dtype, variable)));
+      for (const Json& dtype : dtypes)
+        longer.emplace_back(choice)[variable] = name_of(parse_dtype(string_of(dtype, variable)));
     }
     choices = std::move(longer);
   }
@@ -235,7 +255,9 @@ std::vector<DTypeChoice> choices_of(const Json& line) {
 }  // namespace
 
 std::vector<NodePtr> read_calls(const Json& line, const ReaderOptions& options) {
-  if (!line.is_object()) fail<ValueError>("a line must be one JSON object, such as {{\"op\": \"neg\", \"args\": [\"f32:8\"]}}, not {}", line.type_name());
+  if (!line.is_object())
+    fail<ValueError>("a line must be one JSON object, such as {{\"op\": \"neg\", \"args\": [\"f32:8\"]}}, not {}",
+                     line.type_name());
   const Json* version = find(line, "version");
   if (version != nullptr && integer_of(*version, "version") != manifest_version) {
     fail<ValueError>("the line has version {}, and this kiln reads version {}", version->dump(), manifest_version);
@@ -266,12 +288,15 @@ std::optional<Number> read_number(const Json& value) {
   if (!value.is_array() || value.size() != 2 || value[0].is_array() || value[1].is_array()) return std::nullopt;
   const std::array parts{read_number(value[0]), read_number(value[1])};
   if (!parts[0] || !parts[1]) return std::nullopt;
-  const auto real = [](const Number& part) { return std::visit([](auto held) { return static_cast<double>(std::real(held)); }, part); };
+  const auto real = [](const Number& part) {
+    return std::visit([](auto held) { return static_cast<double>(std::real(held)); }, part);
+  };
   return std::complex(real(*parts[0]), real(*parts[1]));
 }
 
 std::vector<ManifestLine> split_manifest(std::string_view contents) {
-  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) fail<ValueError>("the file is UTF-16; save it as UTF-8");
+  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff"))
+    fail<ValueError>("the file is UTF-16; save it as UTF-8");
   std::vector<ManifestLine> lines;
   llvm::StringRef rest = contents;
   for (std::size_t number = 1; !rest.empty(); ++number) {

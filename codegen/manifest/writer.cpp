@@ -16,18 +16,22 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json real_json(double value) { return std::isfinite(value) ? Json(value) : std::isnan(value) ? Json("nan") : Json(value > 0 ? "inf" : "-inf"); }
+Json real_json(double value) {
+  return std::isfinite(value) ? Json(value) : std::isnan(value) ? Json("nan") : Json(value > 0 ? "inf" : "-inf");
+}
 
 Json number_json(const Number& number) {
-  return std::visit([]<class T>(const T& value) {
-    if constexpr (is_complex<T>) {
-      return Json::array({real_json(value.real()), real_json(value.imag())});
-    } else if constexpr (std::is_floating_point_v<T>) {
-      return real_json(value);
-    } else {
-      return Json(value);
-    }
-  }, number);
+  return std::visit(
+      []<class T>(const T& value) {
+        if constexpr (is_complex<T>) {
+          return Json::array({real_json(value.real()), real_json(value.imag())});
+        } else if constexpr (std::is_floating_point_v<T>) {
+          return real_json(value);
+        } else {
+          return Json(value);
+        }
+      },
+      number);
 }
 
 class LineWriter {
@@ -87,7 +91,8 @@ class LineWriter {
   Json tensor_json(const Node& node) {
     const TensorData& tensor = Access::data(node.tensor());
     const Buffer& buffer = buffers_[buffer_of_[call_.slot_of(node)]];
-    const auto offset = static_cast<std::int64_t>(tensor.numel == 0 ? 0 : (tensor.address - buffer.base) / size_of(tensor.dtype));
+    const auto offset =
+        static_cast<std::int64_t>(tensor.numel == 0 ? 0 : (tensor.address - buffer.base) / size_of(tensor.dtype));
     const std::string operand = operand_text({tensor.dtype, tensor.shape, tensor.strides, offset});
     if (buffer.leaves == 1) return operand;
     // Numbered as they appear, so that a line doesn't depend on addresses.
@@ -152,6 +157,8 @@ class LineWriter {
 
 }  // namespace
 
-std::string manifest_line(const Call& call) { return LineWriter(call).write().dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string manifest_line(const Call& call) {
+  return LineWriter(call).write().dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 }  // namespace kiln::detail

@@ -13,8 +13,11 @@ namespace {
 class IndexedOp {
  public:
   IndexedOp(Planner& planner, const Node& node)
-      : planner_(planner), op_(*node.op), shapes_(index_shapes(op_, node.argument(0), node.argument(1), node.options)),
-        spec_{.bounds = planner.bounds_of(node)}, index_(planner.materialize(node.argument(1))) {
+      : planner_(planner),
+        op_(*node.op),
+        shapes_(index_shapes(op_, node.argument(0), node.argument(1), node.options)),
+        spec_{.bounds = planner.bounds_of(node)},
+        index_(planner.materialize(node.argument(1))) {
     size_ = op_.addressing == Addressing::flat ? count_elements(shapes_.target, op_.name) : shapes_.target[shapes_.dim];
     spec_.from_end = spec_.bounds == Bounds::check && (op_.name == "index_fill_" || op_.name == "take");
   }
@@ -86,7 +89,8 @@ class IndexedOp {
     if (scatters) planner_.gate(launch);
     if (launch.spec.index->reports) planner_.report_faults(launch, site());
     const int cost = lowering.cost() + (combine == Combine::replace ? 0 : 30);
-    if (planner_.mode() != PlanMode::tuned || !try_staged_gather_schedule(space, cost, launch)) planner_.schedule_walk(space, cost, launch);
+    if (planner_.mode() != PlanMode::tuned || !try_staged_gather_schedule(space, cost, launch))
+      planner_.schedule_walk(space, cost, launch);
     append_index(space, launch);
     lowering.move_into(launch);
     planner_.add(std::move(launch));
@@ -114,16 +118,19 @@ class IndexedOp {
 
   // Merges the dimensions that a flat index selects from, as far as every input allows.
   void unravel(Space& space, Launch& launch) const {
-    space.index_sizes.assign(std::make_reverse_iterator(shapes_.target.end()), std::make_reverse_iterator(shapes_.target.begin()));
+    space.index_sizes.assign(std::make_reverse_iterator(shapes_.target.end()),
+                             std::make_reverse_iterator(shapes_.target.begin()));
     IntList& sizes = space.index_sizes;
     for (std::size_t d = sizes.size(); d-- > 1;) {
       const auto merges = [&](const Operand& operand) {
         const IntList& strides = operand.index_strides;
-        return !operand.spec.indexed || sizes[d] <= 1 || sizes[d - 1] <= 1 || (strides[d] / sizes[d - 1] == strides[d - 1] && strides[d] % sizes[d - 1] == 0);
+        return !operand.spec.indexed || sizes[d] <= 1 || sizes[d - 1] <= 1 ||
+               (strides[d] / sizes[d - 1] == strides[d - 1] && strides[d] % sizes[d - 1] == 0);
       };
       if (!std::ranges::all_of(space.operands, merges)) continue;
       for (Operand& operand : space.operands) {
-        if (operand.spec.indexed) operand.index_strides.erase(operand.index_strides.begin() + (sizes[d - 1] == 1 ? d - 1 : d));
+        if (operand.spec.indexed)
+          operand.index_strides.erase(operand.index_strides.begin() + (sizes[d - 1] == 1 ? d - 1 : d));
       }
       sizes[d - 1] *= sizes[d];
       sizes.erase(sizes.begin() + d);
@@ -134,7 +141,8 @@ class IndexedOp {
   // Appends a device::IndexArguments.
   void append_index(const Space& space, Launch& launch) const {
     const std::size_t rank = launch.spec.index->unravels ? device::max_rank : 1;
-    launch.arguments.append(device::IndexedDim{size_, static_cast<std::int64_t>(shapes_.dim), space.index_sizes.size()});
+    launch.arguments.append(
+        device::IndexedDim{size_, static_cast<std::int64_t>(shapes_.dim), space.index_sizes.size()});
     for (std::size_t d = 0; d < rank; ++d) {
       launch.arguments.append(make_divisor(d < space.index_sizes.size() ? space.index_sizes[d] : 1, launch.spec.wide));
     }
@@ -159,7 +167,8 @@ Combine combine_of(const Node& scatter) {
 bool is_dense_fill(const IndexedOp& fill, const View& self) {
   constexpr std::int64_t sector_bytes = 32;
   constexpr std::int64_t fewest_elements = 1 << 18;
-  const std::int64_t slice_bytes = std::abs(self.broadcast_to(fill.shapes().target).strides[fill.shapes().dim]) * self.bytes();
+  const std::int64_t slice_bytes =
+      std::abs(self.broadcast_to(fill.shapes().target).strides[fill.shapes().dim]) * self.bytes();
   const std::int64_t elements = count_elements(self.shape, "index_fill_");
   return slice_bytes < sector_bytes && elements >= fewest_elements && elements / fill.size() >= 16 &&
          fill.index_count() >= fill.size() * slice_bytes / (4 * sector_bytes);
@@ -170,7 +179,8 @@ void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const
   planner.clear(mask);
   Lowering mark(planner);
   IndexedOp marking = fill.on_one_dimension();
-  marking.add_kernel(mark, mark.literal(1, DType::boolean), {marking.indexed(output_operand(mask, DType::boolean))}, Combine::replace, true);
+  marking.add_kernel(mark, mark.literal(1, DType::boolean), {marking.indexed(output_operand(mask, DType::boolean))},
+                     Combine::replace, true);
 
   mask.shape.resize(self.shape.size() - fill.shapes().dim, 1);
   mask.strides.resize(mask.shape.size(), 0);
@@ -188,13 +198,17 @@ void plan_gather(Planner& planner, const Node& gather, const View& out) {
   op.protect_index(out);
   Lowering lowering(planner);
   const Node& input = gather.argument(0);
-  const ValueId result = input.dtype == out.dtype ? lowering.to_store(input, out.dtype) : lowering.as(input, compute_type(input.dtype));
+  const ValueId result =
+      input.dtype == out.dtype ? lowering.to_store(input, out.dtype) : lowering.as(input, compute_type(input.dtype));
   std::vector<Operand> operands;
-  for (const View& view : lowering.inputs()) operands.push_back(op.indexed(input_operand(planner.protect(view, out, false))));
+  for (const View& view : lowering.inputs())
+    operands.push_back(op.indexed(input_operand(planner.protect(view, out, false))));
   Dims shape(out.shape);
   if (out.empty() && planner.mode() != PlanMode::reserve) return;
   if (!broadcast_into(shape, op.shapes().space)) shape = op.shapes().space;
-  operands.push_back(output_operand(out.empty() ? View{out.place, out.address, out.dtype}.broadcast_to(shape) : out.broadcast_to(shape), lowering.type_of(result)));
+  operands.push_back(output_operand(
+      out.empty() ? View{out.place, out.address, out.dtype}.broadcast_to(shape) : out.broadcast_to(shape),
+      lowering.type_of(result)));
   op.add_kernel(lowering, result, std::move(operands), Combine::replace, false);
 }
 

@@ -29,7 +29,8 @@ void LaunchArguments::fill(std::uint64_t* to, const Call& call, std::uintptr_t s
     const std::uintptr_t base = place.source == Place::scratch ? scratch : call.tensors()[place.source]->address;
     to[word] = base + static_cast<std::uintptr_t>(place.offset);
   }
-  for (const NumberHole& hole : numbers_) pack_number(to + hole.word, *call.numbers()[hole.slot], hole.dtype, hole.form);
+  for (const NumberHole& hole : numbers_)
+    pack_number(to + hole.word, *call.numbers()[hole.slot], hole.dtype, hole.form);
 }
 
 device::Divisor make_divisor(std::int64_t size, bool wide) {

@@ -13,7 +13,8 @@ std::string_view function_of(const Node& node) {
   const std::string_view name = node.op->name;
   if (name == "gelu" && node.options.choice.value_or(0) != 0) return "gelu_tanh";
   if (name == "clamp" && !(node.arguments[1] && node.arguments[2])) return node.arguments[1] ? "maximum" : "minimum";
-  if (name == "pow" && kind_of(node.dtype) == Kind::floating && node.argument(1).is(Family::number)) return "pow_by_number";
+  if (name == "pow" && kind_of(node.dtype) == Kind::floating && node.argument(1).is(Family::number))
+    return "pow_by_number";
   return name;
 }
 
@@ -32,7 +33,9 @@ ValueId Lowering::input(const View& view) {
   if (planner_.mode() == PlanMode::tuned || planner_.call().tensor_leaves() > max_operands + 1) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const View& known = inputs_[i];
-      if (known.place == view.place && known.dtype == view.dtype && known.shape == view.shape && known.strides == view.strides) return input_values_[i];
+      if (known.place == view.place && known.dtype == view.dtype && known.shape == view.shape &&
+          known.strides == view.strides)
+        return input_values_[i];
     }
   }
   input_values_.push_back(add({Code::input, view.dtype, {}, {static_cast<std::uint32_t>(inputs_.size())}}));
@@ -49,7 +52,8 @@ ValueId Lowering::number(const Node& node, DType type, NumberForm form) {
 
 ValueId Lowering::convert(ValueId value, DType type) {
   if (type_of(value) == type) return value;
-  const auto [known, is_new] = conversions_.try_emplace(std::uint64_t{value} << 8 | static_cast<std::uint64_t>(type), 0);
+  const auto [known, is_new] =
+      conversions_.try_emplace(std::uint64_t{value} << 8 | static_cast<std::uint64_t>(type), 0);
   if (is_new) known->second = add({Code::convert, type, {}, {value}});
   return known->second;
 }
@@ -58,7 +62,9 @@ ValueId Lowering::call(std::string_view function, DType type, llvm::ArrayRef<Val
   return add({Code::call, type, function, {arguments.begin(), arguments.end()}});
 }
 
-ValueId Lowering::as(const Node& node, DType type) { return node.is(Family::number) ? number(node, type) : convert(value_of(node), type); }
+ValueId Lowering::as(const Node& node, DType type) {
+  return node.is(Family::number) ? number(node, type) : convert(value_of(node), type);
+}
 
 // In the node's compute type, or in its own dtype where that is exact.
 ValueId Lowering::value_of(const Node& node) {
@@ -75,12 +81,15 @@ ValueId Lowering::lower_pointwise(const Node& node) {
   if (op.name == "cast") return convert(value_of(node.argument(0)), node.dtype);
   llvm::SmallVector<ValueId, 4> arguments;
   for (std::size_t i = 0; i < node.arguments.size() && node.arguments.size() == 2; ++i) {
-    if (node.arguments[i]->is(Family::number) && form_of_number(op, i, type, node.argument(1 - i)) == NumberForm::threshold) return lower_comparison(node, i);
+    if (node.arguments[i]->is(Family::number) &&
+        form_of_number(op, i, type, node.argument(1 - i)) == NumberForm::threshold)
+      return lower_comparison(node, i);
   }
   for (std::size_t i = 0; i < node.arguments.size(); ++i) {
     if (!node.arguments[i]) continue;
     const Node& argument = node.argument(i);
-    const NumberForm form = argument.is(Family::number) && i == 1 ? form_of_number(op, i, type, node.argument(0)) : NumberForm::value;
+    const NumberForm form =
+        argument.is(Family::number) && i == 1 ? form_of_number(op, i, type, node.argument(0)) : NumberForm::value;
     if (form != NumberForm::value) {
       arguments.push_back(number(argument, form == NumberForm::exponent ? DType::i64 : type, form));
     } else {
@@ -94,7 +103,8 @@ ValueId Lowering::lower_pointwise(const Node& node) {
 ValueId Lowering::lower_comparison(const Node& node, std::size_t number_at) {
   const Node& integers = node.argument(1 - number_at);
   const ValueId value = value_of(integers);
-  const ValueId excess = call("excess_over", DType::f32, {value, number(node.argument(number_at), integers.dtype, NumberForm::threshold)});
+  const ValueId excess =
+      call("excess_over", DType::f32, {value, number(node.argument(number_at), integers.dtype, NumberForm::threshold)});
   const ValueId zero = literal(0, DType::f32);
   return call(node.op->name, DType::boolean, {number_at == 1 ? excess : zero, number_at == 1 ? zero : excess});
 }
@@ -110,10 +120,13 @@ ValueId Lowering::to_store(const Node& node, DType dtype) {
 ValueId Lowering::select_bits(const Node& node, DType dtype) {
   if (const auto known = selections_.find(&node); known != selections_.end()) return known->second;
   const auto branch = [&](const Node& chosen) {
-    return convert(chosen.dtype == dtype || chosen.is(Family::number) ? to_store(chosen, dtype) : as(chosen, compute_type(dtype)), dtype);
+    return convert(
+        chosen.dtype == dtype || chosen.is(Family::number) ? to_store(chosen, dtype) : as(chosen, compute_type(dtype)),
+        dtype);
   };
   ++cost_;
-  const ValueId value = call("where", dtype, {as(node.argument(0), DType::boolean), branch(node.argument(1)), branch(node.argument(2))});
+  const ValueId value =
+      call("where", dtype, {as(node.argument(0), DType::boolean), branch(node.argument(1)), branch(node.argument(2))});
   return selections_[&node] = value;
 }
 

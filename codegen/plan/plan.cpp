@@ -10,7 +10,10 @@ void plan_assign(Planner& planner, const Node& assign) {
   const View out = planner.output(assign.argument(0), assign.op->parameters[0]);
   const Node& value = *assign.arguments.back();
   if (assign.arguments.size() == 2) {
-    return planner.evaluate(value, out, value.is(Family::tensor) ? "copy" : value.is(Family::number) ? "fill" : value.op->name);
+    return planner.evaluate(value, out,
+                            value.is(Family::tensor)   ? "copy"
+                            : value.is(Family::number) ? "fill"
+                                                       : value.op->name);
   }
   planner.write_in_place();
   Lowering lowering(planner);
@@ -22,7 +25,8 @@ void plan_assign(Planner& planner, const Node& assign) {
 }  // namespace
 
 void Plan::check_numbers(const Call& call) const {
-  for (const NumberCheck& check : number_checks) require_fit(*call.numbers()[check.slot], check.dtype, call.name(), check.argument);
+  for (const NumberCheck& check : number_checks)
+    require_fit(*call.numbers()[check.slot], check.dtype, call.name(), check.argument);
 }
 
 std::vector<const Launch*> Plan::launches() const {

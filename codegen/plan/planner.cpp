@@ -13,7 +13,11 @@ namespace kiln::detail {
 
 View Planner::view_of(const Node& tensor) const {
   const TensorData& data = Access::data(tensor.tensor());
-  View view{{static_cast<int>(call_.slot_of(tensor)), 0}, data.address, data.dtype, IntList(data.shape.begin(), data.shape.end()), IntList(data.strides.begin(), data.strides.end())};
+  View view{{static_cast<int>(call_.slot_of(tensor)), 0},
+            data.address,
+            data.dtype,
+            IntList(data.shape.begin(), data.shape.end()),
+            IntList(data.strides.begin(), data.strides.end())};
   // Strides that are never used may be anything, so they are kept out of all arithmetic.
   for (std::size_t d = 0; d < view.shape.size(); ++d) {
     if (view.shape[d] == 1 || data.numel == 0) view.strides[d] = 0;
@@ -32,7 +36,8 @@ View Planner::materialize(const Node& node) {
 View Planner::output(const Node& tensor, std::string_view argument) const {
   View view = view_of(tensor);
   if (may_overlap_itself(view)) {
-    fail<ValueError>("{}: {} has shape {} and strides {}, so its elements may overlap, and it can't be written", call_.name(), argument, view.shape, tensor.tensor().strides());
+    fail<ValueError>("{}: {} has shape {} and strides {}, so its elements may overlap, and it can't be written",
+                     call_.name(), argument, view.shape, tensor.tensor().strides());
   }
   return view;
 }
@@ -41,7 +46,8 @@ View Planner::allocate(DType dtype, Ints shape) {
   constexpr std::int64_t alignment = 256;
   const std::int64_t offset = plan_.scratch_bytes;
   std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(count_elements(shape, call_.name()), bytes_of(dtype), &bytes) || bytes > INT64_MAX - alignment - offset) {
+  if (__builtin_mul_overflow(count_elements(shape, call_.name()), bytes_of(dtype), &bytes) ||
+      bytes > INT64_MAX - alignment - offset) {
     fail<ValueError>("{}: the call needs 2^63 bytes of scratch or more", call_.name());
   }
   plan_.scratch_bytes += round_up(bytes, alignment);
@@ -60,7 +66,8 @@ void Planner::evaluate(const Node& value, const View& out, std::string_view op) 
 
 void Planner::add_map(Lowering& lowering, ValueId result, const View& out, std::string_view op, bool gated) {
   std::vector<Operand> operands;
-  for (const View& input : lowering.inputs()) operands.push_back(input_operand(protect(input, out, true).broadcast_to(out.shape)));
+  for (const View& input : lowering.inputs())
+    operands.push_back(input_operand(protect(input, out, true).broadcast_to(out.shape)));
   operands.push_back(output_operand(out, lowering.type_of(result)));
   Launch launch{.spec = {.op = op, .result = result}};
   if (gated) gate(launch);
@@ -79,7 +86,8 @@ void Planner::add_blend(Lowering& lowering, ValueId mask, ValueId fill, const Vi
 View Planner::protect(const View& input, const View& written, bool elementwise) {
   if (input.place.source == Place::scratch || written.place.source == Place::scratch) return input;
   if (mode_ == PlanMode::reserve) return copy_of(input);
-  if (!may_overlap(input, written) || (elementwise && coincide(input.broadcast_to(written.shape), written))) return input;
+  if (!may_overlap(input, written) || (elementwise && coincide(input.broadcast_to(written.shape), written)))
+    return input;
   return copy_of(input);
 }
 
@@ -132,14 +140,16 @@ void Planner::schedule_walk(const Space& space, int cost, Launch& launch) const 
   if (mode_ != PlanMode::tuned) {
     use_general_schedule(space, "it serves any layout, for when compiling is off", launch);
   } else if (!try_vector_schedule(space, cost, launch)) {
-    use_general_schedule(space, "too many dimensions are left after merging, or too many elements for one grid", launch);
+    use_general_schedule(space, "too many dimensions are left after merging, or too many elements for one grid",
+                         launch);
   }
 }
 
 void Planner::add(Launch launch) {
   const std::size_t bytes = launch.arguments.words() * sizeof(std::uint64_t);
   if (bytes > LaunchArguments::max_bytes) {
-    fail<ValueError>("{}: its numbers and layouts take {} bytes, and a launch has room for {}; eval() part of it", call_.name(), bytes, LaunchArguments::max_bytes);
+    fail<ValueError>("{}: its numbers and layouts take {} bytes, and a launch has room for {}; eval() part of it",
+                     call_.name(), bytes, LaunchArguments::max_bytes);
   }
   if (launch.blocks > 0 || mode_ == PlanMode::reserve) plan_.steps.emplace_back(std::move(launch));
 }

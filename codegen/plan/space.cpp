@@ -10,7 +10,9 @@ using Priority = llvm::SmallVector<const Operand*, 8>;
 Priority by_priority(const std::vector<Operand>& operands) {
   Priority order;
   for (const Operand& operand : operands) order.push_back(&operand);
-  std::ranges::stable_sort(order, {}, [](const Operand* operand) { return operand->is_written() ? 0 : operand->is_counter() ? 2 : 1; });
+  std::ranges::stable_sort(order, {}, [](const Operand* operand) {
+    return operand->is_written() ? 0 : operand->is_counter() ? 2 : 1;
+  });
   return order;
 }
 
@@ -41,7 +43,8 @@ llvm::SmallVector<std::size_t, 6> memory_order(Ints shape, const Priority& prior
 
 void flip_backward_dims(Ints shape, const Priority& priority, std::vector<Operand>& operands) {
   for (std::size_t d = 0; d < shape.size(); ++d) {
-    const auto* leader = std::ranges::find_if(priority, [&](const Operand* operand) { return operand->stride(d) != 0; });
+    const auto* leader =
+        std::ranges::find_if(priority, [&](const Operand* operand) { return operand->stride(d) != 0; });
     if (shape[d] == 1 || leader == priority.end() || (*leader)->stride(d) > 0) continue;
     for (Operand& operand : operands) {
       operand.view.advance((shape[d] - 1) * operand.stride(d));
@@ -59,7 +62,9 @@ bool continues(std::int64_t inner_stride, std::int64_t inner_size, std::int64_t 
 
 Operand input_operand(const View& view) { return {{.dtype = view.dtype, .value = view.dtype}, view}; }
 
-Operand output_operand(const View& view, DType value, Role role) { return {{.role = role, .dtype = view.dtype, .value = value}, view}; }
+Operand output_operand(const View& view, DType value, Role role) {
+  return {{.role = role, .dtype = view.dtype, .value = value}, view};
+}
 
 Operand counter_operand(const View& positions) {
   return {{.dtype = DType::u8, .value = DType::i64, .access = AccessKind::counter}, positions};
@@ -73,7 +78,8 @@ Space make_space(Ints shape, std::vector<Operand> operands) {
     flip_backward_dims(shape, priority, operands);
     for (const std::size_t d : memory_order(shape, priority)) {
       bool merges = !space.sizes.empty();
-      for (std::size_t i = 0; merges && i < operands.size(); ++i) merges = continues(strides[i].back(), space.sizes.back(), operands[i].stride(d));
+      for (std::size_t i = 0; merges && i < operands.size(); ++i)
+        merges = continues(strides[i].back(), space.sizes.back(), operands[i].stride(d));
       if (merges) {
         space.sizes.back() *= shape[d];
         continue;
@@ -119,7 +125,9 @@ bool Space::needs_wide_offsets() const {
 
 bool Operand::starts_aligned(std::size_t dim, int width, std::int64_t first) const {
   const std::int64_t lowest = stride(dim) > 0 ? first : -(first + width - 1);
-  return (view.address + static_cast<std::uintptr_t>(lowest * bytes())) % static_cast<std::uintptr_t>(std::int64_t{width} * bytes()) == 0;
+  return (view.address + static_cast<std::uintptr_t>(lowest * bytes())) %
+             static_cast<std::uintptr_t>(std::int64_t{width} * bytes()) ==
+         0;
 }
 
 }  // namespace kiln::detail

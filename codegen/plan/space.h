@@ -54,6 +54,8 @@ constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return a / b +
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
 // How many elements a thread may take before the unrolled body is too slow to compile.
-constexpr int unroll_limit(int cost) { return cost <= 64 ? 32 : cost <= 128 ? 16 : cost <= 256 ? 8 : cost <= 512 ? 4 : cost <= 1024 ? 2 : 1; }
+constexpr int unroll_limit(int cost) {
+  return cost <= 64 ? 32 : cost <= 128 ? 16 : cost <= 256 ? 8 : cost <= 512 ? 4 : cost <= 1024 ? 2 : 1;
+}
 
 }  // namespace kiln::detail

@@ -38,7 +38,8 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
-  const bool walks = std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);
+  const bool walks =
+      std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);
   return !walks || (index && index->only_checks);
 }
 

@@ -34,7 +34,9 @@ struct OperandSpec {
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
 
-  [[nodiscard]] auto fields() const { return std::tie(role, dtype, value, access, reversed, gapless, indexed, staged_width, pad_unit); }
+  [[nodiscard]] auto fields() const {
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, staged_width, pad_unit);
+  }
 };
 
 struct NumberSpec {
@@ -94,7 +96,9 @@ struct IndexSpec {
   bool only_checks = false;
   Combine combine = Combine::replace;
 
-  [[nodiscard]] auto fields() const { return std::tie(bounds, from_end, reports, uniform, unravels, only_checks, combine); }
+  [[nodiscard]] auto fields() const {
+    return std::tie(bounds, from_end, reports, uniform, unravels, only_checks, combine);
+  }
 };
 
 // One element to a thread, with the rank as a launch argument: serves any layout.
@@ -127,7 +131,9 @@ struct TileSchedule {
   bool interleaved = false;
   bool ragged = false;
 
-  [[nodiscard]] auto fields() const { return std::tie(rank, box, threads, capacity, batch, width, interleaved, ragged); }
+  [[nodiscard]] auto fields() const {
+    return std::tie(rank, box, threads, capacity, batch, width, interleaved, ragged);
+  }
 };
 
 // See templates/schedules/staged_gather.h.
@@ -155,7 +161,9 @@ struct KernelSpec {
   bool wide = false;   // 64-bit offsets.
   bool gated = false;  // It does nothing once its call has met a bad index.
 
-  [[nodiscard]] auto fields() const { return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated); }
+  [[nodiscard]] auto fields() const {
+    return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated);
+  }
 
   [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }
   [[nodiscard]] bool fast_math() const { return user && user->definition->text().options.fast_math; }

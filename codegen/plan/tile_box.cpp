@@ -15,7 +15,9 @@ constexpr std::size_t most_box_dims = 5;
 // A call this small is over before a tile would pay.
 constexpr std::int64_t fewest_elements = 1 << 15;
 
-int floor_power_of_two(std::int64_t n) { return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30)))); }
+int floor_power_of_two(std::int64_t n) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
+}
 
 std::int64_t step_bytes(const Operand& operand, std::size_t d) { return std::abs(operand.stride(d)) * operand.bytes(); }
 
@@ -49,11 +51,13 @@ std::optional<std::size_t> shared_inner_dim(const Space& space, const std::vecto
 
 class BoxGrower {
  public:
-  BoxGrower(const Space& space, const std::vector<const Operand*>& ordered, TileBox& box) : space_(space), box_(box), granule_(space.rank(), 1) {
+  BoxGrower(const Space& space, const std::vector<const Operand*>& ordered, TileBox& box)
+      : space_(space), box_(box), granule_(space.rank(), 1) {
     for (const Operand* operand : ordered) {
       growing_.push_back({operand, own_order(space, *operand)});
       for (const std::size_t d : growing_.back().order) {
-        if (step_bytes(*operand, d) < sector_bytes) granule_[d] = std::max(granule_[d], sector_bytes / operand->bytes());
+        if (step_bytes(*operand, d) < sector_bytes)
+          granule_[d] = std::max(granule_[d], sector_bytes / operand->bytes());
       }
     }
   }
@@ -62,7 +66,8 @@ class BoxGrower {
   void grow() {
     lengthen(box_.along);
     while (!growing_.empty()) {
-      const auto shortest = std::ranges::min_element(growing_, {}, [&](const Growing& item) { return run_of(item).bytes; });
+      const auto shortest =
+          std::ranges::min_element(growing_, {}, [&](const Growing& item) { return run_of(item).bytes; });
       const std::optional<std::size_t> next = run_of(*shortest).next;
       if (!next || !lengthen(*next)) growing_.erase(shortest);
     }
@@ -95,13 +100,15 @@ class BoxGrower {
 
   [[nodiscard]] bool fits() const {
     std::int64_t volume = 1;
-    for (std::size_t d = 0; d < space_.rank(); ++d) volume *= round_up(box_.extents[d], d == box_.along ? box_.compute_width : 1);
+    for (std::size_t d = 0; d < space_.rank(); ++d)
+      volume *= round_up(box_.extents[d], d == box_.along ? box_.compute_width : 1);
     for (std::size_t i = 0; i < space_.operands.size() && volume <= box_.capacity; ++i) {
       if (box_.staged_width[i] == 0) continue;
       const TileRows rows = rows_in_box(space_, space_.operands[i], box_.extents);
       volume = std::max(volume, round_up(rows.length, box_.staged_width[i]) * rows.count);
     }
-    return volume <= box_.capacity && static_cast<std::size_t>(std::ranges::count(box_.extents, 1)) + most_box_dims >= space_.rank();
+    return volume <= box_.capacity &&
+           static_cast<std::size_t>(std::ranges::count(box_.extents, 1)) + most_box_dims >= space_.rank();
   }
 
   // Doubles an extent, or comes as near as fits. An extent is evened out over the tiles that it makes.
@@ -144,8 +151,9 @@ TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& 
   TileRows rows;
   for (const std::size_t d : own_order(space, operand)) {
     if (extents[d] == 1) continue;
-    const bool continues = rows.run.empty() || (rows.others.empty() && extents[rows.run.back()] == space.sizes[rows.run.back()] &&
-                                                operand.stride(d) == operand.stride(rows.run.front()) * rows.length);
+    const bool continues =
+        rows.run.empty() || (rows.others.empty() && extents[rows.run.back()] == space.sizes[rows.run.back()] &&
+                             operand.stride(d) == operand.stride(rows.run.front()) * rows.length);
     if (continues) {
       rows.run.push_back(d);
       rows.scale = rows.length;
@@ -164,12 +172,17 @@ std::optional<TileBox> choose_box(const Space& space) {
   for (const Operand& operand : space.operands) {
     if (cares_about_order(space, operand)) ordered.push_back(&operand);
   }
-  if (std::ranges::all_of(ordered, [&](const Operand* operand) { return walk_suits(space, *operand); })) return std::nullopt;
+  if (std::ranges::all_of(ordered, [&](const Operand* operand) { return walk_suits(space, *operand); }))
+    return std::nullopt;
 
   const std::optional<std::size_t> inner = shared_inner_dim(space, ordered);
-  TileBox box{.extents = IntList(space.rank(), 1), .threads = knob("K_TTHREADS", 256), .staged_width = std::vector<int>(space.operands.size(), 0)};
+  TileBox box{.extents = IntList(space.rank(), 1),
+              .threads = knob("K_TTHREADS", 256),
+              .staged_width = std::vector<int>(space.operands.size(), 0)};
   // With no long inner dimension, everything is staged, and any long dimension will do: the output's first.
-  box.along = inner.value_or(std::ranges::max_element(space.sizes, {}, [](std::int64_t size) { return std::min<std::int64_t>(size, 16); }) - space.sizes.begin());
+  box.along = inner.value_or(
+      std::ranges::max_element(space.sizes, {}, [](std::int64_t size) { return std::min<std::int64_t>(size, 16); }) -
+      space.sizes.begin());
 
   std::int64_t staged_bytes = 0;
   std::int64_t all_bytes = 0;
@@ -181,7 +194,8 @@ std::optional<TileBox> choose_box(const Space& space) {
     is_inner[own_order(space, *operand).front()] = true;
     if (!needs_staging(space, *operand, box.along, inner.has_value())) continue;
     const std::int64_t longest = rows_in_box(space, *operand, space.sizes).length;
-    box.staged_width[operand - space.operands.data()] = std::min(vector_bytes / operand->bytes(), floor_power_of_two(longest));
+    box.staged_width[operand - space.operands.data()] =
+        std::min(vector_bytes / operand->bytes(), floor_power_of_two(longest));
     staged_bytes += operand->bytes();
     widest_staged = std::max(widest_staged, operand->bytes());
   }
@@ -190,11 +204,14 @@ std::optional<TileBox> choose_box(const Space& space) {
     const bool streamed = box.staged_width[i] == 0 && !operand.is_counter() && operand.stride(box.along) != 0;
     if (streamed) widest_direct = std::max(widest_direct, operand.bytes());
   }
-  box.compute_width = std::min({widest_direct > 0 ? vector_bytes / widest_direct : 4, 4 * vector_bytes / widest_staged, floor_power_of_two(space.sizes[box.along])});
+  box.compute_width = std::min({widest_direct > 0 ? vector_bytes / widest_direct : 4, 4 * vector_bytes / widest_staged,
+                                floor_power_of_two(space.sizes[box.along])});
 
   // Static shared memory ends at 48 KiB. Three different orders need a larger box for the same runs.
   const int scale = std::ranges::count(is_inner, true) > 2 ? knob("K_THREE", 2) : 1;
-  box.capacity = floor_power_of_two(std::min({std::int64_t{knob("K_TSTAGED", 16384)} * scale / widest_staged, std::int64_t{knob("K_TALL", 65536)} * scale / all_bytes, 46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
+  box.capacity = floor_power_of_two(std::min({std::int64_t{knob("K_TSTAGED", 16384)} * scale / widest_staged,
+                                              std::int64_t{knob("K_TALL", 65536)} * scale / all_bytes,
+                                              46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
   box.threads *= scale;
   const int widest_chunk = std::max({box.compute_width, 4, *std::ranges::max_element(box.staged_width)});
   box.threads = std::min(box.threads, box.capacity / widest_chunk);

@@ -15,8 +15,8 @@ DimList own_order(const Space& space, const Operand& operand);
 
 // An operand's elements in a box, as rows that step evenly.
 struct TileRows {
-  DimList run;     // The dimensions that make a row. All but the last are whole.
-  DimList others;  // The rest that it moves along within the box.
+  DimList run;              // The dimensions that make a row. All but the last are whole.
+  DimList others;           // The rest that it moves along within the box.
   std::int64_t scale = 1;   // Elements of a row for each step along run.back().
   std::int64_t length = 1;  // Elements of a row.
   std::int64_t count = 1;

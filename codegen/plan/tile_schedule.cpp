@@ -20,17 +20,21 @@ bool is_gapless(const Space& space, const Operand& operand) {
 }
 
 // Whether all chunks of the rows made by `run` are whole and aligned.
-bool can_pack(const Space& space, const TileBox& box, const Operand& operand, const DimList& run, std::int64_t scale, int width) {
+bool can_pack(const Space& space, const TileBox& box, const Operand& operand, const DimList& run, std::int64_t scale,
+              int width) {
   const std::int64_t step = operand.stride(run.front());
-  if (width * operand.bytes() < 2 || width == 1 || std::abs(step) != 1 || (operand.is_written() && step < 0)) return false;
+  if (width * operand.bytes() < 2 || width == 1 || std::abs(step) != 1 || (operand.is_written() && step < 0))
+    return false;
   for (std::size_t d = 0; d < space.rank(); ++d) {
     if (std::ranges::count(run, d) == 0 && operand.stride(d) % width != 0) return false;
   }
-  return space.sizes[run.back()] * scale % width == 0 && box.extents[run.back()] * scale % width == 0 && operand.starts_aligned(run.front(), width);
+  return space.sizes[run.back()] * scale % width == 0 && box.extents[run.back()] * scale % width == 0 &&
+         operand.starts_aligned(run.front(), width);
 }
 
 bool can_shift(const Operand& operand, std::size_t dim, int width) {
-  return !operand.is_written() && std::abs(operand.stride(dim)) == 1 && operand.bytes() < 4 && operand.bytes() * width >= 8;
+  return !operand.is_written() && std::abs(operand.stride(dim)) == 1 && operand.bytes() < 4 &&
+         operand.bytes() * width >= 8;
 }
 
 class TileLayout {
@@ -46,7 +50,8 @@ class TileLayout {
     schedule_.rank = static_cast<int>(space.rank());
     schedule_.threads = box.threads;
     schedule_.capacity = box.capacity;
-    choose_compute_chunks(std::min(unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1)))));
+    choose_compute_chunks(std::min(
+        unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1)))));
   }
 
   [[nodiscard]] std::int64_t blocks() const {
@@ -60,10 +65,14 @@ class TileLayout {
     launch.spec.wide = space_.needs_wide_offsets();
     launch.blocks = static_cast<std::uint32_t>(blocks());
     for (const std::size_t d : order_) {
-      launch.arguments.append(device::TileDim{make_divisor(ceil_div(space_.sizes[d], box_.extents[d]), launch.spec.wide), space_.sizes[d], box_.extents[d]});
+      launch.arguments.append(
+          device::TileDim{make_divisor(ceil_div(space_.sizes[d], box_.extents[d]), launch.spec.wide), space_.sizes[d],
+                          box_.extents[d]});
     }
-    for (int j = 0; j < schedule_.box; ++j) launch.arguments.append(make_divisor(ceil_div(box_.extents[order_[j]], j == 0 ? schedule_.width : 1), false));
-    for (std::size_t i = 0; i < space_.operands.size(); ++i) add_operand(space_.operands[i], box_.staged_width[i], launch);
+    for (int j = 0; j < schedule_.box; ++j)
+      launch.arguments.append(make_divisor(ceil_div(box_.extents[order_[j]], j == 0 ? schedule_.width : 1), false));
+    for (std::size_t i = 0; i < space_.operands.size(); ++i)
+      add_operand(space_.operands[i], box_.staged_width[i], launch);
   }
 
  private:
@@ -82,19 +91,26 @@ class TileLayout {
       return true;
     };
     const auto stores_well = [&](int width) {
-      return all_direct([&](const Operand& operand) { return !operand.is_written() || can_pack(space_, box_, operand, {box_.along}, 1, width); });
+      return all_direct([&](const Operand& operand) {
+        return !operand.is_written() || can_pack(space_, box_, operand, {box_.along}, 1, width);
+      });
     };
     const int widest = std::min(box_.compute_width, most_elements);
-    const bool nothing_streamed = all_direct([&](const Operand& operand) { return operand.is_counter() || operand.stride(box_.along) == 0; });
+    const bool nothing_streamed =
+        all_direct([&](const Operand& operand) { return operand.is_counter() || operand.stride(box_.along) == 0; });
     schedule_.width = stores_well(widest) ? widest : widest / 2;
     schedule_.interleaved = nothing_streamed || schedule_.width < 2 || !stores_well(schedule_.width);
     if (schedule_.interleaved) schedule_.width = std::min(widest, 4);
-    schedule_.ragged = space_.sizes[box_.along] % schedule_.width != 0 || box_.extents[box_.along] % schedule_.width != 0 ||
+    schedule_.ragged = space_.sizes[box_.along] % schedule_.width != 0 ||
+                       box_.extents[box_.along] % schedule_.width != 0 ||
                        (schedule_.interleaved && space_.sizes[box_.along] % box_.extents[box_.along] != 0);
 
     // Direct inputs are loaded a batch at a time, the first while the staged ones are on their way.
-    const bool loads = !all_direct([&](const Operand& operand) { return !operand.is_read() || operand.is_counter() || space_.footprint(operand) <= space_.count / 4; });
-    const int elements = std::min({loads ? knob("K_TLOADS", 32) : knob("K_TPLAIN", 16), most_elements, box_.capacity / box_.threads});
+    const bool loads = !all_direct([&](const Operand& operand) {
+      return !operand.is_read() || operand.is_counter() || space_.footprint(operand) <= space_.count / 4;
+    });
+    const int elements =
+        std::min({loads ? knob("K_TLOADS", 32) : knob("K_TPLAIN", 16), most_elements, box_.capacity / box_.threads});
     schedule_.batch = std::max(elements / schedule_.width, 1);
   }
 
@@ -107,7 +123,8 @@ class TileLayout {
   }
 
   void choose_staged_access(const Operand& operand, const TileRows& rows, int widest, OperandSpec& spec) const {
-    for (int width = widest; width * operand.bytes() >= std::min(8, std::max(4, widest * operand.bytes())); width /= 2) {
+    for (int width = widest; width * operand.bytes() >= std::min(8, std::max(4, widest * operand.bytes()));
+         width /= 2) {
       if (!can_pack(space_, box_, operand, rows.run, rows.scale, width)) continue;
       spec.access = AccessKind::packed;
       spec.staged_width = width;
@@ -117,7 +134,9 @@ class TileLayout {
     spec.staged_width = spec.access == AccessKind::shifted ? widest : std::min(widest, 4);
   }
 
-  [[nodiscard]] int place_in_box(std::size_t d) const { return static_cast<int>(std::ranges::find(order_, d) - order_.begin()); }
+  [[nodiscard]] int place_in_box(std::size_t d) const {
+    return static_cast<int>(std::ranges::find(order_, d) - order_.begin());
+  }
 
   Staging stage(const Operand& operand, int widest, OperandSpec& spec) const {
     const TileRows rows = rows_in_box(space_, operand, box_.extents);
@@ -126,9 +145,11 @@ class TileLayout {
 
     Staging staging{.strides = IntList(schedule_.box, 0)};
     const std::int64_t chunks = ceil_div(rows.length, spec.staged_width);
-    staging.axes.push_back({make_divisor(chunks, false), operand.stride(rows.run.front()), place_in_box(rows.run.back()), static_cast<int>(rows.scale)});
+    staging.axes.push_back({make_divisor(chunks, false), operand.stride(rows.run.front()),
+                            place_in_box(rows.run.back()), static_cast<int>(rows.scale)});
     std::int64_t bytes = operand.bytes();
-    for (const std::size_t d : rows.run) staging.strides[place_in_box(d)] = std::exchange(bytes, bytes * box_.extents[d]);
+    for (const std::size_t d : rows.run)
+      staging.strides[place_in_box(d)] = std::exchange(bytes, bytes * box_.extents[d]);
     bytes = chunks * spec.staged_width * operand.bytes();
     for (const std::size_t d : rows.others) {
       staging.strides[place_in_box(d)] = std::exchange(bytes, bytes * box_.extents[d]);
@@ -137,8 +158,10 @@ class TileLayout {
 
     // Neighbouring threads are a multiple of 2^apart bytes apart, so padding at that period moves each to another bank.
     // Padding of 16 bytes lets chunks move whole, but reaches only 8 banks.
-    const int apart = std::countr_zero(static_cast<std::uint64_t>(staging.strides[0] * (schedule_.interleaved ? 1 : schedule_.width)));
-    const bool few_lanes = !schedule_.interleaved && box_.extents[box_.along] <= std::int64_t{knob("K_LANES", 16)} * schedule_.width;
+    const int apart = std::countr_zero(
+        static_cast<std::uint64_t>(staging.strides[0] * (schedule_.interleaved ? 1 : schedule_.width)));
+    const bool few_lanes =
+        !schedule_.interleaved && box_.extents[box_.along] <= std::int64_t{knob("K_LANES", 16)} * schedule_.width;
     spec.pad_unit = std::max(operand.bytes(), few_lanes && apart >= 9 ? vector_bytes : 4);
     staging.pad_shift = std::max(apart, std::countr_zero(32U * static_cast<unsigned>(spec.pad_unit)));
     return staging;

@@ -1,4 +1,5 @@
-// Plans a call of a user's kernel: finds its shape, binds its type variables and parameters, and guards against overlap.
+// Plans a call of a user's kernel: finds its shape, binds its type variables and parameters, and guards against
+// overlap.
 #include <algorithm>
 
 #include "codegen/plan/lowering.h"
@@ -21,8 +22,13 @@ bool loads_safely(DType from, DType to) {
 class UserKernelPlanner {
  public:
   UserKernelPlanner(Planner& planner, const Node& call)
-      : planner_(planner), call_(call), name_(planner.call().name()), analysis_(call.definition->analysis()),
-        parameters_(analysis_.signature.parameters), lowering_(planner), views_(parameters_.size()) {}
+      : planner_(planner),
+        call_(call),
+        name_(planner.call().name()),
+        analysis_(call.definition->analysis()),
+        parameters_(analysis_.signature.parameters),
+        lowering_(planner),
+        views_(parameters_.size()) {}
 
   void plan() && {
     const Dims shape = call_shape();
@@ -30,7 +36,8 @@ class UserKernelPlanner {
     bind_parameters();
 
     std::vector<Operand> operands;
-    for (const View& input : lowering_.inputs()) operands.push_back(input_operand(protect(input, true).broadcast_to(shape)));
+    for (const View& input : lowering_.inputs())
+      operands.push_back(input_operand(protect(input, true).broadcast_to(shape)));
     bool may_fault = false;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       Binding& binding = bindings_[i];
@@ -42,12 +49,14 @@ class UserKernelPlanner {
         may_fault |= binding.bounds != Bounds::skip && binding.bounds != Bounds::unchecked;
       }
     }
-    if (may_fault || analysis_.uses_coordinates || operands.empty()) operands.push_back(counter_operand(counter_view(shape)));
+    if (may_fault || analysis_.uses_coordinates || operands.empty())
+      operands.push_back(counter_operand(counter_view(shape)));
 
     Launch launch{.spec = {.user = UserBody{call_.definition, bindings_}}};
     if (may_fault) planner_.report_faults(launch, site());
     const auto tables = static_cast<int>(std::ranges::count(bindings_, Source::table, &Binding::source));
-    planner_.schedule_map(make_space(shape, std::move(operands)), lowering_.cost() + analysis_.cost * (tables > 0 ? 4 : 1), launch);
+    planner_.schedule_map(make_space(shape, std::move(operands)),
+                          lowering_.cost() + analysis_.cost * (tables > 0 ? 4 : 1), launch);
     lowering_.move_into(launch);
     append_tables(launch);
     if (analysis_.uses_coordinates) append_frame(shape, launch);
@@ -66,7 +75,9 @@ class UserKernelPlanner {
     std::string_view owner = "over()";
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (!is_elementwise(i) || parameters_[i].role == Role::in) continue;
-      if (shape && *shape != argument(i)->shape()) fail<ShapeError>("{}: output {} has shape {}, but {} has {}", name_, parameters_[i].name, argument(i)->shape(), owner, *shape);
+      if (shape && *shape != argument(i)->shape())
+        fail<ShapeError>("{}: output {} has shape {}, but {} has {}", name_, parameters_[i].name, argument(i)->shape(),
+                         owner, *shape);
       shape = argument(i)->shape();
       owner = parameters_[i].name;
     }
@@ -74,8 +85,10 @@ class UserKernelPlanner {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (!is_elementwise(i)) continue;
       if (!shape) shape.emplace();
-      if (is_fixed ? broadcasts_to(argument(i)->shape(), *shape) : broadcast_into(*shape, argument(i)->shape())) continue;
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", name_, parameters_[i].name, argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape);
+      if (is_fixed ? broadcasts_to(argument(i)->shape(), *shape) : broadcast_into(*shape, argument(i)->shape()))
+        continue;
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", name_, parameters_[i].name,
+                       argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape);
     }
     if (!shape) fail<ShapeError>("{}: no argument gives the call a shape; give it one with over()", name_);
     count_elements(*shape, name_);
@@ -87,14 +100,16 @@ class UserKernelPlanner {
       if (parameters_[i].role == Role::in) continue;
       views_[i] = planner_.output(*argument(i), parameters_[i].name);
       for (const std::size_t other : outputs_) {
-        if (may_overlap(views_[i], views_[other])) fail<ValueError>("{}: outputs {} and {} may overlap", name_, parameters_[other].name, parameters_[i].name);
+        if (may_overlap(views_[i], views_[other]))
+          fail<ValueError>("{}: outputs {} and {} may overlap", name_, parameters_[other].name, parameters_[i].name);
       }
       outputs_.push_back(i);
     }
   }
 
   View protect(View input, bool elementwise) {
-    for (const std::size_t i : outputs_) input = planner_.protect(input, views_[i], elementwise && !parameters_[i].is_table);
+    for (const std::size_t i : outputs_)
+      input = planner_.protect(input, views_[i], elementwise && !parameters_[i].is_table);
     return input;
   }
 
@@ -105,7 +120,9 @@ class UserKernelPlanner {
     for (const bool outputs : {false, true}) {
       for (std::size_t i = 0; i < parameters_.size(); ++i) {
         const Parameter& parameter = parameters_[i];
-        if (parameter.type || parameter.variable != variable || argument(i) == nullptr || (parameter.role == Role::out) != outputs) continue;
+        if (parameter.type || parameter.variable != variable || argument(i) == nullptr ||
+            (parameter.role == Role::out) != outputs)
+          continue;
         promotion.add(argument(i)->dtype, argument(i)->strength());
         has_tensor |= !argument(i)->is(Family::number);
       }
@@ -129,13 +146,17 @@ class UserKernelPlanner {
     const Node& given = *argument(i);
     if (given.is(Family::number)) return bind_number(parameter, given, seen);
     if (parameter.type && parameter.role != Role::out && !loads_safely(given.dtype, seen)) {
-      fail<TypeError>("{}: {} is {}, which can't be read as {} without losing values; widen the parameter, or cast the tensor", name_, parameter.name, given.dtype, seen);
+      fail<TypeError>(
+          "{}: {} is {}, which can't be read as {} without losing values; widen the parameter, or cast the tensor",
+          name_, parameter.name, given.dtype, seen);
     }
     if (parameter.is_table) {
       if (parameter.role == Role::in) views_[i] = planner_.materialize(given);
-      return {Source::table, seen, views_[i].dtype, views_[i].shape.size(), parameter.bounds.value_or(planner_.bounds_of(call_))};
+      return {Source::table, seen, views_[i].dtype, views_[i].shape.size(),
+              parameter.bounds.value_or(planner_.bounds_of(call_))};
     }
-    return parameter.role == Role::in ? Binding{Source::value, seen, given.dtype, lowering_.as(given, seen)} : Binding{Source::output, seen, given.dtype};
+    return parameter.role == Role::in ? Binding{Source::value, seen, given.dtype, lowering_.as(given, seen)}
+                                      : Binding{Source::output, seen, given.dtype};
   }
 
   Binding bind_number(const Parameter& parameter, const Node& given, DType seen) {
@@ -161,7 +182,8 @@ class UserKernelPlanner {
       if (bindings_[i].source != Source::table) continue;
       const View& table = views_[i];
       launch.arguments.append_address(table.place);
-      for (std::size_t d = 0; d < table.shape.size(); ++d) launch.arguments.append(std::array{table.shape[d], table.strides[d]});
+      for (std::size_t d = 0; d < table.shape.size(); ++d)
+        launch.arguments.append(std::array{table.shape[d], table.strides[d]});
       if (table.shape.empty()) launch.arguments.append(std::array<std::int64_t, 2>{});
     }
   }
@@ -169,7 +191,8 @@ class UserKernelPlanner {
   static void append_frame(const Dims& shape, Launch& launch) {
     const Dims steps = row_major_strides(shape);
     device::Frame frame{.rank = std::ssize(shape)};
-    for (std::size_t d = 0; d < shape.size(); ++d) frame.dim[d] = {make_divisor(shape[d], launch.spec.wide), make_divisor(steps[d], launch.spec.wide)};
+    for (std::size_t d = 0; d < shape.size(); ++d)
+      frame.dim[d] = {make_divisor(shape[d], launch.spec.wide), make_divisor(steps[d], launch.spec.wide)};
     launch.arguments.append(frame);
   }
 

@@ -22,12 +22,15 @@ struct Chunking {
 
 bool is_gapless(const Space& space, const Operand& operand) {
   for (std::size_t d = 1; d < space.rank(); ++d) {
-    if (operand.stride(d) / space.sizes[d - 1] != operand.stride(d - 1) || operand.stride(d) % space.sizes[d - 1] != 0) return false;
+    if (operand.stride(d) / space.sizes[d - 1] != operand.stride(d - 1) || operand.stride(d) % space.sizes[d - 1] != 0)
+      return false;
   }
   return !operand.spec.indexed;
 }
 
-bool is_streamed(const Operand& operand) { return !operand.is_counter() && (operand.stride(0) != 0 || operand.spec.indexed); }
+bool is_streamed(const Operand& operand) {
+  return !operand.is_counter() && (operand.stride(0) != 0 || operand.spec.indexed);
+}
 
 bool has_uniform_index(const Space& space, const Chunking& chunking) {
   return space.index && space.operands[*space.index].stride(0) == 0 && chunking.rows == Rows::whole;
@@ -60,7 +63,8 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
   // Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
   const bool long_rows = gapless || space.sizes[0] >= std::int64_t{knob("K_LONG", 8)} * chunking.width;
   const bool narrow = operand.bytes() < 4 && operand.bytes() * chunking.width >= 8;
-  return chunking.spacing == 1 && std::abs(operand.stride(0)) == 1 && narrow && long_rows ? AccessKind::shifted : AccessKind::strided;
+  return chunking.spacing == 1 && std::abs(operand.stride(0)) == 1 && narrow && long_rows ? AccessKind::shifted
+                                                                                          : AccessKind::strided;
 }
 
 int widest_bytes(const Space& space) {
@@ -76,17 +80,22 @@ Chunking choose_chunking(const Space& space, int most_elements) {
   const auto first_output = std::ranges::find_if(space.operands, &Operand::is_written);
   for (int width = std::min(vector_bytes / widest, most_elements); width > 1; width /= 2) {
     std::int64_t head = 0;
-    if (first_output != space.operands.end() && is_gapless(space, *first_output) && !first_output->starts_aligned(0, width)) {
-      head = static_cast<std::int64_t>((known_alignment - first_output->view.address % known_alignment) / first_output->bytes());
+    if (first_output != space.operands.end() && is_gapless(space, *first_output) &&
+        !first_output->starts_aligned(0, width)) {
+      head = static_cast<std::int64_t>((known_alignment - first_output->view.address % known_alignment) /
+                                       first_output->bytes());
     }
     const Chunking chunking = make_chunking(space, width, 1, head);
     // Each element would hold an index of its own in registers.
     if (space.index && !has_uniform_index(space, chunking) && width > 4) continue;
-    const auto stores_well = [&](const Operand& operand) { return !operand.is_written() || can_pack(space, operand, chunking); };
+    const auto stores_well = [&](const Operand& operand) {
+      return !operand.is_written() || can_pack(space, operand, chunking);
+    };
     if (std::ranges::all_of(space.operands, stores_well)) return chunking;
     if (width * widest <= 8) break;
   }
-  for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes; width /= 2) {
+  for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
+       width /= 2) {
     const Chunking chunking = make_chunking(space, width, warp, 0);
     if (chunking.rows != Rows::scattered) return chunking;
   }
@@ -100,17 +109,28 @@ int choose_chunks(const Space& space, const Chunking& chunking, int most_element
     const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
     if (from_memory) loaded += operand.bytes() * chunking.width;
   }
-  const int wanted = loaded == 0 ? knob("K_FILL", 4) : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(knob("K_BYTES", 32), loaded))));
-  const int most = chunking.width == 1 ? 8 : chunking.spacing > 1 || space.index ? std::max(1, (chunking.spacing == 1 && has_uniform_index(space, chunking) ? 32 : 16) / chunking.width) : 4;
+  const int wanted =
+      loaded == 0 ? knob("K_FILL", 4)
+                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(knob("K_BYTES", 32), loaded))));
+  const int most =
+      chunking.width == 1 ? 8
+      : chunking.spacing > 1 || space.index
+          ? std::max(1, (chunking.spacing == 1 && has_uniform_index(space, chunking) ? 32 : 16) / chunking.width)
+          : 4;
   return std::clamp(wanted, 1, std::max(1, std::min(most, most_elements / chunking.width)));
 }
 
 std::string_view reason_for(const Space& space, const Chunking& chunking) {
-  if (chunking.spacing > 1) return "an output can't be stored as aligned vectors, so neighbouring threads take neighbouring elements";
+  if (chunking.spacing > 1)
+    return "an output can't be stored as aligned vectors, so neighbouring threads take neighbouring elements";
   if (chunking.width == 1) return "rows are short, or elements wide or costly, so threads take single elements";
-  if (chunking.rows == Rows::scattered) return "outputs are contiguous and rows are shorter than a vector, so other operands are located element by element";
-  if (chunking.rows == Rows::crossed) return "outputs are contiguous and rows are odd, so vectors run across the ends of rows";
-  return space.rank() == 1 ? "the operands merge into one dimension, which is taken in vectors" : "the innermost dimension is taken in whole vectors";
+  if (chunking.rows == Rows::scattered)
+    return "outputs are contiguous and rows are shorter than a vector, so other operands are located element by "
+           "element";
+  if (chunking.rows == Rows::crossed)
+    return "outputs are contiguous and rows are odd, so vectors run across the ends of rows";
+  return space.rank() == 1 ? "the operands merge into one dimension, which is taken in vectors"
+                           : "the innermost dimension is taken in whole vectors";
 }
 
 }  // namespace
@@ -118,10 +138,15 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   if (space.rank() >= device::max_rank || (space.rank() > common_rank && space.count < small_count)) return false;
   // Each operand's chunks take registers.
-  const int most_elements = std::min(unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
+  const int most_elements = std::min(
+      unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
   const Chunking chunking = choose_chunking(space, most_elements);
-  const VectorSchedule schedule{.rank = static_cast<int>(space.rank()), .threads = knob("K_THREADS", 256), .chunks = choose_chunks(space, chunking, most_elements),
-                                .width = chunking.width, .spacing = chunking.spacing, .rows = chunking.rows};
+  const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
+                                .threads = knob("K_THREADS", 256),
+                                .chunks = choose_chunks(space, chunking, most_elements),
+                                .width = chunking.width,
+                                .spacing = chunking.spacing,
+                                .rows = chunking.rows};
 
   const std::int64_t head = std::min(chunking.head, space.count);
   const std::int64_t unit = std::int64_t{chunking.width} * chunking.spacing;
@@ -142,8 +167,12 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   launch.spec.wide = space.needs_wide_offsets();
   launch.blocks = static_cast<std::uint32_t>(bulk_blocks + edge_blocks);
   launch.reason = reason_for(space, chunking);
-  const device::WalkExtent extent{.count = static_cast<std::uint64_t>(space.count), .head = static_cast<std::uint64_t>(head), .bulk_end = static_cast<std::uint64_t>(head + bulk),
-                                  .bulk_blocks = static_cast<std::uint32_t>(bulk_blocks), .edge_blocks = static_cast<std::uint32_t>(edge_blocks), .rank = space.rank()};
+  const device::WalkExtent extent{.count = static_cast<std::uint64_t>(space.count),
+                                  .head = static_cast<std::uint64_t>(head),
+                                  .bulk_end = static_cast<std::uint64_t>(head + bulk),
+                                  .bulk_blocks = static_cast<std::uint32_t>(bulk_blocks),
+                                  .edge_blocks = static_cast<std::uint32_t>(edge_blocks),
+                                  .rank = space.rank()};
   append_walk(space, extent, space.rank(), launch);
   return true;
 }

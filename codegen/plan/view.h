@@ -13,7 +13,7 @@ struct Place {
   // The offset itself: a counter's first value.
   static constexpr int nowhere = -2;
 
-  int source = nowhere;  // Otherwise a slot of Call::tensors().
+  int source = nowhere;     // Otherwise a slot of Call::tensors().
   std::int64_t offset = 0;  // In bytes.
 
   friend bool operator==(const Place&, const Place&) = default;

@@ -42,7 +42,8 @@ class KILN_API Dims {
     for (const Item item : items) push_back(item);
   }
   template <class Range>
-  requires std::integral<std::iter_value_t<decltype(std::begin(std::declval<const Range&>()))>> Dims(const Range& items) {
+  requires std::integral<std::iter_value_t<decltype(std::begin(std::declval<const Range&>()))>> Dims(
+      const Range& items) {
     for (const auto item : items) push_back(item);
   }
   // NOLINTEND(cppcoreguidelines-pro-type-member-init, modernize-use-equals-default)

@@ -12,7 +12,23 @@ namespace kiln {
 
 /// The type of a tensor's elements. f8e4m3 has no infinity, like PyTorch's float8_e4m3fn.
 enum class DType : std::uint8_t {
-  boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64, c64, c128
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f8e4m3,
+  f8e5m2,
+  f16,
+  bf16,
+  f32,
+  f64,
+  c64,
+  c128
 };
 
 /// The bytes in one element. Throws TypeError for a value that is no DType.

@@ -17,20 +17,25 @@ namespace {
 
 class CpuQueue final : public Queue {
  public:
-  void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) override { run_grid(kernel, blocks, arguments); }
+  void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) override {
+    run_grid(kernel, blocks, arguments);
+  }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   void synchronize() override {}
   [[nodiscard]] bool is_capturing() const noexcept override { return false; }
   [[nodiscard]] bool is_ordered() const noexcept override { return true; }
 
-  // Aligned as on a GPU, so that the same schedules are chosen, and no longer than asked, so that a sanitizer sees overruns.
+  // Aligned as on a GPU, so that the same schedules are chosen, and no longer than asked, so that a sanitizer sees
+  // overruns.
   void* allocate(std::size_t bytes, bool /*at_once*/) override {
     void* data = nullptr;
     if (::posix_memalign(&data, 256, bytes) != 0) fail<DeviceError>("cpu: out of memory for {} bytes", bytes);
     return data;
   }
   void free(void* data) noexcept override { std::free(data); }
-  void copy_to_device(void* to, const void* from, std::size_t bytes, bool /*at_once*/) override { std::memcpy(to, from, bytes); }
+  void copy_to_device(void* to, const void* from, std::size_t bytes, bool /*at_once*/) override {
+    std::memcpy(to, from, bytes);
+  }
   void copy_to_host(void* to, const void* from, std::size_t bytes) override {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
@@ -67,7 +72,8 @@ class Cpu final : public Processor {
       ::dlclose(library);
       fail<BinaryRefused>("cpu: the binary has no {}", entry);
     }
-    return new CpuModule{reinterpret_cast<void (*)(const void*)>(function), static_cast<device::CpuThread*>(thread), {}};
+    return new CpuModule{
+        reinterpret_cast<void (*)(const void*)>(function), static_cast<device::CpuThread*>(thread), {}};
   }
 };
 

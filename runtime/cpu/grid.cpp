@@ -21,7 +21,8 @@ constexpr std::size_t stack_bytes = 256 << 10;
 class Stacks {
  public:
   explicit Stacks(std::size_t count)
-      : bytes_(count * stack_bytes), base_(::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+      : bytes_(count * stack_bytes),
+        base_(::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
     if (base_ == MAP_FAILED) fail<DeviceError>("cpu: out of memory for the stacks of {} threads", count);
     ::madvise(base_, bytes_, MADV_NOHUGEPAGE);
   }
@@ -54,19 +55,23 @@ class Stacks {
 // Gives each thread of a block a fiber, and switches between them where they wait for each other.
 class BlockScheduler {
  public:
-  BlockScheduler(CpuModule& module, unsigned threads, const void* arguments) : module_(module), stacks_(threads), threads_(threads) {
+  BlockScheduler(CpuModule& module, unsigned threads, const void* arguments)
+      : module_(module), stacks_(threads), threads_(threads) {
     module.thread->scheduler = this;
     module.thread->barrier = [](void* self) { static_cast<BlockScheduler*>(self)->pause(State::at_barrier); };
-    module.thread->shuffle = [](void* self, unsigned value, unsigned lane) { return static_cast<BlockScheduler*>(self)->shuffle(value, lane); };
+    module.thread->shuffle = [](void* self, unsigned value, unsigned lane) {
+      return static_cast<BlockScheduler*>(self)->shuffle(value, lane);
+    };
     for (unsigned t = 0; t < threads; ++t) {
-      threads_[t].fiber = context::fiber(std::allocator_arg, stacks_.slice(t), [this, t, arguments](context::fiber&& scheduler) {
-        threads_[t].scheduler = std::move(scheduler);
-        while (!ending_) {
-          module_.entry(arguments);
-          pause(State::done);
-        }
-        return std::move(threads_[t].scheduler);
-      });
+      threads_[t].fiber =
+          context::fiber(std::allocator_arg, stacks_.slice(t), [this, t, arguments](context::fiber&& scheduler) {
+            threads_[t].scheduler = std::move(scheduler);
+            while (!ending_) {
+              module_.entry(arguments);
+              pause(State::done);
+            }
+            return std::move(threads_[t].scheduler);
+          });
     }
   }
   BlockScheduler(const BlockScheduler&) = delete;

@@ -36,7 +36,9 @@ bool fails(std::vector<std::string> command, const std::filesystem::path& log) {
   ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
   if (const int error = ::posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ)) {
-    fail<CompileError>("the cpu device needs a C++ compiler, and {} can't be run ({}). Install g++ or clang, or name one in KILN_CXX", command[0], std::generic_category().message(error));
+    fail<CompileError>(
+        "the cpu device needs a C++ compiler, and {} can't be run ({}). Install g++ or clang, or name one in KILN_CXX",
+        command[0], std::generic_category().message(error));
   }
   // A program that ignores SIGCHLD gets no status, and then the output tells.
   int status = 0;
@@ -59,17 +61,34 @@ class HostCompiler final : public Compiler {
       const auto log = directory.path() / "log";
       replace_file(source, cpu_prelude() + std::string(request.source));
       // Like a GPU, it contracts nothing, and may read memory as any type. Optimising would cost more than it saves.
-      std::vector<std::string> command{version(), "-std=c++17", "-O0", "-w", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti",
-                                       "-fno-strict-aliasing", "-ffp-contract=off", "-fsigned-char", "-fdiagnostics-color=never", source, "-o", library};
+      std::vector<std::string> command{version(),
+                                       "-std=c++17",
+                                       "-O0",
+                                       "-w",
+                                       "-pipe",
+                                       "-shared",
+                                       "-fPIC",
+                                       "-fvisibility=hidden",
+                                       "-fno-exceptions",
+                                       "-fno-rtti",
+                                       "-fno-strict-aliasing",
+                                       "-ffp-contract=off",
+                                       "-fsigned-char",
+                                       "-fdiagnostics-color=never",
+                                       source,
+                                       "-o",
+                                       library};
       if (sanitizers.empty()) {
         command.insert(command.end(), {"-s", "-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs"});
       } else {
         command.insert(command.end(), {text("-fsanitize={}", sanitizers), "-fno-sanitize-recover=all", "-g1"});
       }
-      if (fails(command, log) || !std::filesystem::exists(library)) throw compile_failure(request, version(), read_file(log));
+      if (fails(command, log) || !std::filesystem::exists(library))
+        throw compile_failure(request, version(), read_file(log));
       return read_file(library);
     } catch (const std::system_error& error) {
-      fail<CompileError>("{}: the cpu device can't compile without a temporary directory (set TMPDIR): {}", request.name, error.what());
+      fail<CompileError>("{}: the cpu device can't compile without a temporary directory (set TMPDIR): {}",
+                         request.name, error.what());
     }
   }
 };

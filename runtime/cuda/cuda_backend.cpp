@@ -15,7 +15,8 @@ Gpu& gpu_at(int index) {
 
 std::string gpu_list() {
   std::vector<std::string> items;
-  for (const GpuInfo& gpu : list_gpus()) items.push_back(text("cuda:{} ({}, {})", items.size(), gpu.name, gpu.architecture.name()));
+  for (const GpuInfo& gpu : list_gpus())
+    items.push_back(text("cuda:{} ({}, {})", items.size(), gpu.name, gpu.architecture.name()));
   return joined(items);
 }
 
@@ -39,7 +40,8 @@ class CudaBackend final : public Backend {
     const Driver& cuda = driver();
     if (index >= cuda.device_count) fail<DeviceError>("there is no cuda:{}; the GPUs are: {}", index, gpu_list());
     const std::optional<int> chosen = index >= 0 ? index : cuda.device_count == 1 ? 0 : current_index(cuda);
-    if (!chosen) fail<DeviceError>("\"cuda\" is ambiguous, since this thread has no current device; name one of: {}", gpu_list());
+    if (!chosen)
+      fail<DeviceError>("\"cuda\" is ambiguous, since this thread has no current device; name one of: {}", gpu_list());
     return Device(DeviceType::cuda, *chosen);
   }
 
@@ -62,7 +64,8 @@ Backend& cuda_backend() {
 
 std::vector<GpuInfo> list_gpus() {
   std::vector<GpuInfo> gpus;
-  for (int index = 0; index < driver().device_count; ++index) gpus.push_back({gpu_at(index).name(), gpu_at(index).architecture()});
+  for (int index = 0; index < driver().device_count; ++index)
+    gpus.push_back({gpu_at(index).name(), gpu_at(index).architecture()});
   return gpus;
 }
 

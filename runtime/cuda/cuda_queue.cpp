@@ -11,7 +11,8 @@ CUdeviceptr address_of(const void* data) { return reinterpret_cast<CUdeviceptr>(
 
 class CudaQueue final : public Queue {
  public:
-  CudaQueue(Gpu& gpu, CUstream stream, FaultSlot slot) : gpu_(gpu), driver_(gpu.driver()), stream_(stream), slot_(slot) {}
+  CudaQueue(Gpu& gpu, CUstream stream, FaultSlot slot)
+      : gpu_(gpu), driver_(gpu.driver()), stream_(stream), slot_(slot) {}
   CudaQueue(const CudaQueue&) = delete;
   CudaQueue& operator=(const CudaQueue&) = delete;
   ~CudaQueue() override {
@@ -23,8 +24,15 @@ class CudaQueue final : public Queue {
     CUlaunchAttribute overlap{};
     overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     overlap.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{.gridDimX = blocks, .gridDimY = 1, .gridDimZ = 1, .blockDimX = static_cast<unsigned>(kernel.threads), .blockDimY = 1, .blockDimZ = 1,
-                                .hStream = stream_, .attrs = &overlap, .numAttrs = gpu_.architecture().sm >= 90 ? 1U : 0U};
+    const CUlaunchConfig config{.gridDimX = blocks,
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = static_cast<unsigned>(kernel.threads),
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = stream_,
+                                .attrs = &overlap,
+                                .numAttrs = gpu_.architecture().sm >= 90 ? 1U : 0U};
     const InContext scope(gpu_);
     KILN_CUDA(driver_, cuLaunchKernelEx, &config, static_cast<CUfunction>(kernel.handle), &arguments, nullptr);
   }
@@ -59,8 +67,11 @@ class CudaQueue final : public Queue {
     constexpr std::size_t word = 4;
     const BesideCaptures scope(gpu_);
     CUdeviceptr data = 0;
-    const CUresult result = driver_.cuMemAllocFromPoolAsync(&data, (bytes + word - 1) / word * word, gpu_.pool(), at_once ? gpu_.prompt_stream() : stream_);
-    if (result != CUDA_SUCCESS) fail<DeviceError>("cuda:{}: cuMemAllocFromPoolAsync failed for {} bytes: {}", gpu_.index(), bytes, driver_.describe(result));
+    const CUresult result = driver_.cuMemAllocFromPoolAsync(&data, (bytes + word - 1) / word * word, gpu_.pool(),
+                                                            at_once ? gpu_.prompt_stream() : stream_);
+    if (result != CUDA_SUCCESS)
+      fail<DeviceError>("cuda:{}: cuMemAllocFromPoolAsync failed for {} bytes: {}", gpu_.index(), bytes,
+                        driver_.describe(result));
     const CUresult ready = at_once ? driver_.cuStreamSynchronize(gpu_.prompt_stream()) : CUDA_SUCCESS;
     if (ready != CUDA_SUCCESS) driver_.cuMemFreeAsync(data, gpu_.prompt_stream());
     driver_.require(ready, "cuStreamSynchronize");
@@ -71,7 +82,8 @@ class CudaQueue final : public Queue {
     quietly([&] {
       if (!closed_) {
         driver_.cuMemFreeAsync(address_of(data), stream_);
-      } else if (last_work_ != nullptr && driver_.cuStreamWaitEvent(gpu_.retiring_stream(), last_work_, 0) == CUDA_SUCCESS) {
+      } else if (last_work_ != nullptr &&
+                 driver_.cuStreamWaitEvent(gpu_.retiring_stream(), last_work_, 0) == CUDA_SUCCESS) {
         driver_.cuMemFreeAsync(address_of(data), gpu_.retiring_stream());
       }
     });
@@ -84,7 +96,8 @@ class CudaQueue final : public Queue {
       KILN_CUDA(driver_, cuStreamSynchronize, gpu_.prompt_stream());
     } else {
       // The driver has read pageable memory when it returns, but the caller's might be pinned.
-      const std::vector<std::byte> pageable(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
+      const std::vector<std::byte> pageable(static_cast<const std::byte*>(from),
+                                            static_cast<const std::byte*>(from) + bytes);
       KILN_CUDA(driver_, cuMemcpyHtoDAsync, address_of(to), pageable.data(), bytes, stream_);
     }
   }
@@ -102,7 +115,8 @@ class CudaQueue final : public Queue {
     if (!is_capturing()) {
       quietly([&] {
         KILN_CUDA(driver_, cuEventCreate, &last_work_, CU_EVENT_DISABLE_TIMING);
-        if (driver_.cuEventRecord(last_work_, stream_) != CUDA_SUCCESS) driver_.cuEventDestroy(std::exchange(last_work_, nullptr));
+        if (driver_.cuEventRecord(last_work_, stream_) != CUDA_SUCCESS)
+          driver_.cuEventDestroy(std::exchange(last_work_, nullptr));
         gpu_.give_back(slot_);
       });
     }
@@ -131,6 +145,8 @@ class CudaQueue final : public Queue {
 
 }  // namespace
 
-std::unique_ptr<Queue> make_cuda_queue(Gpu& gpu, CUstream stream, FaultSlot slot) { return std::make_unique<CudaQueue>(gpu, stream, slot); }
+std::unique_ptr<Queue> make_cuda_queue(Gpu& gpu, CUstream stream, FaultSlot slot) {
+  return std::make_unique<CudaQueue>(gpu, stream, slot);
+}
 
 }  // namespace kiln::detail

@@ -17,7 +17,9 @@ constexpr int oldest_version = 12040;
 std::atomic<bool> forked_after_use = false;
 
 void refuse_if_forked() {
-  if (forked_after_use) throw DeviceError("this process was forked after its parent used the GPU, so CUDA can't be used in it; fork first, or spawn");
+  if (forked_after_use)
+    throw DeviceError(
+        "this process was forked after its parent used the GPU, so CUDA can't be used in it; fork first, or spawn");
 }
 
 std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
@@ -30,12 +32,16 @@ int installed_version(void* library) {
 
 void find_functions(void* library, Driver& driver) {
   const auto get_address = reinterpret_cast<PFN_cuGetProcAddress_v12000>(::dlsym(library, "cuGetProcAddress_v2"));
-  if (get_address == nullptr) fail<DeviceError>("the NVIDIA driver is too old: kiln needs one for CUDA {} or later", version_text(oldest_version));
+  if (get_address == nullptr)
+    fail<DeviceError>("the NVIDIA driver is too old: kiln needs one for CUDA {} or later",
+                      version_text(oldest_version));
   const auto find = [&](const char* name, int version) {
     void* address = nullptr;
     CUdriverProcAddressQueryResult found{};
-    if (get_address(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found) != CUDA_SUCCESS || address == nullptr) {
-      fail<DeviceError>("the NVIDIA driver has no {}: kiln needs one for CUDA {} or later", name, version_text(oldest_version));
+    if (get_address(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found) != CUDA_SUCCESS ||
+        address == nullptr) {
+      fail<DeviceError>("the NVIDIA driver has no {}: kiln needs one for CUDA {} or later", name,
+                        version_text(oldest_version));
     }
     return address;
   };
@@ -48,13 +54,16 @@ DriverOrReason open_driver() {
   void* library = ::dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     const std::string cause = ::dlerror();
-    if (!cause.starts_with(text("{}: cannot open", library_name))) fail<DeviceError>("the NVIDIA driver is installed but can't be loaded: {}", cause);
-    return {nullptr, text("there is no NVIDIA driver ({} was not found); install it, or use the cpu device", library_name)};
+    if (!cause.starts_with(text("{}: cannot open", library_name)))
+      fail<DeviceError>("the NVIDIA driver is installed but can't be loaded: {}", cause);
+    return {nullptr,
+            text("there is no NVIDIA driver ({} was not found); install it, or use the cpu device", library_name)};
   }
   // The toolkit's stub, which is only for linking, says so whatever it is asked.
   const auto init = reinterpret_cast<PFN_cuInit_v2000>(::dlsym(library, "cuInit"));
   if (init != nullptr && installed_version(library) == 0 && init(0) == CUDA_ERROR_STUB_LIBRARY) {
-    return {nullptr, text("there is no NVIDIA driver ({} is the toolkit's stub); install it, or use the cpu device", library_name)};
+    return {nullptr, text("there is no NVIDIA driver ({} is the toolkit's stub); install it, or use the cpu device",
+                          library_name)};
   }
   Driver driver;
   find_functions(library, driver);
@@ -66,7 +75,8 @@ DriverOrReason open_driver() {
   }
   if (driver.device_count == 0) return {nullptr, "the NVIDIA driver finds no GPU (is CUDA_VISIBLE_DEVICES hiding it?)"};
   if (driver.version < oldest_version) {
-    fail<DeviceError>("the NVIDIA driver is for CUDA {}: kiln needs one for CUDA {} or later", version_text(driver.version), version_text(oldest_version));
+    fail<DeviceError>("the NVIDIA driver is for CUDA {}: kiln needs one for CUDA {} or later",
+                      version_text(driver.version), version_text(oldest_version));
   }
   ::pthread_atfork(nullptr, nullptr, [] { forked_after_use = true; });
   return {new Driver(driver), ""};
@@ -77,7 +87,8 @@ DriverOrReason open_driver() {
 std::string Driver::describe(CUresult result) const {
   const char* name = nullptr;
   const char* meaning = nullptr;
-  if (cuGetErrorName(result, &name) != CUDA_SUCCESS || cuGetErrorString(result, &meaning) != CUDA_SUCCESS) return text("error {}", static_cast<int>(result));
+  if (cuGetErrorName(result, &name) != CUDA_SUCCESS || cuGetErrorString(result, &meaning) != CUDA_SUCCESS)
+    return text("error {}", static_cast<int>(result));
   return text("{} ({})", name, meaning);
 }
 

@@ -9,16 +9,42 @@
 namespace kiln::detail {
 
 // Each function, with the version of its signature. Asking for a newer one would change some of them.
-#define KILN_DRIVER_FUNCTIONS(F)                                                                                  \
-  F(cuGetErrorName, 6000) F(cuGetErrorString, 6000) F(cuInit, 2000) F(cuDriverGetVersion, 2020)                   \
-  F(cuDeviceGetCount, 2000) F(cuDeviceGet, 2000) F(cuDeviceGetName, 2000) F(cuDeviceGetAttribute, 2000)           \
-  F(cuDevicePrimaryCtxRetain, 7000) F(cuCtxGetCurrent, 4000) F(cuCtxGetDevice, 2000) F(cuCtxPushCurrent, 4000)    \
-  F(cuCtxPopCurrent, 4000) F(cuModuleLoadData, 2000) F(cuModuleGetFunction, 2000) F(cuModuleUnload, 2000)         \
-  F(cuLaunchKernelEx, 11060) F(cuStreamCreate, 2000) F(cuStreamSynchronize, 2000) F(cuStreamIsCapturing, 10000)   \
-  F(cuStreamWaitEvent, 3020) F(cuThreadExchangeStreamCaptureMode, 10010) F(cuEventCreate, 2000)                   \
-  F(cuEventRecord, 2000) F(cuEventDestroy, 4000) F(cuMemPoolCreate, 11020) F(cuMemPoolSetAttribute, 11020)        \
-  F(cuMemAllocFromPoolAsync, 11020) F(cuMemFreeAsync, 11020) F(cuMemAlloc, 3020) F(cuMemHostAlloc, 2020)          \
-  F(cuMemHostGetDevicePointer, 3020) F(cuMemcpyHtoDAsync, 3020) F(cuMemcpyDtoHAsync, 3020) F(cuMemsetD8Async, 3020)
+#define KILN_DRIVER_FUNCTIONS(F)              \
+  F(cuGetErrorName, 6000)                     \
+  F(cuGetErrorString, 6000)                   \
+  F(cuInit, 2000)                             \
+  F(cuDriverGetVersion, 2020)                 \
+  F(cuDeviceGetCount, 2000)                   \
+  F(cuDeviceGet, 2000)                        \
+  F(cuDeviceGetName, 2000)                    \
+  F(cuDeviceGetAttribute, 2000)               \
+  F(cuDevicePrimaryCtxRetain, 7000)           \
+  F(cuCtxGetCurrent, 4000)                    \
+  F(cuCtxGetDevice, 2000)                     \
+  F(cuCtxPushCurrent, 4000)                   \
+  F(cuCtxPopCurrent, 4000)                    \
+  F(cuModuleLoadData, 2000)                   \
+  F(cuModuleGetFunction, 2000)                \
+  F(cuModuleUnload, 2000)                     \
+  F(cuLaunchKernelEx, 11060)                  \
+  F(cuStreamCreate, 2000)                     \
+  F(cuStreamSynchronize, 2000)                \
+  F(cuStreamIsCapturing, 10000)               \
+  F(cuStreamWaitEvent, 3020)                  \
+  F(cuThreadExchangeStreamCaptureMode, 10010) \
+  F(cuEventCreate, 2000)                      \
+  F(cuEventRecord, 2000)                      \
+  F(cuEventDestroy, 4000)                     \
+  F(cuMemPoolCreate, 11020)                   \
+  F(cuMemPoolSetAttribute, 11020)             \
+  F(cuMemAllocFromPoolAsync, 11020)           \
+  F(cuMemFreeAsync, 11020)                    \
+  F(cuMemAlloc, 3020)                         \
+  F(cuMemHostAlloc, 2020)                     \
+  F(cuMemHostGetDevicePointer, 3020)          \
+  F(cuMemcpyHtoDAsync, 3020)                  \
+  F(cuMemcpyDtoHAsync, 3020)                  \
+  F(cuMemsetD8Async, 3020)
 
 struct Driver {
 #define KILN_MEMBER(name, version) PFN_##name##_v##version name = nullptr;

@@ -33,14 +33,15 @@ void* Gpu::load(const std::string& binary, const std::string& entry) {
   CUfunction function = nullptr;
   const char* call = "cuModuleLoadData";
   // The driver reads anything but an ELF file as text, or by lengths that it trusts.
-  CUresult result = binary.starts_with("\177ELF") ? driver_.cuModuleLoadData(&module, binary.data()) : CUDA_ERROR_INVALID_IMAGE;
+  CUresult result =
+      binary.starts_with("\177ELF") ? driver_.cuModuleLoadData(&module, binary.data()) : CUDA_ERROR_INVALID_IMAGE;
   if (result == CUDA_SUCCESS) {
     call = "cuModuleGetFunction";
     result = driver_.cuModuleGetFunction(&function, module, entry.c_str());
     if (result != CUDA_SUCCESS) driver_.cuModuleUnload(module);
   }
-  if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_SOURCE ||
-      result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NOT_FOUND) {
+  if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+      result == CUDA_ERROR_INVALID_SOURCE || result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NOT_FOUND) {
     fail<BinaryRefused>("{} failed for {}: {}; is NVRTC newer than the driver?", call, entry, driver_.describe(result));
   }
   driver_.require(result, call);
@@ -50,7 +51,8 @@ void* Gpu::load(const std::string& binary, const std::string& entry) {
 // Each step is kept if a later one fails, so trying again leaks nothing.
 void Gpu::start() {
   if (architecture_.sm < Architecture::oldest_sm) {
-    fail<DeviceError>("cuda:{} ({}) is {}, and kiln needs sm_{} or later", index_, name_, architecture_.name(), Architecture::oldest_sm);
+    fail<DeviceError>("cuda:{} ({}) is {}, and kiln needs sm_{} or later", index_, name_, architecture_.name(),
+                      Architecture::oldest_sm);
   }
   if (context_ == nullptr) KILN_CUDA(driver_, cuDevicePrimaryCtxRetain, &context_, device_);
   const BesideCaptures scope(*this);
@@ -73,16 +75,20 @@ void Gpu::start() {
 void Gpu::add_fault_slots() {
   constexpr std::size_t count = 256;
   const BesideCaptures scope(*this);
-  if (unzeroed_records_ == nullptr) KILN_CUDA(driver_, cuMemHostAlloc, &unzeroed_records_, count * sizeof(device::FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP);
+  if (unzeroed_records_ == nullptr)
+    KILN_CUDA(driver_, cuMemHostAlloc, &unzeroed_records_, count * sizeof(device::FaultRecord),
+              CU_MEMHOSTALLOC_DEVICEMAP);
   if (unzeroed_claims_ == 0) KILN_CUDA(driver_, cuMemAlloc, &unzeroed_claims_, count * sizeof(std::uint32_t));
   CUdeviceptr mapped = 0;
   KILN_CUDA(driver_, cuMemHostGetDevicePointer, &mapped, unzeroed_records_, 0);
   KILN_CUDA(driver_, cuMemsetD8Async, unzeroed_claims_, 0, count * sizeof(std::uint32_t), prompt_stream_);
   KILN_CUDA(driver_, cuStreamSynchronize, prompt_stream_);
   std::memset(unzeroed_records_, 0, count * sizeof(device::FaultRecord));
-  const FaultSlot first{static_cast<device::FaultRecord*>(std::exchange(unzeroed_records_, nullptr)), reinterpret_cast<device::FaultRecord*>(mapped),
+  const FaultSlot first{static_cast<device::FaultRecord*>(std::exchange(unzeroed_records_, nullptr)),
+                        reinterpret_cast<device::FaultRecord*>(mapped),
                         reinterpret_cast<std::uint32_t*>(std::exchange(unzeroed_claims_, 0))};
-  for (std::size_t i = 0; i < count; ++i) free_slots_.push_back({first.on_host + i, first.on_device + i, first.claim + i});
+  for (std::size_t i = 0; i < count; ++i)
+    free_slots_.push_back({first.on_host + i, first.on_device + i, first.claim + i});
 }
 
 std::unique_ptr<Queue> Gpu::open(void* stream) {

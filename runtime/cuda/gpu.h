@@ -78,7 +78,9 @@ class InContext {
 // The same, for calls that would otherwise spoil a stream capture that is under way on any thread.
 class BesideCaptures {
  public:
-  explicit BesideCaptures(const Gpu& gpu) : in_context_(gpu), driver_(gpu.driver()) { KILN_CUDA(driver_, cuThreadExchangeStreamCaptureMode, &mode_); }
+  explicit BesideCaptures(const Gpu& gpu) : in_context_(gpu), driver_(gpu.driver()) {
+    KILN_CUDA(driver_, cuThreadExchangeStreamCaptureMode, &mode_);
+  }
   BesideCaptures(const BesideCaptures&) = delete;
   BesideCaptures& operator=(const BesideCaptures&) = delete;
   ~BesideCaptures() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }

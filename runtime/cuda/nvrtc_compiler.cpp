@@ -19,10 +19,20 @@ namespace {
 
 constexpr int newest_nvrtc_major = 13;
 
-#define KILN_NVRTC_FUNCTIONS(F)                                                                                       \
-  F(nvrtcVersion) F(nvrtcGetErrorString) F(nvrtcCreateProgram) F(nvrtcDestroyProgram) F(nvrtcCompileProgram)          \
-  F(nvrtcGetProgramLogSize) F(nvrtcGetProgramLog) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN) F(nvrtcGetPTXSize) F(nvrtcGetPTX) \
-  F(nvrtcGetNumSupportedArchs) F(nvrtcGetSupportedArchs)
+#define KILN_NVRTC_FUNCTIONS(F) \
+  F(nvrtcVersion)               \
+  F(nvrtcGetErrorString)        \
+  F(nvrtcCreateProgram)         \
+  F(nvrtcDestroyProgram)        \
+  F(nvrtcCompileProgram)        \
+  F(nvrtcGetProgramLogSize)     \
+  F(nvrtcGetProgramLog)         \
+  F(nvrtcGetCUBINSize)          \
+  F(nvrtcGetCUBIN)              \
+  F(nvrtcGetPTXSize)            \
+  F(nvrtcGetPTX)                \
+  F(nvrtcGetNumSupportedArchs)  \
+  F(nvrtcGetSupportedArchs)
 
 class LoadedNvrtc final : public NvrtcCompiler {
  public:
@@ -41,7 +51,8 @@ class LoadedNvrtc final : public NvrtcCompiler {
     Dl_info found{};
     path_ = ::dladdr(reinterpret_cast<void*>(nvrtcVersion_), &found) != 0 ? found.dli_fname : opened_as;
     // NVRTC opens this by name alone, which fails outside the loader's path unless it is already loaded.
-    const auto builtins = std::filesystem::path(path_).replace_filename(text("libnvrtc-builtins.so.{}.{}", major_, minor_));
+    const auto builtins =
+        std::filesystem::path(path_).replace_filename(text("libnvrtc-builtins.so.{}.{}", major_, minor_));
     ::dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
   }
 
@@ -51,13 +62,20 @@ class LoadedNvrtc final : public NvrtcCompiler {
 
   void require_support(Architecture architecture) const override {
     if (std::ranges::count(architectures_, architecture.sm) == 0) {
-      fail<CompileError>("{} ({}) can't compile for {}: it knows the SM versions {}. Install an NVRTC that has it, and name it in KILN_NVRTC", version(), path_,
-                         architecture.name(), std::vector<std::int64_t>(architectures_.begin(), architectures_.end()));
+      fail<CompileError>(
+          "{} ({}) can't compile for {}: it knows the SM versions {}. Install an NVRTC that has it, and name it in "
+          "KILN_NVRTC",
+          version(), path_, architecture.name(),
+          std::vector<std::int64_t>(architectures_.begin(), architectures_.end()));
     }
   }
 
-  [[nodiscard]] std::string compile(const CompileRequest& request) const override { return build(request, nvrtcGetCUBINSize_, nvrtcGetCUBIN_); }
-  [[nodiscard]] std::string compile_to_ptx(const CompileRequest& request) const override { return without_terminator(build(request, nvrtcGetPTXSize_, nvrtcGetPTX_)); }
+  [[nodiscard]] std::string compile(const CompileRequest& request) const override {
+    return build(request, nvrtcGetCUBINSize_, nvrtcGetCUBIN_);
+  }
+  [[nodiscard]] std::string compile_to_ptx(const CompileRequest& request) const override {
+    return without_terminator(build(request, nvrtcGetPTXSize_, nvrtcGetPTX_));
+  }
 
  private:
   using GetSize = nvrtcResult (*)(nvrtcProgram, std::size_t*);
@@ -93,14 +111,16 @@ class LoadedNvrtc final : public NvrtcCompiler {
   [[nodiscard]] std::string build(const CompileRequest& request, GetSize get_size, GetBytes get_bytes) const {
     require_support(request.architecture);
     nvrtcProgram program = nullptr;
-    require(nvrtcCreateProgram_(&program, std::string(request.source).c_str(), "generated.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
+    require(nvrtcCreateProgram_(&program, std::string(request.source).c_str(), "generated.cu", 0, nullptr, nullptr),
+            "nvrtcCreateProgram");
     const auto destroy = llvm::make_scope_exit([&] { nvrtcDestroyProgram_(&program); });
     const std::vector<std::string> options = options_for(request);
     std::vector<const char*> pointers(options.size());
     std::ranges::transform(options, pointers.begin(), &std::string::c_str);
     const nvrtcResult result = nvrtcCompileProgram_(program, static_cast<int>(pointers.size()), pointers.data());
     if (result != NVRTC_SUCCESS) {
-      throw compile_failure(request, text("{}, {}", version(), nvrtcGetErrorString_(result)), without_terminator(fetch(program, nvrtcGetProgramLogSize_, nvrtcGetProgramLog_)));
+      throw compile_failure(request, text("{}, {}", version(), nvrtcGetErrorString_(result)),
+                            without_terminator(fetch(program, nvrtcGetProgramLogSize_, nvrtcGetProgramLog_)));
     }
     return fetch(program, get_size, get_bytes);
   }
@@ -119,12 +139,15 @@ std::vector<std::string> candidates() {
   const int driver_major = driver_major_version();
   std::vector<std::filesystem::path> directories{""};
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) directories.insert(directories.end(), {std::filesystem::path(root) / "lib64", std::filesystem::path(root) / "lib"});
+    if (const char* root = std::getenv(variable))
+      directories.insert(directories.end(),
+                         {std::filesystem::path(root) / "lib64", std::filesystem::path(root) / "lib"});
   }
   directories.emplace_back("/usr/local/cuda/lib64");
   std::vector<std::string> paths;
   for (int major = driver_major > 0 ? driver_major : newest_nvrtc_major; major >= oldest_nvrtc_major; --major) {
-    for (const std::filesystem::path& directory : directories) paths.push_back(directory / text("libnvrtc.so.{}", major));
+    for (const std::filesystem::path& directory : directories)
+      paths.push_back(directory / text("libnvrtc.so.{}", major));
   }
   return paths;
 }
@@ -135,14 +158,18 @@ const NvrtcCompiler* open_nvrtc(const std::filesystem::path& named) {
     if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return new LoadedNvrtc(library, path);
   }
   if (!named.empty()) fail<CompileError>("KILN_NVRTC names a library that can't be loaded: {}", ::dlerror());
-  fail<CompileError>("NVRTC was not found. Install the CUDA toolkit, or NVIDIA's nvidia-cuda-nvrtc package from PyPI and name its libnvrtc.so in KILN_NVRTC. Tried: {}", joined(paths));
+  fail<CompileError>(
+      "NVRTC was not found. Install the CUDA toolkit, or NVIDIA's nvidia-cuda-nvrtc package from PyPI and name its "
+      "libnvrtc.so in KILN_NVRTC. Tried: {}",
+      joined(paths));
 }
 
 }  // namespace
 
 const NvrtcCompiler& nvrtc_compiler() {
   const std::shared_ptr<Environment> environment = Environment::current();
-  if (!environment->settings().compile) throw CompileError("compiling is off (KILN_COMPILE=never), so NVRTC is not loaded");
+  if (!environment->settings().compile)
+    throw CompileError("compiling is off (KILN_COMPILE=never), so NVRTC is not loaded");
   static const NvrtcCompiler* const compiler = open_nvrtc(environment->settings().nvrtc);
   return *compiler;
 }

@@ -28,7 +28,8 @@ cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture) {
 
 class BinarySearch {
  public:
-  BinarySearch(const KernelSpec& spec, Architecture architecture, Environment& environment, const std::function<bool(const std::string&)>& accept)
+  BinarySearch(const KernelSpec& spec, Architecture architecture, Environment& environment,
+               const std::function<bool(const std::string&)>& accept)
       : spec_(spec), architecture_(architecture), environment_(environment), accept_(accept) {}
 
   Binary run(const std::vector<std::string>& flavors) {
@@ -37,19 +38,22 @@ class BinarySearch {
     if (environment_.cache() != nullptr) stores.push_back(environment_.cache());
     for (const cache::DiskStore* store : stores) {
       for (const std::string& flavor : flavors) {
-        if (std::optional<Binary> binary = read(*store, entry_name_of(spec_, architecture_, flavor))) return std::move(*binary);
+        if (std::optional<Binary> binary = read(*store, entry_name_of(spec_, architecture_, flavor)))
+          return std::move(*binary);
       }
     }
     if (environment_.settings().log_cache && environment_.first_time("known kernels")) {
       for (const cache::DiskStore* store : stores) learn_kernels(*store);
     }
-    const std::optional<std::string> distrust = environment_.cache() != nullptr ? environment_.cache()->distrust() : std::nullopt;
+    const std::optional<std::string> distrust =
+        environment_.cache() != nullptr ? environment_.cache()->distrust() : std::nullopt;
     if (distrust) environment_.warn_once("cache", "the disk cache is not used: " + *distrust);
     if (!environment_.settings().compile) {
       log("not found, with compiling off,");
       throw CacheMiss("");
     }
-    return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache()) : compiled(compile_entry(spec_, architecture_));
+    return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache())
+                                                        : compiled(compile_entry(spec_, architecture_));
   }
 
  private:
@@ -106,7 +110,8 @@ Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const 
   return BinarySearch(spec, architecture, environment, accept).run(flavors);
 }
 
-bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture, Environment& environment) {
+bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture,
+                     Environment& environment) {
   const std::string name = entry_name_of(spec, architecture, compiler_for(architecture).flavor());
   dump_source(spec, environment);
   if (store.read(name)) return false;

@@ -23,7 +23,8 @@ Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const 
 
 // Makes sure that `store` has the kernel, and returns whether that took a compile. Throws CompileError or
 // std::system_error.
-bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture, Environment& environment);
+bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture,
+                     Environment& environment);
 
 // The name of the kernel's entry in any store.
 std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor);

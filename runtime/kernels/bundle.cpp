@@ -27,7 +27,8 @@ bool is_bundle(const std::filesystem::path& directory) {
 BundleInfo read_bundle_info(const std::filesystem::path& bundle) {
   try {
     const auto json = nlohmann::json::parse(read_file(info_path(bundle)));
-    if (json.at("format") != bundle_format) fail<ValueError>("it has format {}, and this kiln reads format {}", json.at("format").dump(), bundle_format);
+    if (json.at("format") != bundle_format)
+      fail<ValueError>("it has format {}, and this kiln reads format {}", json.at("format").dump(), bundle_format);
     BundleInfo info{json.at("generator"), {}};
     for (const std::string name : json.at("architectures")) info.architectures.push_back(parse_architecture(name));
     return info;
@@ -36,19 +37,27 @@ BundleInfo read_bundle_info(const std::filesystem::path& bundle) {
   }
 }
 
-void write_bundle(const std::filesystem::path& bundle, const std::string& manifest, const std::vector<Architecture>& architectures) {
+void write_bundle(const std::filesystem::path& bundle, const std::string& manifest,
+                  const std::vector<Architecture>& architectures) {
   constexpr auto readable_by_all = static_cast<std::filesystem::perms>(0644);
-  nlohmann::ordered_json info{{"format", bundle_format}, {"kiln", KILN_VERSION}, {"generator", generator_hash()}, {"architectures", nlohmann::json::array()}};
+  nlohmann::ordered_json info{{"format", bundle_format},
+                              {"kiln", KILN_VERSION},
+                              {"generator", generator_hash()},
+                              {"architectures", nlohmann::json::array()}};
   for (const Architecture architecture : architectures) info["architectures"].push_back(architecture.name());
   replace_file(bundle_manifest(bundle), manifest, readable_by_all);
   replace_file(info_path(bundle), info.dump(2) + "\n", readable_by_all);
 }
 
 std::optional<std::string> bundle_problem(const std::filesystem::path& bundle) {
-  if (const auto distrust = cache::DiskStore(bundle, cache::DiskStore::Kind::bundle).distrust()) return "a bundle is not used: " + *distrust;
+  if (const auto distrust = cache::DiskStore(bundle, cache::DiskStore::Kind::bundle).distrust())
+    return "a bundle is not used: " + *distrust;
   try {
     if (read_bundle_info(bundle).generator == generator_hash()) return std::nullopt;
-    return text("the bundle {0} was made by another version of kiln, so it is not used; rebuild it with: kernel-cache precompile {0}", bundle);
+    return text(
+        "the bundle {0} was made by another version of kiln, so it is not used; rebuild it with: kernel-cache "
+        "precompile {0}",
+        bundle);
   } catch (const ValueError& error) {
     return error.what();
   }

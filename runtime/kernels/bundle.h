@@ -1,4 +1,5 @@
-// A bundle is a directory of cache entries, with the manifest that they came from and a note of the kiln that made them.
+// A bundle is a directory of cache entries, with the manifest that they came from and a note of the kiln that made
+// them.
 #pragma once
 
 #include <filesystem>
@@ -22,7 +23,8 @@ bool is_bundle(const std::filesystem::path& directory);
 BundleInfo read_bundle_info(const std::filesystem::path& bundle);
 
 // Marks the directory as a bundle of this kiln. Throws std::system_error.
-void write_bundle(const std::filesystem::path& bundle, const std::string& manifest, const std::vector<Architecture>& architectures);
+void write_bundle(const std::filesystem::path& bundle, const std::string& manifest,
+                  const std::vector<Architecture>& architectures);
 
 // Why kernels can't be taken from it, and what to do about that.
 std::optional<std::string> bundle_problem(const std::filesystem::path& bundle);

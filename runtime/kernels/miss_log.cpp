@@ -24,7 +24,8 @@ Known& the_known() {
 std::vector<std::string> differences(const Summary& kernel, const EntryMetadata& other) {
   std::vector<std::string> changes;
   for (const auto& [name, member] : summary_fields) {
-    if (kernel.*member != other.summary.*member) changes.push_back(text("{} ({}, not {})", name, kernel.*member, other.summary.*member));
+    if (kernel.*member != other.summary.*member)
+      changes.push_back(text("{} ({}, not {})", name, kernel.*member, other.summary.*member));
   }
   if (other.generator != generator_hash()) changes.emplace_back("the version of kiln");
   return changes;
@@ -38,7 +39,8 @@ std::string comparison(const Summary& kernel, const std::vector<EntryMetadata>& 
     if (!nearest || changes.size() < nearest->size()) nearest = std::move(changes);
   }
   if (!nearest) return "it is the first kernel of this op";
-  return nearest->empty() ? "one like it is known" : "it differs from the nearest known kernel in " + joined(*nearest, " and ");
+  return nearest->empty() ? "one like it is known"
+                          : "it differs from the nearest known kernel in " + joined(*nearest, " and ");
 }
 
 }  // namespace
@@ -46,8 +48,9 @@ std::string comparison(const Summary& kernel, const std::vector<EntryMetadata>& 
 void log_miss(const Summary& kernel, std::string_view outcome, std::chrono::steady_clock::duration taken) {
   Known& known = the_known();
   const std::lock_guard lock(known.mutex);
-  print_line(text("miss: {} {} [{}] for {}: {} in {:.1f} ms; {}", kernel.op, kernel.dtypes, kernel.schedule, kernel.architecture, outcome,
-                  std::chrono::duration<double, std::milli>(taken).count(), comparison(kernel, known.kernels)));
+  print_line(text("miss: {} {} [{}] for {}: {} in {:.1f} ms; {}", kernel.op, kernel.dtypes, kernel.schedule,
+                  kernel.architecture, outcome, std::chrono::duration<double, std::milli>(taken).count(),
+                  comparison(kernel, known.kernels)));
   known.kernels.push_back({kernel, "", std::string(generator_hash())});
 }
 

@@ -66,7 +66,8 @@ void Recorder::record(const Call& call) {
 
   const std::string line = (contents.empty() || contents.ends_with('\n') ? "" : "\n") + manifest_line(call) + "\n";
   const ssize_t written = ::write(file, line.data(), line.size());
-  if (written != std::ssize(line)) throw std::system_error(written < 0 ? errno : ENOSPC, std::generic_category(), path_.string());
+  if (written != std::ssize(line))
+    throw std::system_error(written < 0 ? errno : ENOSPC, std::generic_category(), path_.string());
   keys_.insert(keys.begin(), keys.end());
 }
 

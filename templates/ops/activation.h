@@ -7,22 +7,34 @@ namespace kiln::device::op {
 
 // @when sigmoid
 template <class T>
-KILN_FN T sigmoid(T x) { return 1 / (1 + exp(-x)); }
+KILN_FN T sigmoid(T x) {
+  return 1 / (1 + exp(-x));
+}
 // @when relu
 template <class T>
-KILN_FN T relu(T x) { return x > T(0) || x != x ? x : T(0); }
+KILN_FN T relu(T x) {
+  return x > T(0) || x != x ? x : T(0);
+}
 // @when silu
 template <class T>
-KILN_FN T silu(T x) { return x / (1 + exp(-x)); }
+KILN_FN T silu(T x) {
+  return x / (1 + exp(-x));
+}
 // @when gelu
 template <class T>
-KILN_FN T gelu(T x) { return T(0.5) * x * (1 + erf(x * T(0.70710678118654752440))); }
+KILN_FN T gelu(T x) {
+  return T(0.5) * x * (1 + erf(x * T(0.70710678118654752440)));
+}
 // @when gelu_tanh
 template <class T>
-KILN_FN T gelu_tanh(T x) { return T(0.5) * x * (1 + tanh(T(0.79788456080286535588) * (x + T(0.044715) * x * x * x))); }
+KILN_FN T gelu_tanh(T x) {
+  return T(0.5) * x * (1 + tanh(T(0.79788456080286535588) * (x + T(0.044715) * x * x * x)));
+}
 // @when softplus
 template <class T>
-KILN_FN T softplus(T x, T beta = 1, T threshold = 20) { return x * beta > threshold ? x : log1p(exp(x * beta)) / beta; }
+KILN_FN T softplus(T x, T beta = 1, T threshold = 20) {
+  return x * beta > threshold ? x : log1p(exp(x * beta)) / beta;
+}
 // @end
 
 }  // namespace kiln::device::op

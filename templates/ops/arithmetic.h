@@ -12,34 +12,52 @@ template <class T>
 using Wrapping = If<is_integer<T> || is_same<T, bool>, If<sizeof(T) == 8, u64, u32>, T>;
 // @when add
 template <class T>
-KILN_FN T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+KILN_FN T add(T a, T b) {
+  return T(Wrapping<T>(a) + Wrapping<T>(b));
+}
 // @when sub
 template <class T>
-KILN_FN T sub(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
+KILN_FN T sub(T a, T b) {
+  return T(Wrapping<T>(a) - Wrapping<T>(b));
+}
 // @when mul
 template <class T>
-KILN_FN T mul(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); }
+KILN_FN T mul(T a, T b) {
+  return T(Wrapping<T>(a) * Wrapping<T>(b));
+}
 // @when div
 template <class T>
-KILN_FN T div(T a, T b) { return a / b; }
+KILN_FN T div(T a, T b) {
+  return a / b;
+}
 // @when neg
 template <class T>
-KILN_FN T neg(T x) { return T(-Wrapping<T>(x)); }
+KILN_FN T neg(T x) {
+  return T(-Wrapping<T>(x));
+}
 // @when square
 template <class T>
-KILN_FN T square(T x) { return mul(x, x); }
+KILN_FN T square(T x) {
+  return mul(x, x);
+}
 // @when reciprocal
 template <class T>
-KILN_FN T reciprocal(T x) { return T(1) / x; }
+KILN_FN T reciprocal(T x) {
+  return T(1) / x;
+}
 // @when abs
 template <class T>
-KILN_FN T abs(T x) { return signbit(x) ? neg(x) : x; }
+KILN_FN T abs(T x) {
+  return signbit(x) ? neg(x) : x;
+}
 KILN_FN float abs(float x) { return ::fabsf(x); }
 KILN_FN double abs(double x) { return ::fabs(x); }
 // @when fmod
 KILN_LIBM2(fmod)
 template <class T>
-KILN_FN T fmod(T a, T b) { return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b); }
+KILN_FN T fmod(T a, T b) {
+  return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
+}
 // @when remainder
 template <class T>
 KILN_FN T remainder(T a, T b) {

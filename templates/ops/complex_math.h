@@ -17,7 +17,9 @@ KILN_FN auto real(T x) {
 }
 // @when imag
 template <class T>
-KILN_FN auto imag(T z) { return z.im; }
+KILN_FN auto imag(T z) {
+  return z.im;
+}
 // @when conj
 template <class T>
 KILN_FN T conj(T x) {
@@ -35,7 +37,9 @@ KILN_FN auto angle(T x) {
 }
 // @when abs+Complex
 template <class T>
-KILN_FN T abs(Complex<T> z) { return hypot(z.re, z.im); }
+KILN_FN T abs(Complex<T> z) {
+  return hypot(z.re, z.im);
+}
 // @when sqrt+Complex
 template <class T>
 KILN_FN Complex<T> sqrt(Complex<T> z) {

@@ -6,12 +6,12 @@
 namespace kiln::device::op {
 
 // @when KILN_LIBM
-#define KILN_LIBM(name)                                   \
-  KILN_FN float name(float x) { return ::name##f(x); }    \
+#define KILN_LIBM(name)                                \
+  KILN_FN float name(float x) { return ::name##f(x); } \
   KILN_FN double name(double x) { return ::name(x); }
 // @when KILN_LIBM2
-#define KILN_LIBM2(name)                                              \
-  KILN_FN float name(float x, float y) { return ::name##f(x, y); }    \
+#define KILN_LIBM2(name)                                           \
+  KILN_FN float name(float x, float y) { return ::name##f(x, y); } \
   KILN_FN double name(double x, double y) { return ::name(x, y); }
 // @when sqrt
 KILN_LIBM(sqrt)
@@ -70,10 +70,12 @@ KILN_LIBM2(hypot)
 // @when copysign
 KILN_LIBM2(copysign)
 // @when KILN_ROUNDING
-#define KILN_ROUNDING(name, libm)                       \
-  template <class T>                                    \
-  KILN_FN T name(T x) { return x; }                     \
-  KILN_FN float name(float x) { return ::libm##f(x); }  \
+#define KILN_ROUNDING(name, libm)                      \
+  template <class T>                                   \
+  KILN_FN T name(T x) {                                \
+    return x;                                          \
+  }                                                    \
+  KILN_FN float name(float x) { return ::libm##f(x); } \
   KILN_FN double name(double x) { return ::libm(x); }
 // @when floor
 KILN_ROUNDING(floor, floor)
@@ -85,7 +87,9 @@ KILN_ROUNDING(trunc, trunc)
 KILN_ROUNDING(round, rint)
 // @when frac
 template <class T>
-KILN_FN T frac(T x) { return x - trunc(x); }
+KILN_FN T frac(T x) {
+  return x - trunc(x);
+}
 // @when logaddexp
 template <class T>
 KILN_FN T logaddexp(T a, T b) {

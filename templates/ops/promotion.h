@@ -41,16 +41,16 @@ using Floating = typename Promoted<float, Plain<Ts>...>::Type;
 template <class... Ts>
 using Logical = bool;
 
-#define KILN_ON_MIXED_TYPES(name, Rule)                                  \
-  template <class... Ts>                                                 \
-  KILN_FN auto name(const Ts&... operands) {                             \
-    return op::name(convert<Rule<Ts...>>(Plain<Ts>(operands))...);       \
+#define KILN_ON_MIXED_TYPES(name, Rule)                            \
+  template <class... Ts>                                           \
+  KILN_FN auto name(const Ts&... operands) {                       \
+    return op::name(convert<Rule<Ts...>>(Plain<Ts>(operands))...); \
   }
 
-#define KILN_SELECT_ON_MIXED_TYPES(name, Rule)                                             \
-  template <class... Ts>                                                                   \
-  KILN_FN auto name(bool condition, const Ts&... operands) {                               \
-    return op::name(condition, convert<Rule<Ts...>>(Plain<Ts>(operands))...);              \
+#define KILN_SELECT_ON_MIXED_TYPES(name, Rule)                                \
+  template <class... Ts>                                                      \
+  KILN_FN auto name(bool condition, const Ts&... operands) {                  \
+    return op::name(condition, convert<Rule<Ts...>>(Plain<Ts>(operands))...); \
   }
 
 }  // namespace kiln::device

@@ -29,7 +29,8 @@ struct IndexedWork {
   template <class Op, class At, int Count>
   KILN_FN auto moved(const At& cursor, const CheckedIndex (&index)[Count]) const {
     const auto run = cursor.template run<Op>();
-    return IndexedRun<typename At::Index, decltype(run), decltype(args.index), Count>{run, run.data, args.index, Op::slot, index};
+    return IndexedRun<typename At::Index, decltype(run), decltype(args.index), Count>{run, run.data, args.index,
+                                                                                      Op::slot, index};
   }
 
   template <class Op, int Width, class At>

@@ -17,8 +17,10 @@ struct OneElement {
 template <class Index, int Threads, int Batch, int RowBytes, int Segment>
 struct StagedGather {};
 
-template <class X, class Out, class Index, int Threads, int Batch, int RowBytes, int Segment, class Arguments, class... Ins>
-KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Segment> /*schedule*/, const Arguments& args, List<Ins...> /*inputs*/) {
+template <class X, class Out, class Index, int Threads, int Batch, int RowBytes, int Segment, class Arguments,
+          class... Ins>
+KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Segment> /*schedule*/,
+                               const Arguments& args, List<Ins...> /*inputs*/) {
   using T = typename Out::Stored;
   using Given = typename X::Op::Stored;
   __shared__ __align__(16) u8 shared[RowBytes];
@@ -39,7 +41,8 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
     KILN_UNROLL
     for (int b = 0; b < Batch; ++b) {
       const Index column = first + b * Threads;
-      if (column < end) given[b] = static_cast<const Given*>(space.operand[X::Op::slot].data)[offset(X::Op::slot, column)];
+      if (column < end)
+        given[b] = static_cast<const Given*>(space.operand[X::Op::slot].data)[offset(X::Op::slot, column)];
     }
   };
   load_indices(begin + threadIdx.x);
@@ -54,7 +57,8 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
       if (j >= size) continue;
       (source[b].template of<Ins>().load(OneElement<typename Ins::Stored, decltype(to_signed(j))>{
            static_cast<typename Ins::Stored*>(space.operand[Ins::slot].data),
-           to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j))}), ...);
+           to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j))}),
+       ...);
     }
     KILN_UNROLL
     for (int b = 0; b < Batch; ++b) {
@@ -73,7 +77,8 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
       const Index column = first + b * Threads;
       if (column >= end) continue;
       const CheckedIndex index = X::check(args, given[b], [&] { return offset(X::position_slot, column); });
-      static_cast<T*>(space.operand[Out::slot].data)[offset(Out::slot, column)] = index.usable ? row[u32(index.value)] : T{};
+      static_cast<T*>(space.operand[Out::slot].data)[offset(Out::slot, column)] =
+          index.usable ? row[u32(index.value)] : T{};
     }
     load_indices(first + Batch * Threads);
   }

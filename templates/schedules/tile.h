@@ -11,9 +11,10 @@
 
 namespace kiln::device {
 
-// A box holds up to Capacity elements. A thread computes Batch chunks of Width elements at a time. These are contiguous,
-// or Interleaved with its neighbours'. Ragged means that a chunk may be cut short.
-template <class IndexType, int Rank, int Box, int Threads, int Capacity, int Batch, int Width, bool Interleaved, bool Ragged>
+// A box holds up to Capacity elements. A thread computes Batch chunks of Width elements at a time. These are
+// contiguous, or Interleaved with its neighbours'. Ragged means that a chunk may be cut short.
+template <class IndexType, int Rank, int Box, int Threads, int Capacity, int Batch, int Width, bool Interleaved,
+          bool Ragged>
 struct Tile {
   using Index = IndexType;
   static constexpr int rank = Rank;
@@ -81,14 +82,16 @@ struct TileRun {
 
   KILN_FN auto offset(int k) const {
     constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
-    return to_signed(row_offset + Index(column + k * spacing) * (contiguous ? Index(Op::is_reversed ? -1 : 1) : stride));
+    return to_signed(row_offset +
+                     Index(column + k * spacing) * (contiguous ? Index(Op::is_reversed ? -1 : 1) : stride));
   }
 
   KILN_FN bool surrounded(u32 margin) const {
     if constexpr (Op::is_gapless) {
       using Offset = decltype(offset(0));
       const Offset low = offset(0) - (Op::is_reversed ? Width - 1 : 0);
-      return low - Offset(margin) >= Offset(staging.lowest) && low + Offset(Width - 1 + margin) <= Offset(staging.highest);
+      return low - Offset(margin) >= Offset(staging.lowest) &&
+             low + Offset(Width - 1 + margin) <= Offset(staging.highest);
     } else {
       return row_before + column >= margin && column + Width + margin <= row_remaining;
     }
@@ -129,8 +132,15 @@ struct TilePart {
     Index offset = place.offset_of(args.layout);
     KILN_UNROLL
     for (int d = 1; d < S::box; ++d) offset += at.coordinate[d] * Index(args.layout.stride[d]);
-    return TileRun<Op, Index, S::width, S::ragged>{static_cast<typename Op::Stored*>(args.layout.data), args.staging, offset,
-        Index(args.layout.stride[0]), at.coordinate[0], at.spacing, place.limit[0], place.origin[0], place.remaining[0]};
+    return TileRun<Op, Index, S::width, S::ragged>{static_cast<typename Op::Stored*>(args.layout.data),
+                                                   args.staging,
+                                                   offset,
+                                                   Index(args.layout.stride[0]),
+                                                   at.coordinate[0],
+                                                   at.spacing,
+                                                   place.limit[0],
+                                                   place.origin[0],
+                                                   place.remaining[0]};
   }
 
   KILN_FN void fetch(const Arguments& /*args*/, const TilePlace<S>& /*place*/) {}
@@ -194,8 +204,15 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
         active &= coordinate < place.pick(place.limit, args.axis[a].dim);
         offset += coordinate * Index(args.axis[a].stride);
       }
-      const TileRun<Op, Index, Width, Op::access != Access::packed> run{static_cast<T*>(args.layout.data), args.staging, offset,
-          Index(along.stride), column, spacing, limit, place.pick(place.origin, along.dim) * along.scale,
+      const TileRun<Op, Index, Width, Op::access != Access::packed> run{
+          static_cast<T*>(args.layout.data),
+          args.staging,
+          offset,
+          Index(along.stride),
+          column,
+          spacing,
+          limit,
+          place.pick(place.origin, along.dim) * along.scale,
           place.pick(place.remaining, along.dim) * along.scale};
       copy(round, active, run, u32(((chunk - nth) * Width + column) * sizeof(T)));
     }
@@ -275,7 +292,8 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
         } else {
           KILN_UNROLL
           for (int k = 0; k < Width; ++k) {
-            if (run.has(k)) run.data[run.offset(k)] = *reinterpret_cast<T*>(shared(args, byte + k * run.spacing * sizeof(T)));
+            if (run.has(k))
+              run.data[run.offset(k)] = *reinterpret_cast<T*>(shared(args, byte + k * run.spacing * sizeof(T)));
           }
         }
       });
@@ -318,7 +336,8 @@ KILN_FN void run_tile(const Arguments& args, List<Ops...> /*operands*/) {
       if (!at[b].active) continue;
       KILN_UNROLL
       for (int k = 0; k < S::width; ++k) {
-        if (at[b].has(k, place)) args.body(args.faults, parts.template of<Ops>().argument(b, k, operand[Ops::slot], at[b])...);
+        if (at[b].has(k, place))
+          args.body(args.faults, parts.template of<Ops>().argument(b, k, operand[Ops::slot], at[b])...);
       }
       (parts.template of<Ops>().store(b, operand[Ops::slot], place, at[b]), ...);
     }

@@ -74,7 +74,8 @@ struct Cursor {
 
     KILN_FN auto offset(int k) const {
       constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
-      const Index stride = contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
+      const Index stride =
+          contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
       const Index along = k * W::spacing;
       if constexpr (Op::is_gapless) {
         return to_signed((cursor.flat + along) * stride);
@@ -92,7 +93,8 @@ struct Cursor {
     }
 
     KILN_FN bool surrounded(Index margin) const {
-      if (Op::is_gapless) return cursor.flat >= margin && cursor.flat + width + margin <= Index(cursor.args->extent.count);
+      if (Op::is_gapless)
+        return cursor.flat >= margin && cursor.flat + width + margin <= Index(cursor.args->extent.count);
       return cursor.start.column >= margin && width + margin <= left_in_row();
     }
   };
@@ -111,7 +113,8 @@ KILN_FN void walk(const WalkArguments<Operands, W::rank>& args, u32 block, const
   if constexpr (W::rank != max_rank) {
     if (block < extent.bulk_blocks) {
       const u32 lane = threadIdx.x % W::spacing;
-      const Index first = Index(extent.head) + (Index(block) * (W::chunks * W::threads) + (threadIdx.x - lane)) * W::width + lane;
+      const Index first =
+          Index(extent.head) + (Index(block) * (W::chunks * W::threads) + (threadIdx.x - lane)) * W::width + lane;
       Cursor<W, Operands> cursors[W::chunks];
       KILN_UNROLL
       for (int c = 0; c < W::chunks; ++c) {

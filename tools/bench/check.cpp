@@ -26,7 +26,8 @@ struct Sample {
 // The element that a tensor broadcasts to that place.
 Tensor element_at(const Tensor& tensor, const Dims& place) {
   std::int64_t offset = 0;
-  for (int d = 1; d <= tensor.rank(); ++d) offset += tensor.size(-d) > 1 ? place[place.size() - d] * tensor.stride(-d) : 0;
+  for (int d = 1; d <= tensor.rank(); ++d)
+    offset += tensor.size(-d) > 1 ? place[place.size() - d] * tensor.stride(-d) : 0;
   return tensor.as_strided({}, {}, offset);
 }
 
@@ -54,7 +55,8 @@ Values apply_kernel(std::string_view name, const Values& x) {
 
 double wrapped(double value, DType dtype) {
   if (kind_of(dtype) != Kind::integer || bytes_of(dtype) > 2) return value;
-  return dtype == DType::u8 ? static_cast<std::uint8_t>(static_cast<int>(value)) : static_cast<std::int16_t>(static_cast<int>(value));
+  return dtype == DType::u8 ? static_cast<std::uint8_t>(static_cast<int>(value))
+                            : static_cast<std::int16_t>(static_cast<int>(value));
 }
 
 class Oracle {
@@ -65,12 +67,14 @@ class Oracle {
 
   std::vector<Sample> samples_at(const Node& call, const Dims& place) {
     if (call.is(Family::scatter)) return {scattered(call, place)};
-    if (call.is(Family::assign)) return {{element_at(call.argument(0).tensor(), place), {wrapped(value_at(call.argument(1), place), call.dtype)}}};
+    if (call.is(Family::assign))
+      return {{element_at(call.argument(0).tensor(), place), {wrapped(value_at(call.argument(1), place), call.dtype)}}};
     Values before;
     for (const NodePtr& argument : call.arguments) before.push_back(value_at(*argument, place));
     const Values after = apply_kernel(call.definition->text().name, before);
     std::vector<Sample> samples;
-    for (std::size_t i = 0; i < after.size(); ++i) samples.push_back({element_at(call.argument(before.size() - after.size() + i).tensor(), place), {after[i]}});
+    for (std::size_t i = 0; i < after.size(); ++i)
+      samples.push_back({element_at(call.argument(before.size() - after.size() + i).tensor(), place), {after[i]}});
     return samples;
   }
 
@@ -80,7 +84,8 @@ class Oracle {
     if (node.is(Family::number)) return std::get<double>(node.number());
     if (node.is(Family::gather)) {
       const auto dim = static_cast<std::size_t>(*node.options.dim);
-      place[dim] = static_cast<std::int64_t>(value_at(node.argument(1), node.op->addressing == Addressing::slices ? Dims{place[dim]} : place));
+      place[dim] = static_cast<std::int64_t>(
+          value_at(node.argument(1), node.op->addressing == Addressing::slices ? Dims{place[dim]} : place));
       return value_at(node.argument(0), place);
     }
     Values operands;
@@ -93,7 +98,10 @@ class Oracle {
     Dims from = place;
     from[dim] = 0;
     const Tensor& index = call.argument(1).tensor();
-    const Tensor line = index.rank() == 1 ? index : element_at(index, from).as_strided({index.size(*call.options.dim)}, {index.stride(*call.options.dim)});
+    const Tensor line =
+        index.rank() == 1
+            ? index
+            : element_at(index, from).as_strided({index.size(*call.options.dim)}, {index.stride(*call.options.dim)});
     std::vector<std::int64_t>& indices = index_lines_[line.data()];
     if (indices.empty()) indices = context_.download<std::int64_t>(line);
 
@@ -132,9 +140,13 @@ void run_and_check(const Context& context, const Node& call) {
   run(context, call);
   for (const Sample& sample : samples) {
     const DType dtype = sample.element.dtype();
-    const double tolerance = sample.terms * (dtype == DType::bf16 ? 8e-3 : dtype == DType::f16 ? 1e-3 : kind_of(dtype) == Kind::floating ? 1e-5 : 0);
+    const double tolerance = sample.terms * (dtype == DType::bf16               ? 8e-3
+                                             : dtype == DType::f16              ? 1e-3
+                                             : kind_of(dtype) == Kind::floating ? 1e-5
+                                                                                : 0);
     const double got = oracle.read(sample.element);
-    if (std::ranges::none_of(sample.allowed, [&](double want) { return std::abs(got - want) <= tolerance * (1 + std::abs(want)); })) {
+    if (std::ranges::none_of(sample.allowed,
+                             [&](double want) { return std::abs(got - want) <= tolerance * (1 + std::abs(want)); })) {
       fail<std::runtime_error>("wrong result: an element is {}, not {}", got, sample.allowed.front());
     }
   }

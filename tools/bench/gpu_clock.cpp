@@ -16,7 +16,8 @@ using detail::driver;
 
 // Calls a driver function that the library itself has no use for.
 #define KILN_EXTRA(name, symbol, ...) \
-  driver().require(reinterpret_cast<decltype(&(name))>(::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), symbol))(__VA_ARGS__), symbol)
+  driver().require(                   \
+      reinterpret_cast<decltype(&(name))>(::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), symbol))(__VA_ARGS__), symbol)
 
 detail::Gpu& gpu_of(Device device) { return static_cast<detail::Gpu&>(detail::cuda_backend().processor(device)); }
 
@@ -81,14 +82,15 @@ double GpuClock::copy_gigabytes_per_second() const {
   const Tensor from = random_tensor(context_, DType::f32, bytes / sizeof(float), {});
   const Tensor to = context_.empty({bytes}, DType::u8);
   return 2 * bytes / 1e3 / time([&] {
-    KILN_EXTRA(cuMemcpyDtoDAsync, "cuMemcpyDtoDAsync_v2", reinterpret_cast<CUdeviceptr>(to.data()), reinterpret_cast<CUdeviceptr>(from.data()), bytes,
-               static_cast<CUstream>(context_.stream()));
-  });
+           KILN_EXTRA(cuMemcpyDtoDAsync, "cuMemcpyDtoDAsync_v2", reinterpret_cast<CUdeviceptr>(to.data()),
+                      reinterpret_cast<CUdeviceptr>(from.data()), bytes, static_cast<CUstream>(context_.stream()));
+         });
 }
 
 std::function<void()> GpuClock::bare_launch() const {
   detail::Gpu& gpu = gpu_of(context_.device());
-  const std::string binary = detail::cuda_backend().compiler().compile({"bare", "extern \"C\" __global__ void bare(void*, void*, void*, long) {}", gpu.architecture()});
+  const std::string binary = detail::cuda_backend().compiler().compile(
+      {"bare", "extern \"C\" __global__ void bare(void*, void*, void*, long) {}", gpu.architecture()});
   auto* const function = static_cast<CUfunction>(gpu.load(binary, "bare"));
   const CUlaunchConfig config{1, 1, 1, 256, 1, 1, 0, static_cast<CUstream>(context_.stream())};
   return [&cuda = driver(), function, config] {

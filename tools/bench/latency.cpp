@@ -38,8 +38,9 @@ void measure_warm_calls(const GpuClock& clock, Report& report) {
   for (int round = 0; round < 101; ++round) {
     for (std::size_t i = 0; i < calls.size(); ++i) {
       times[i].push_back(microseconds([&] {
-        for (int call = 0; call < batch; ++call) calls[i].second();
-      }) / batch);
+                           for (int call = 0; call < batch; ++call) calls[i].second();
+                         }) /
+                         batch);
       ctx.synchronize();
     }
   }
@@ -47,7 +48,8 @@ void measure_warm_calls(const GpuClock& clock, Report& report) {
 }
 
 // Milliseconds until the result is there, for kernels that differ only in the order of their operands.
-double first_call(const Context& ctx, std::initializer_list<Formula> formulas, std::initializer_list<DType> dtypes, bool from_disk) {
+double first_call(const Context& ctx, std::initializer_list<Formula> formulas, std::initializer_list<DType> dtypes,
+                  bool from_disk) {
   const std::string architecture = detail::list_gpus().at(ctx.device().index()).architecture.name();
   std::vector<double> times;
   for (const DType dtype : dtypes) {
@@ -57,11 +59,13 @@ double first_call(const Context& ctx, std::initializer_list<Formula> formulas, s
       if (from_disk) precompile(architecture, [&](Context& dry) { dry.assign(out, formula(a, b)); });
       const CacheStats before = cache_stats(ctx.device());
       times.push_back(microseconds([&] {
-        ctx.assign(out, formula(a, b));
-        ctx.synchronize();
-      }) / 1e3);
+                        ctx.assign(out, formula(a, b));
+                        ctx.synchronize();
+                      }) /
+                      1e3);
       const CacheStats after = cache_stats(ctx.device());
-      if ((from_disk ? after.disk_hits - before.disk_hits : after.compiles - before.compiles) != 1) throw std::runtime_error("a first call was not one");
+      if ((from_disk ? after.disk_hits - before.disk_hits : after.compiles - before.compiles) != 1)
+        throw std::runtime_error("a first call was not one");
     }
   }
   return median(times);
@@ -75,13 +79,17 @@ void measure_first_calls(const Context& ctx, Report& report) {
   Settings fresh = usual;
   fresh.cache_dir = directory.path();
   configure(fresh);
-  const auto formulas = {KILN_FORMULA(a * 3 + b), KILN_FORMULA(3 * a + b), KILN_FORMULA(b + a * 3), KILN_FORMULA(b + 3 * a), KILN_FORMULA(a * 3 - b)};
+  const auto formulas = {KILN_FORMULA(a * 3 + b), KILN_FORMULA(3 * a + b), KILN_FORMULA(b + a * 3),
+                         KILN_FORMULA(b + 3 * a), KILN_FORMULA(a * 3 - b)};
   report["first_call_f32_ms"] = first_call(ctx, formulas, {DType::f32}, false);
   report["first_call_f16_ms"] = first_call(ctx, formulas, {DType::f16}, false);
-  report["disk_hit_ms"] = first_call(ctx, {KILN_FORMULA(3 * a - b), KILN_FORMULA(b - a * 3), KILN_FORMULA(b - 3 * a)}, {DType::f32, DType::f16}, true);
+  report["disk_hit_ms"] = first_call(ctx, {KILN_FORMULA(3 * a - b), KILN_FORMULA(b - a * 3), KILN_FORMULA(b - 3 * a)},
+                                     {DType::f32, DType::f16}, true);
   cache::DiskStore store(directory.path(), cache::DiskStore::Kind::cache);
   for (int i = 0; i < 10'000; ++i) store.write(detail::text("{:032x}.filler", i), {"", std::string(8192, 'x')});
-  report["disk_hit_among_10000_ms"] = first_call(ctx, {KILN_FORMULA((a + 3) * b), KILN_FORMULA((a - 3) * b), KILN_FORMULA((3 - a) * b)}, {DType::f32, DType::f16}, true);
+  report["disk_hit_among_10000_ms"] =
+      first_call(ctx, {KILN_FORMULA((a + 3) * b), KILN_FORMULA((a - 3) * b), KILN_FORMULA((3 - a) * b)},
+                 {DType::f32, DType::f16}, true);
   configure(usual);
 }
 
@@ -89,7 +97,8 @@ std::uint64_t kernels_for_many_sizes(const Context& ctx) {
   const Tensor a = ctx.empty({1 << 24}, DType::i32);
   const Tensor out = ctx.empty({1 << 24}, DType::i32);
   const std::uint64_t before = cache_stats(ctx.device()).loads;
-  for (std::int64_t i = 1; i <= 1000; ++i) ctx.assign(out.slice(0, 0, i + i * i * i / 64), a.slice(0, 0, i + i * i * i / 64) ^ 5);
+  for (std::int64_t i = 1; i <= 1000; ++i)
+    ctx.assign(out.slice(0, 0, i + i * i * i / 64), a.slice(0, 0, i + i * i * i / 64) ^ 5);
   ctx.synchronize();
   return cache_stats(ctx.device()).loads - before;
 }

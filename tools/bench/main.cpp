@@ -31,13 +31,20 @@ struct Choices {
   [[nodiscard]] bool has(std::string_view section) const { return std::ranges::count(sections, section) > 0; }
 
   [[nodiscard]] std::vector<Workload> workloads(std::string_view section) const {
-    std::vector<Workload> all = section == "rows" ? table_rows() : section == "sweep" ? layout_sweep(seed, sweep_calls) : section == "index" ? index_sweep(seed, sweep_calls / 3) : mid_sizes();
-    std::erase_if(all, [&](const Workload& workload) { return !has(section) || (!only.empty() && std::ranges::count(only, workload.name) == 0); });
+    std::vector<Workload> all = section == "rows"    ? table_rows()
+                                : section == "sweep" ? layout_sweep(seed, sweep_calls)
+                                : section == "index" ? index_sweep(seed, sweep_calls / 3)
+                                                     : mid_sizes();
+    std::erase_if(all, [&](const Workload& workload) {
+      return !has(section) || (!only.empty() && std::ranges::count(only, workload.name) == 0);
+    });
     return all;
   }
 };
 
-Plan plan_of(const nlohmann::json& call) { return make_plan(Call(*read_calls(call, {.other_keys = data_keys}).at(0), Bounds::check)); }
+Plan plan_of(const nlohmann::json& call) {
+  return make_plan(Call(*read_calls(call, {.other_keys = data_keys}).at(0), Bounds::check));
+}
 
 class Benchmark {
  public:
@@ -51,7 +58,8 @@ class Benchmark {
     tools::run_in_parallel(workloads.size(), tools::core_count(), [&](std::size_t i) {
       try {
         const Plan plan = plan_of(workloads[i].call);
-        for (const Launch* launch : plan.launches()) ModuleCache::of(clock_.context().device()).get(launch->spec, *Environment::current());
+        for (const Launch* launch : plan.launches())
+          ModuleCache::of(clock_.context().device()).get(launch->spec, *Environment::current());
       } catch (const Error&) {
         return;
       }
@@ -108,7 +116,10 @@ Report summarize_sweep(const Report& calls) {
   std::vector<double> ratios;
   for (const Report& call : calls) ratios.push_back(call["over_floor"]);
   std::ranges::sort(ratios);
-  return {{"calls", ratios.size()}, {"median", median(ratios)}, {"p95", ratios[(ratios.size() * 95 + 99) / 100 - 1]}, {"worst", ratios.back()}};
+  return {{"calls", ratios.size()},
+          {"median", median(ratios)},
+          {"p95", ratios[(ratios.size() * 95 + 99) / 100 - 1]},
+          {"worst", ratios.back()}};
 }
 
 // For tools/bench/peers.py, which takes operands as plain strings.
@@ -116,7 +127,8 @@ void write_calls_for_peers(const Choices& choices) {
   std::ofstream file(choices.calls_file);
   for (const std::string_view section : {"index", "mid"}) {
     for (Workload& workload : choices.workloads(section)) {
-      for (nlohmann::json& operand : workload.call["args"]) operand = operand.is_object() ? nlohmann::json(operand["tensor"]) : operand;
+      for (nlohmann::json& operand : workload.call["args"])
+        operand = operand.is_object() ? nlohmann::json(operand["tensor"]) : operand;
       file << nlohmann::json{{"name", workload.name}, {"graph", workload.in_graph}, {"call", workload.call}} << '\n';
     }
   }
@@ -127,11 +139,13 @@ void run_sections(const Choices& choices) {
   if (!choices.calls_file.empty()) write_calls_for_peers(choices);
   std::ostream& table = choices.json ? std::cerr : std::cout;
   const Benchmark benchmark(table);
-  Report report{{"gpu", list_gpus().at(benchmark.clock().context().device().index()).name}, {"copy_gbs", benchmark.bandwidth()}};
+  Report report{{"gpu", list_gpus().at(benchmark.clock().context().device().index()).name},
+                {"copy_gbs", benchmark.bandwidth()}};
   table << text("{}: a copy moves {:.0f} GB/s\n", report["gpu"].get<std::string>(), benchmark.bandwidth());
   if (choices.has("latency") && choices.only.empty()) {
     report["latency"] = measure_latency(benchmark.clock());
-    for (const auto& [name, value] : report["latency"].items()) table << text("{:<28}{:9.3f}\n", name, value.get<double>());
+    for (const auto& [name, value] : report["latency"].items())
+      table << text("{:<28}{:9.3f}\n", name, value.get<double>());
   }
   report["rows"] = benchmark.measure_all(choices.workloads("rows"));
   if (const Report sweep = benchmark.measure_all(choices.workloads("sweep")); !sweep.empty()) {
@@ -151,10 +165,15 @@ int main(int argc, char** argv) {
   try {
     kiln::bench::Choices choices;
     CLI::App app("Times kiln on a GPU. Each result is checked before it is timed.", "kiln-bench");
-    app.add_option("--sections", choices.sections, "What to measure")->delimiter(',')->check(CLI::IsMember(std::vector(choices.sections)))->capture_default_str();
+    app.add_option("--sections", choices.sections, "What to measure")
+        ->delimiter(',')
+        ->check(CLI::IsMember(std::vector(choices.sections)))
+        ->capture_default_str();
     app.add_option("--only", choices.only, "Workloads, by name")->delimiter(',');
     app.add_option("--seed", choices.seed, "Of the sweeps")->capture_default_str();
-    app.add_option("--sweep-calls", choices.sweep_calls, "The index sweep has a third as many")->check(CLI::Range(3, 100'000))->capture_default_str();
+    app.add_option("--sweep-calls", choices.sweep_calls, "The index sweep has a third as many")
+        ->check(CLI::Range(3, 100'000))
+        ->capture_default_str();
     app.add_option("--calls-file", choices.calls_file, "Also write the index and mid-size calls here, for peers.py");
     app.add_flag("--json", choices.json, "Print JSON, and the table on stderr");
     CLI11_PARSE(app, argc, argv);

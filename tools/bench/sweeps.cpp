@@ -22,11 +22,15 @@ class Dice {
  public:
   explicit Dice(std::uint64_t seed) : engine_(seed) {}
 
-  std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(limit)); }
+  std::int64_t below(std::int64_t limit) {
+    return static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(limit));
+  }
   double fraction() { return std::ldexp(static_cast<double>(engine_() >> 11), -53); }
   bool chance(double probability) { return fraction() < probability; }
   template <class T>
-  T one_of(std::initializer_list<T> items) { return items.begin()[below(std::ssize(items))]; }
+  T one_of(std::initializer_list<T> items) {
+    return items.begin()[below(std::ssize(items))];
+  }
 
  private:
   std::mt19937_64 engine_;
@@ -62,7 +66,8 @@ OperandLayout random_layout(Dice& dice, DType dtype, Sizes shape, bool may_broad
   }
   Sizes order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  for (std::int64_t d = dice.chance(0.3 * oddity) ? rank - 1 : 0; d > 0; --d) std::swap(order[d], order[dice.below(d + 1)]);
+  for (std::int64_t d = dice.chance(0.3 * oddity) ? rank - 1 : 0; d > 0; --d)
+    std::swap(order[d], order[dice.below(d + 1)]);
   const std::int64_t sliced = dice.chance(0.25 * oddity) ? dice.below(rank) : -1;
   const std::int64_t stepped = dice.chance(0.1 * oddity) ? dice.below(rank) : -1;
   const std::int64_t flipped = dice.chance(0.15 * oddity) ? dice.below(rank) : -1;
@@ -78,31 +83,38 @@ OperandLayout random_layout(Dice& dice, DType dtype, Sizes shape, bool may_broad
 }
 
 DType random_dtype(Dice& dice, bool floating) {
-  if (floating || dice.chance(0.7)) return dice.one_of({DType::f16, DType::f16, DType::bf16, DType::f32, DType::f32, DType::f32, DType::f64});
+  if (floating || dice.chance(0.7))
+    return dice.one_of({DType::f16, DType::f16, DType::bf16, DType::f32, DType::f32, DType::f32, DType::f64});
   return dice.one_of({DType::u8, DType::u8, DType::i16, DType::i32, DType::i64});
 }
 
 Workload random_pointwise(Dice& dice, int number) {
-  const auto [op, arity] = dice.one_of<std::pair<const char*, int>>({{"assign", 1}, {"assign", 1}, {"add", 2}, {"add", 2}, {"mul", 2}, {"lerp", 3}, {"where", 3}});
+  const auto [op, arity] = dice.one_of<std::pair<const char*, int>>(
+      {{"assign", 1}, {"assign", 1}, {"add", 2}, {"add", 2}, {"mul", 2}, {"lerp", 3}, {"where", 3}});
   const std::string_view name = op;
   const DType usual = random_dtype(dice, name == "lerp");
   std::vector<DType> dtypes;
   DType common = usual;
   for (int i = 0; i < arity; ++i) {
-    dtypes.push_back(name == "where" && i == 0 ? DType::boolean : dice.chance(0.25) ? random_dtype(dice, kind_of(usual) == Kind::floating) : usual);
+    dtypes.push_back(name == "where" && i == 0 ? DType::boolean
+                     : dice.chance(0.25)       ? random_dtype(dice, kind_of(usual) == Kind::floating)
+                                               : usual);
     common = *promote(common, dtypes.back());
   }
   const DType out = kind_of(common) == kind_of(usual) ? usual : common;
   // The output and one input are never broadcast, and they alone make up the size.
   const int whole = name == "where" ? 1 : 0;
-  const Sizes shape = random_shape(dice, 1 + dice.below(5), (200e6 + 100e6 * dice.fraction()) / (bytes_of(out) + bytes_of(dtypes[whole])));
+  const Sizes shape = random_shape(dice, 1 + dice.below(5),
+                                   (200e6 + 100e6 * dice.fraction()) / (bytes_of(out) + bytes_of(dtypes[whole])));
   Json call{{"op", op}, {"args", Json::array()}, {"out", operand_text(random_layout(dice, out, shape, false, 0.6))}};
-  for (int i = 0; i < arity; ++i) call["args"].push_back(operand_text(random_layout(dice, dtypes[i], shape, i != whole, 1)));
+  for (int i = 0; i < arity; ++i)
+    call["args"].push_back(operand_text(random_layout(dice, dtypes[i], shape, i != whole, 1)));
   return {text("sweep/{}", number), call};
 }
 
 Workload random_index_op(Dice& dice, int number) {
-  const std::string_view op = dice.one_of({"index_select", "gather", "index_fill_", "index_copy_", "index_add_", "scatter_", "scatter_add_"});
+  const std::string_view op =
+      dice.one_of({"index_select", "gather", "index_fill_", "index_copy_", "index_add_", "scatter_", "scatter_add_"});
   const DType dtype = dice.one_of({DType::f16, DType::f32, DType::f32});
   // [outer, size, row], indexed along the middle. Any of the three may be left out.
   const auto row = dice.chance(0.25) ? 1 : static_cast<std::int64_t>(std::pow(100'000, dice.fraction()));
@@ -119,8 +131,11 @@ Workload random_index_op(Dice& dice, int number) {
   };
   const std::int64_t count = size / dice.one_of({1, 2, 4});
   const bool by_slices = op.starts_with("index_");
-  Json call{{"op", op}, {"dim", outer > 1 ? 1 : 0},
-            {"args", {operand(dtype, size), {{"tensor", by_slices ? text("i64:{}", count) : operand(DType::i64, count)}, {"below", size}}}}};
+  Json call{{"op", op},
+            {"dim", outer > 1 ? 1 : 0},
+            {"args",
+             {operand(dtype, size),
+              {{"tensor", by_slices ? text("i64:{}", count) : operand(DType::i64, count)}, {"below", size}}}}};
   if (op.ends_with('_')) call["args"].push_back(op == "index_fill_" ? Json(1.5) : Json(operand(dtype, count)));
   return {text("{}/{}", op, number), call};
 }

@@ -22,27 +22,40 @@ constexpr std::array<Row, 23> rows{{
     {"bias_f16", 1.04, R"({"op": "add", "args": ["f16:16384x8192", "f16:8192"]})"},
     {"bias_f16_odd", 1.04, R"({"op": "add", "args": ["f16:32768x4099", "f16:4099"]})"},
     {"where_mask_f16", 1.02, R"({"op": "where", "args": ["bool:8x1x1024x1024", "f16:8x16x1024x1024", "f16:1"]})"},
-    {"swiglu_f16_halves", 1.05, R"({"elementwise": "swiglu", "signature": "T gate, T up -> T y", "body": "y = silu(gate) * up;",
+    {"swiglu_f16_halves", 1.05,
+     R"({"elementwise": "swiglu", "signature": "T gate, T up -> T y", "body": "y = silu(gate) * up;",
         "args": [{"tensor": "f16:8192x8192:16384,1", "buffer": "x"}, {"tensor": "f16:8192x8192:16384,1:8192", "buffer": "x"}, "f16:8192x8192"]})"},
     {"adam_f32", 1.03, R"({"elementwise": "adam", "signature": "T g -> inout T p, inout T m, inout T v",
         "body": "m = 0.9f * m + 0.1f * g; v = 0.999f * v + 0.001f * g * g; p -= 1e-3f * m / (sqrtf(v) + 1e-8f);",
         "args": ["f32:33554432", "f32:33554432", "f32:33554432", {"tensor": "f32:33554432", "positive": true}]})"},
-    {"lerp_f32_out_T", 1.02, R"({"op": "lerp", "args": ["f32:8192x8192", "f32:8192x8192", "f32:8192x8192"], "out": "f32:8192x8192:1,8192"})"},
-    {"lerp_f32_out_step2", 0.97, R"({"op": "lerp", "args": ["f32:33554432", "f32:33554432", "f32:33554432"], "out": "f32:33554432:2"})"},
+    {"lerp_f32_out_T", 1.02,
+     R"({"op": "lerp", "args": ["f32:8192x8192", "f32:8192x8192", "f32:8192x8192"], "out": "f32:8192x8192:1,8192"})"},
+    {"lerp_f32_out_step2", 0.97,
+     R"({"op": "lerp", "args": ["f32:33554432", "f32:33554432", "f32:33554432"], "out": "f32:33554432:2"})"},
     {"add_f16_T", 1.03, R"({"op": "add", "args": ["f16:8192x16384", "f16:8192x16384:1,8192"]})"},
     {"copy_u8_T", 1.15, R"({"op": "assign", "args": ["u8:16384x16384:1,16384"]})"},
     {"nchw_to_nhwc_f16", 1.06, R"({"op": "assign", "args": ["f16:128x112x112x96:1204224,112,1,12544"]})"},
     {"image_u8_to_f16", 1.10, R"({"op": "add", "out": "f16:64x3x720x1280",
         "args": [{"op": "mul", "args": ["u8:64x3x720x1280:2764800,1,3840,3", "f32:3x1x1"]}, "f32:3x1x1"]})"},
     {"permute5d_f32", 1.12, R"({"op": "assign", "args": ["f32:44x24x48x36x40:48,3041280,1,2112,76032"]})"},
-    {"index_fill_rows_f16", 1.15, R"({"op": "index_fill_", "dim": 0, "args": ["f16:131072x2048", {"tensor": "i64:65536", "below": 131072, "distinct": true}, 1.5]})", 65536L * (4096 + 8)},
-    {"index_fill_cols_f32", 1.08, R"({"op": "index_fill_", "dim": 1, "args": ["f32:16384x8192", {"tensor": "i64:4096", "below": 8192, "distinct": true}, 1.5]})", 16384L * 8192 * 8},
-    {"index_select_rows_f16", 1.05, R"({"op": "index_select", "dim": 0, "args": ["f16:262144x1024", {"tensor": "i64:131072", "below": 262144, "distinct": true}]})", 131072L * (4096 + 8)},
-    {"gather_cols_f32", 1.05, R"({"op": "gather", "dim": 1, "args": ["f32:8192x4096", {"tensor": "i64:8192x4096", "below": 4096}]})"},
+    {"index_fill_rows_f16", 1.15,
+     R"({"op": "index_fill_", "dim": 0, "args": ["f16:131072x2048", {"tensor": "i64:65536", "below": 131072, "distinct": true}, 1.5]})",
+     65536L * (4096 + 8)},
+    {"index_fill_cols_f32", 1.08,
+     R"({"op": "index_fill_", "dim": 1, "args": ["f32:16384x8192", {"tensor": "i64:4096", "below": 8192, "distinct": true}, 1.5]})",
+     16384L * 8192 * 8},
+    {"index_select_rows_f16", 1.05,
+     R"({"op": "index_select", "dim": 0, "args": ["f16:262144x1024", {"tensor": "i64:131072", "below": 262144, "distinct": true}]})",
+     131072L * (4096 + 8)},
+    {"gather_cols_f32", 1.05,
+     R"({"op": "gather", "dim": 1, "args": ["f32:8192x4096", {"tensor": "i64:8192x4096", "below": 4096}]})"},
     // Random indices reach 113,334 different rows, which are read and written.
-    {"index_add_rows_f32", 1.80, R"({"op": "index_add_", "dim": 0, "args": ["f32:131072x256", {"tensor": "i64:262144", "below": 131072}, "f32:262144x256"]})", (262144L + 2L * 113334) * 1024},
+    {"index_add_rows_f32", 1.80,
+     R"({"op": "index_add_", "dim": 0, "args": ["f32:131072x256", {"tensor": "i64:262144", "below": 131072}, "f32:262144x256"]})",
+     (262144L + 2L * 113334) * 1024},
     // (relu(a * b + c) - tanh(a)) * 0.5 + abs(b) * c, squared
-    {"ten_ops_f16", 1.10, R"({"let": [{"name": "a", "tensor": "f16:134217728"}, {"name": "b", "tensor": "f16:134217728"}, {"name": "c", "tensor": "f16:134217728"}],
+    {"ten_ops_f16", 1.10,
+     R"({"let": [{"name": "a", "tensor": "f16:134217728"}, {"name": "b", "tensor": "f16:134217728"}, {"name": "c", "tensor": "f16:134217728"}],
         "op": "square", "args": [{"op": "add", "args": [
           {"op": "mul", "args": [{"op": "sub", "args": [{"op": "relu", "args": [{"op": "add", "args": [{"op": "mul", "args": ["$a", "$b"]}, "$c"]}]}, {"op": "tanh", "args": ["$a"]}]}, 0.5]},
           {"op": "mul", "args": [{"op": "abs", "args": ["$b"]}, "$c"]}]}]})"},
@@ -58,9 +71,12 @@ std::vector<Workload> table_rows() {
 
 std::vector<Workload> mid_sizes() {
   std::vector<Workload> workloads;
-  for (const auto& [height, width] : {std::pair{25, 40}, {100, 100}, {200, 200}, {250, 400}, {1000, 1000}, {2500, 4000}}) {
-    const auto add = [&, count = height * width](std::string_view name, std::string_view op, const std::vector<std::string>& operands) {
-      workloads.push_back({.name = text("mid/{}_{}", name, count), .call = {{"op", op}, {"args", operands}}, .in_graph = true});
+  for (const auto& [height, width] :
+       {std::pair{25, 40}, {100, 100}, {200, 200}, {250, 400}, {1000, 1000}, {2500, 4000}}) {
+    const auto add = [&, count = height * width](std::string_view name, std::string_view op,
+                                                 const std::vector<std::string>& operands) {
+      workloads.push_back(
+          {.name = text("mid/{}_{}", name, count), .call = {{"op", op}, {"args", operands}}, .in_graph = true});
     };
     const std::string f32 = text("f32:{}x{}", height, width);
     const std::string f16 = text("f16:{}x{}", height, width);

@@ -16,7 +16,8 @@ using namespace detail;
 
 constexpr std::int64_t sector = 32;
 
-const Kernel fill_randomly = elementwise("random", "uint64_t seed, int64_t below, bool normal, bool positive -> double y", R"(
+const Kernel fill_randomly =
+    elementwise("random", "uint64_t seed, int64_t below, bool normal, bool positive -> double y", R"(
   uint64_t x = (coord(0) + seed) * 0x9e3779b97f4a7c15;
   x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
   x ^= x >> 32;
@@ -33,7 +34,8 @@ struct Sectors {
 Sectors sectors_of(const TensorData& tensor) {
   std::vector<std::pair<std::int64_t, std::int64_t>> steps;
   for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
-    if (tensor.shape[d] > 1 && tensor.strides[d] != 0) steps.emplace_back(std::abs(tensor.strides[d]) * bytes_of(tensor.dtype), tensor.shape[d]);
+    if (tensor.shape[d] > 1 && tensor.strides[d] != 0)
+      steps.emplace_back(std::abs(tensor.strides[d]) * bytes_of(tensor.dtype), tensor.shape[d]);
   }
   std::ranges::sort(steps);
   std::int64_t span = bytes_of(tensor.dtype);
@@ -50,17 +52,20 @@ Sectors sectors_of(const TensorData& tensor) {
     }
     std::array<std::int64_t, sector> next{};
     for (std::int64_t i = 0; i < std::min(size, sector); ++i) {
-      for (std::int64_t at = 0; at < sector; ++at) next[(at + i * step) % sector] += starts[at] * ((size - 1 - i) / sector + 1);
+      for (std::int64_t at = 0; at < sector; ++at)
+        next[(at + i * step) % sector] += starts[at] * ((size - 1 - i) / sector + 1);
     }
     starts = next;
   }
   Sectors sectors;
   for (std::int64_t at = 0; at < sector; ++at) sectors.touched += starts[at] * ((at + span - 1) / sector + 1);
   // A solid piece covers this many whole sectors: exactly if it is the run, and else on average.
-  std::int64_t whole = std::max<std::int64_t>(longest_solid - sector + bytes_of(tensor.dtype), 0) * (tensor.numel * bytes_of(tensor.dtype) / longest_solid) / sector;
+  std::int64_t whole = std::max<std::int64_t>(longest_solid - sector + bytes_of(tensor.dtype), 0) *
+                       (tensor.numel * bytes_of(tensor.dtype) / longest_solid) / sector;
   if (longest_solid == span) {
     whole = 0;
-    for (std::int64_t at = 0; at < sector; ++at) whole += starts[at] * std::max<std::int64_t>((at + span) / sector - (at + sector - 1) / sector, 0);
+    for (std::int64_t at = 0; at < sector; ++at)
+      whole += starts[at] * std::max<std::int64_t>((at + span) / sector - (at + sector - 1) / sector, 0);
   }
   sectors.partial = sectors.touched - whole;
   return sectors;
@@ -88,9 +93,12 @@ NodePtr make_trial(const Context& context, const nlohmann::json& call) {
   std::map<std::string, Tensor> shared;
   const auto make_tensor = [&](const TensorRequest& request) {
     const OperandLayout& layout = request.layout;
-    const auto allocate = [&](std::int64_t count) { return random_tensor(context, layout.dtype, count, request.json != nullptr ? *request.json : nlohmann::json()); };
+    const auto allocate = [&](std::int64_t count) {
+      return random_tensor(context, layout.dtype, count, request.json != nullptr ? *request.json : nlohmann::json());
+    };
     // A shared buffer is sized before its other tensors are seen.
-    if (!request.buffer.empty() && !shared.contains(request.buffer)) shared[request.buffer] = allocate(2 * layout.buffer_elements());
+    if (!request.buffer.empty() && !shared.contains(request.buffer))
+      shared[request.buffer] = allocate(2 * layout.buffer_elements());
     const Tensor buffer = request.buffer.empty() ? allocate(layout.buffer_elements()) : shared[request.buffer];
     return buffer.as_strided(layout.shape, layout.strides, layout.offset);
   };

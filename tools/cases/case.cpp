@@ -59,7 +59,9 @@ class CaseRun {
   void run() {
     const std::string thrown = error_of([&] { call(); });
     const std::string expected = line_.value("error", "");
-    if (thrown != expected) fail<Failure>("expected {}, got {}", expected.empty() ? "a result" : expected + " error", thrown.empty() ? "none" : message_);
+    if (thrown != expected)
+      fail<Failure>("expected {}, got {}", expected.empty() ? "a result" : expected + " error",
+                    thrown.empty() ? "none" : message_);
     // A gather that meets a bad index still writes its output.
     const bool may_have_written = thrown.empty() || (thrown == "index" && out_.has_value());
     const std::size_t result = out_.value_or(0);
@@ -79,29 +81,40 @@ class CaseRun {
     } catch (const Error& error) {
       message_ = error.what();
       const auto is = [&]<class Kind>(const Kind* /*kind*/) { return dynamic_cast<const Kind*>(&error) != nullptr; };
-      return is(static_cast<ShapeError*>(nullptr)) ? "shape" : is(static_cast<TypeError*>(nullptr)) ? "type" : is(static_cast<ValueError*>(nullptr)) ? "value"
-             : is(static_cast<IndexError*>(nullptr)) ? "index" : "other";
+      return is(static_cast<ShapeError*>(nullptr))   ? "shape"
+             : is(static_cast<TypeError*>(nullptr))  ? "type"
+             : is(static_cast<ValueError*>(nullptr)) ? "value"
+             : is(static_cast<IndexError*>(nullptr)) ? "index"
+                                                     : "other";
     }
   }
 
   Tensor make_tensor(const detail::TensorRequest& request) {
     const detail::OperandLayout& layout = request.layout;
     const auto size = static_cast<std::size_t>(testing::bytes_of(layout.dtype));
-    const Json data = request.json != nullptr && request.json->is_object() ? request.json->value("data", Json::array()) : Json::array();
+    const Json data = request.json != nullptr && request.json->is_object() ? request.json->value("data", Json::array())
+                                                                           : Json::array();
     Bytes bytes(std::max(data.size(), static_cast<std::size_t>(layout.buffer_elements())) * size);
     for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::uint8_t>(0xa5 + 7 * i);
-    for (std::size_t i = 0; i < data.size(); ++i) testing::encode(layout.dtype == DType::boolean ? DType::u8 : layout.dtype, value_of(data[i]), &bytes[i * size]);
+    for (std::size_t i = 0; i < data.size(); ++i)
+      testing::encode(layout.dtype == DType::boolean ? DType::u8 : layout.dtype, value_of(data[i]), &bytes[i * size]);
     const Tensor raw = context_.upload(bytes, {bytes.size()});
     if (request.is_out) out_ = buffers_.size();
-    return buffers_.emplace_back(Buffer{layout, bytes, raw, raw.view(layout.dtype).as_strided(layout.shape, layout.strides, layout.offset)}).tensor;
+    return buffers_
+        .emplace_back(
+            Buffer{layout, bytes, raw, raw.view(layout.dtype).as_strided(layout.shape, layout.strides, layout.offset)})
+        .tensor;
   }
 
   void call() {
-    const detail::ReaderOptions options{[&](const detail::TensorRequest& request) { return make_tensor(request); }, {"about", "data", "expect", "error", "exact"}};
+    const detail::ReaderOptions options{[&](const detail::TensorRequest& request) { return make_tensor(request); },
+                                        {"about", "data", "expect", "error", "exact"}};
     for (const detail::NodePtr& root : read_calls(line_, options)) {
       const detail::Node& value = *root->arguments.back();
-      if (out_ && !line_.contains("error") && (value.dtype != root->dtype || value.shape() != root->argument(0).shape())) {
-        fail<Failure>("the expression is {} {}, not {} {}", value.dtype, value.shape(), root->dtype, root->argument(0).shape());
+      if (out_ && !line_.contains("error") &&
+          (value.dtype != root->dtype || value.shape() != root->argument(0).shape())) {
+        fail<Failure>("the expression is {} {}, not {} {}", value.dtype, value.shape(), root->dtype,
+                      root->argument(0).shape());
       }
       detail::run(context_, *root);
     }
@@ -113,11 +126,13 @@ class CaseRun {
     const detail::OperandLayout& layout = buffer.layout;
     const std::int64_t size = testing::bytes_of(layout.dtype);
     const std::int64_t count = buffer.tensor.numel();
-    if (compare && std::ssize(line_.at("expect")) != count) fail<Failure>("{} values are expected of {} elements", line_.at("expect").size(), count);
+    if (compare && std::ssize(line_.at("expect")) != count)
+      fail<Failure>("{} values are expected of {} elements", line_.at("expect").size(), count);
     for (std::int64_t position = 0; position < count; ++position) {
       std::int64_t at = layout.offset;
       std::int64_t rest = position;
-      for (std::size_t d = layout.shape.size(); d-- > 0; rest /= layout.shape[d]) at += rest % layout.shape[d] * layout.strides[d];
+      for (std::size_t d = layout.shape.size(); d-- > 0; rest /= layout.shape[d])
+        at += rest % layout.shape[d] * layout.strides[d];
       if (compare) check_element(layout.dtype, &after[at * size], position);
       std::memcpy(&after[at * size], &buffer.before[at * size], size);
     }
@@ -130,7 +145,9 @@ class CaseRun {
     const Value want = testing::decode(stored, rounded.data());
     const Value got = testing::decode(stored, element);
     const bool exact = line_.value("exact", false) || testing::kind_of(dtype) <= testing::Kind::integer;
-    if (exact ? testing::identical(got, want) : is_close(got.real(), want.real(), dtype) && is_close(got.imag(), want.imag(), dtype)) return;
+    if (exact ? testing::identical(got, want)
+              : is_close(got.real(), want.real(), dtype) && is_close(got.imag(), want.imag(), dtype))
+      return;
     fail<Failure>("element {} is {}, not {}", position, value_text(got), value_text(want));
   }
 

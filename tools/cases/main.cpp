@@ -19,14 +19,17 @@ struct Case {
 };
 
 int run(int argc, char** argv) {
-  CLI::App app("Runs conformance cases: manifest lines with data and an expected result. See docs/testing.md.", "kiln-cases");
+  CLI::App app("Runs conformance cases: manifest lines with data and an expected result. See docs/testing.md.",
+               "kiln-cases");
   std::vector<std::string> files;
   std::string device_name;
   std::vector<std::string> left_out;
   unsigned jobs = core_count();
   app.add_option("files", files, "JSON Lines, one case a line")->required();
   app.add_option("--device", device_name, "Such as cpu or cuda:1; by default, that of Context()");
-  app.add_option("--without", left_out, "Leave out the cases that call these ops")->delimiter(',')->allow_extra_args(false);
+  app.add_option("--without", left_out, "Leave out the cases that call these ops")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   app.add_option("-j,--jobs", jobs, "Cases at a time")->check(CLI::Range(1U, 1024U));
   try {
     app.parse(argc, argv);

@@ -56,7 +56,8 @@ std::string check_host_compiler() {
 }
 
 std::string check_cache(const std::filesystem::path& named) {
-  if (named.empty() && settings().cache_dir.empty()) throw Absent("there is none, so each process compiles its own kernels");
+  if (named.empty() && settings().cache_dir.empty())
+    throw Absent("there is none, so each process compiles its own kernels");
   const auto store = open_store(named);
   if (const std::optional<std::string> distrust = store->distrust()) throw std::runtime_error(*distrust);
   std::filesystem::path nearest = std::filesystem::absolute(store->directory());
@@ -69,7 +70,8 @@ std::string check_cache(const std::filesystem::path& named) {
   for (const cache::EntryFile& file : files) bytes += file.bytes;
   const std::uintmax_t available = std::filesystem::space(nearest).available;
   if (available == 0) fail<std::runtime_error>("the disk of {} is full", store->directory());
-  return text("{}: {} entries, {} of {}", store->directory(), files.size(), size_text(bytes), size_text(settings().cache_max));
+  return text("{}: {} entries, {} of {}", store->directory(), files.size(), size_text(bytes),
+              size_text(settings().cache_max));
 }
 
 std::string check_bundle(const std::filesystem::path& bundle) {
@@ -99,13 +101,15 @@ int doctor(const StoreOptions& options) {
     return status == "ok";
   };
 
-  if (examine("settings", [] { return text("kiln {}, compiling is {}", KILN_VERSION, settings().compile ? "on" : "off"); })) {
+  if (examine("settings",
+              [] { return text("kiln {}, compiling is {}", KILN_VERSION, settings().compile ? "on" : "off"); })) {
     const std::vector<GpuInfo> gpus = examine("driver", check_driver) ? list_gpus() : std::vector<GpuInfo>();
     examine("NVRTC", check_nvrtc);
     for (int i = 0; i < std::ssize(gpus); ++i) examine(text("cuda:{}", i), [&] { return check_gpu(i, gpus[i]); });
     examine("cpu", check_host_compiler);
     examine("cache", [&] { return check_cache(options.directory); });
-    for (const std::filesystem::path& bundle : settings().bundles) examine("bundle", [&] { return check_bundle(bundle); });
+    for (const std::filesystem::path& bundle : settings().bundles)
+      examine("bundle", [&] { return check_bundle(bundle); });
   }
   if (options.json) print_json(report);
   return healthy ? 0 : 1;

@@ -47,7 +47,8 @@ Json line_of(const DumpOptions& options) {
     std::string key = word->substr(2, equals - 2);
     std::ranges::replace(key, '-', '_');
     const bool is_flag = equals == std::string::npos && (word + 1 == options.call.end() || word[1].starts_with("--"));
-    line[key] = is_flag ? Json(true) : option_json(key, equals != std::string::npos ? word->substr(equals + 1) : *++word);
+    line[key] =
+        is_flag ? Json(true) : option_json(key, equals != std::string::npos ? word->substr(equals + 1) : *++word);
   }
   if (options.fast_math) line["fast_math"] = true;
   if (line.contains("signature") || line.contains("body")) {
@@ -76,7 +77,8 @@ std::string describe(const Plan& plan) {
       continue;
     }
     const Summary summary = summarize(launch->spec);
-    lines += text("\nlaunch {}: {} blocks of {} threads\n", entry_name(launch->spec), launch->blocks, launch->spec.threads());
+    lines += text("\nlaunch {}: {} blocks of {} threads\n", entry_name(launch->spec), launch->blocks,
+                  launch->spec.threads());
     for (const auto& [name, member] : summary_fields) {
       if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
     }
@@ -90,10 +92,12 @@ std::string compile(const DumpOptions& options, const std::vector<const KernelSp
   if (architectures.size() != 1 || architectures[0].device_type() != DeviceType::cuda) {
     fail<UsageError>("--emit {} takes one GPU architecture, as in --arch sm_90", options.emit);
   }
-  if (options.emit == "cubin" && options.output.empty() && ::isatty(STDOUT_FILENO) != 0) throw UsageError("a cubin is not text: give -o FILE");
+  if (options.emit == "cubin" && options.output.empty() && ::isatty(STDOUT_FILENO) != 0)
+    throw UsageError("a cubin is not text: give -o FILE");
   if (specs.empty()) throw std::runtime_error("the call has no elements, so it has no kernel");
   const std::string source = emit_source(specs);
-  const CompileRequest request{specs.back()->name(), source, architectures[0], specs.back()->fast_math(), specs.back()->has_preamble()};
+  const CompileRequest request{specs.back()->name(), source, architectures[0], specs.back()->fast_math(),
+                               specs.back()->has_preamble()};
   return options.emit == "ptx" ? nvrtc_compiler().compile_to_ptx(request) : nvrtc_compiler().compile(request);
 }
 

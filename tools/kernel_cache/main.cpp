@@ -16,7 +16,8 @@ Examples:
   kernel-cache dump --signature 'T x -> T y' --body 'y = x * x;' f32:1024 f32:1024 --arch sm_90 --emit ptx
   kernel-cache dump '{"op": "neg", "args": ["f32:8"]}')";
 
-constexpr const char* precompile_help = R"(A manifest is JSON Lines, one call a line; KILN_RECORD=FILE writes one. Given a bundle, it rebuilds that bundle.
+constexpr const char* precompile_help =
+    R"(A manifest is JSON Lines, one call a line; KILN_RECORD=FILE writes one. Given a bundle, it rebuilds that bundle.
 
 Examples:
   kernel-cache precompile calls.jsonl --arch sm_80,sm_90 -j 8
@@ -46,13 +47,18 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   int status = 0;
   const auto add_architectures = [](CLI::App& command, std::vector<std::string>& names) {
-    command.add_option("--arch", names, "Such as sm_80,sm_90, or cpu; by default, the GPUs present")->delimiter(',')->allow_extra_args(false);
+    command.add_option("--arch", names, "Such as sm_80,sm_90, or cpu; by default, the GPUs present")
+        ->delimiter(',')
+        ->allow_extra_args(false);
   };
 
   DumpOptions dumping;
-  CLI::App& dump_command = *app.add_subcommand("dump", "Print the kernels of one call: OP OPERAND...")->footer(dump_help)->allow_extras();
+  CLI::App& dump_command =
+      *app.add_subcommand("dump", "Print the kernels of one call: OP OPERAND...")->footer(dump_help)->allow_extras();
   add_architectures(dump_command, dumping.architectures);
-  dump_command.add_option("--emit", dumping.emit, "What to print")->check(CLI::IsMember({"source", "plan", "ptx", "cubin"}))->capture_default_str();
+  dump_command.add_option("--emit", dumping.emit, "What to print")
+      ->check(CLI::IsMember({"source", "plan", "ptx", "cubin"}))
+      ->capture_default_str();
   dump_command.add_option("-o,--output", dumping.output, "A file to write instead");
   dump_command.add_flag("--fast-math", dumping.fast_math, "Allow approximate math in your own kernel");
   dump_command.callback([&] {
@@ -61,17 +67,23 @@ int run(int argc, char** argv) {
   });
 
   PrecompileOptions compiling{.jobs = core_count()};
-  CLI::App& precompile_command = *app.add_subcommand("precompile", "Compile the kernels of manifests into the cache or a bundle")->footer(precompile_help);
+  CLI::App& precompile_command =
+      *app.add_subcommand("precompile", "Compile the kernels of manifests into the cache or a bundle")
+           ->footer(precompile_help);
   precompile_command.add_option("manifests", compiling.inputs, "Manifests or bundles; - is standard input")->required();
   add_architectures(precompile_command, compiling.architectures);
-  precompile_command.add_option("-j,--jobs", compiling.jobs, "Compiles at a time; by default, one for each core")->check(CLI::Range(1U, 1024U));
-  CLI::Option* bundle = precompile_command.add_option("--bundle", compiling.bundle, "Make or extend this bundle, for shipping");
-  precompile_command.add_option("--dir", compiling.directory, "The cache; by default $KILN_CACHE_DIR")->excludes(bundle);
+  precompile_command.add_option("-j,--jobs", compiling.jobs, "Compiles at a time; by default, one for each core")
+      ->check(CLI::Range(1U, 1024U));
+  CLI::Option* bundle =
+      precompile_command.add_option("--bundle", compiling.bundle, "Make or extend this bundle, for shipping");
+  precompile_command.add_option("--dir", compiling.directory, "The cache; by default $KILN_CACHE_DIR")
+      ->excludes(bundle);
   precompile_command.callback([&] { status = precompile(compiling); });
 
   StoreOptions store;
   for (const StoreCommand& row : store_commands) {
-    CLI::App& command = *app.add_subcommand(row.name, row.description)->footer(std::string("Example:\n  kernel-cache ") + row.example);
+    CLI::App& command =
+        *app.add_subcommand(row.name, row.description)->footer(std::string("Example:\n  kernel-cache ") + row.example);
     command.add_option("--dir", store.directory, "A cache or bundle; by default $KILN_CACHE_DIR");
     command.add_flag("--json", store.json, "Print JSON");
     if (row.run == prune) command.add_option("--max-size", store.max_size, "Such as 200M; by default $KILN_CACHE_MAX");

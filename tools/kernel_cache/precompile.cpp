@@ -108,7 +108,8 @@ class Progress {
   void draw() const {
     constexpr std::size_t width = 40;
     const std::size_t done = compiled_ + present_ + failed_;
-    if (on_terminal_ && total_ > 0) std::cerr << text("\r[{:<{}}] {}/{}", std::string(done * width / total_, '#'), width, done, total_);
+    if (on_terminal_ && total_ > 0)
+      std::cerr << text("\r[{:<{}}] {}/{}", std::string(done * width / total_, '#'), width, done, total_);
   }
 
   std::mutex mutex_;
@@ -116,9 +117,11 @@ class Progress {
   bool on_terminal_ = ::isatty(STDERR_FILENO) != 0;
 };
 
-bool compile_all(cache::DiskStore& store, const std::vector<WantedKernel>& kernels, const std::vector<Architecture>& architectures, unsigned jobs) {
+bool compile_all(cache::DiskStore& store, const std::vector<WantedKernel>& kernels,
+                 const std::vector<Architecture>& architectures, unsigned jobs) {
   // These fail for every kernel or for none, so they are tried once.
-  for (const Architecture architecture : architectures) backend_for(architecture.device_type()).compiler().require_support(architecture);
+  for (const Architecture architecture : architectures)
+    backend_for(architecture.device_type()).compiler().require_support(architecture);
   store.create();
   const std::shared_ptr<Environment> environment = Environment::current();
   Progress progress(kernels.size() * architectures.size());
@@ -134,13 +137,15 @@ bool compile_all(cache::DiskStore& store, const std::vector<WantedKernel>& kerne
 }
 
 // A cache that is too small evicts kernels as fast as they come.
-void require_all_kept(const cache::DiskStore& store, const std::vector<WantedKernel>& kernels, const std::vector<Architecture>& architectures) {
+void require_all_kept(const cache::DiskStore& store, const std::vector<WantedKernel>& kernels,
+                      const std::vector<Architecture>& architectures) {
   std::set<std::string> kept;
   for (const cache::EntryFile& file : store.list()) kept.insert(file.name);
   for (const Architecture architecture : architectures) {
     const std::string flavor = backend_for(architecture.device_type()).compiler().flavor();
     for (const WantedKernel& kernel : kernels) {
-      if (!kept.contains(entry_name_of(kernel.spec, architecture, flavor))) throw std::runtime_error("the kernels don't all fit in the cache: raise KILN_CACHE_MAX");
+      if (!kept.contains(entry_name_of(kernel.spec, architecture, flavor)))
+        throw std::runtime_error("the kernels don't all fit in the cache: raise KILN_CACHE_MAX");
     }
   }
 }
@@ -156,7 +161,8 @@ void remove_other_versions(const cache::DiskStore& bundle) {
 
 int precompile(const PrecompileOptions& options) {
   std::filesystem::path bundle = options.bundle;
-  if (bundle.empty() && options.directory.empty() && options.inputs.size() == 1 && is_bundle(options.inputs[0])) bundle = options.inputs[0];
+  if (bundle.empty() && options.directory.empty() && options.inputs.size() == 1 && is_bundle(options.inputs[0]))
+    bundle = options.inputs[0];
   if (bundle.empty() && is_bundle(options.directory)) bundle = options.directory;
 
   // A bundle that is extended or rebuilt keeps its calls and its architectures.
@@ -166,14 +172,18 @@ int precompile(const PrecompileOptions& options) {
   Wanted wanted(!bundle.empty());
   for (const std::filesystem::path& input : inputs) {
     if (is_bundle(input) && (input == bundle || options.architectures.empty())) {
-      for (const Architecture architecture : read_bundle_info(input).architectures) names.push_back(architecture.name());
+      for (const Architecture architecture : read_bundle_info(input).architectures)
+        names.push_back(architecture.name());
     }
     wanted.read(is_bundle(input) ? bundle_manifest(input) : input);
   }
-  if (wanted.bad_lines() > 0) fail<std::runtime_error>("{} bad line{}, so nothing was compiled", wanted.bad_lines(), wanted.bad_lines() > 1 ? "s" : "");
+  if (wanted.bad_lines() > 0)
+    fail<std::runtime_error>("{} bad line{}, so nothing was compiled", wanted.bad_lines(),
+                             wanted.bad_lines() > 1 ? "s" : "");
   const std::vector<Architecture> architectures = choose_architectures(names);
 
-  const auto store = bundle.empty() ? open_store(options.directory) : std::make_unique<cache::DiskStore>(bundle, cache::DiskStore::Kind::bundle);
+  const auto store = bundle.empty() ? open_store(options.directory)
+                                    : std::make_unique<cache::DiskStore>(bundle, cache::DiskStore::Kind::bundle);
   if (const std::optional<std::string> distrust = store->distrust()) throw std::runtime_error(*distrust);
   if (!compile_all(*store, wanted.kernels(), architectures, options.jobs)) return 1;
   require_all_kept(*store, wanted.kernels(), architectures);

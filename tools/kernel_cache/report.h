@@ -12,7 +12,9 @@ namespace kiln::tools {
 
 using Report = nlohmann::ordered_json;
 
-inline void print_json(const Report& report) { std::cout << report.dump(2, ' ', false, Report::error_handler_t::replace) << '\n'; }
+inline void print_json(const Report& report) {
+  std::cout << report.dump(2, ' ', false, Report::error_handler_t::replace) << '\n';
+}
 
 // "12.5K", as --max-size reads it.
 inline std::string size_text(std::uint64_t bytes) {

@@ -31,7 +31,8 @@ std::vector<Inspected> inspect_all(const cache::DiskStore& store) {
       entries.push_back({file, read_metadata(store.inspect(file).metadata), ""});
     } catch (const std::runtime_error& error) {
       // Another process may have evicted it since the listing.
-      if (std::filesystem::exists(std::filesystem::symlink_status(file.path))) entries.push_back({file, {}, error.what()});
+      if (std::filesystem::exists(std::filesystem::symlink_status(file.path)))
+        entries.push_back({file, {}, error.what()});
     }
   }
   std::ranges::sort(entries, std::greater(), [](const Inspected& entry) { return entry.file.last_use; });
@@ -40,7 +41,8 @@ std::vector<Inspected> inspect_all(const cache::DiskStore& store) {
 
 // The default cache is empty until it is made, but a directory that is named must be there.
 std::unique_ptr<cache::DiskStore> open_existing(const StoreOptions& options) {
-  if (!options.directory.empty() && !std::filesystem::is_directory(options.directory)) fail<std::runtime_error>("{} is not a directory", options.directory);
+  if (!options.directory.empty() && !std::filesystem::is_directory(options.directory))
+    fail<std::runtime_error>("{} is not a directory", options.directory);
   return open_store(options.directory);
 }
 
@@ -58,7 +60,8 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
     for (std::size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size() + 2);
   }
   for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) std::cout << row[i] << std::string(widths[i] - std::min(widths[i], row[i].size()), ' ');
+    for (std::size_t i = 0; i < row.size(); ++i)
+      std::cout << row[i] << std::string(widths[i] - std::min(widths[i], row[i].size()), ' ');
     std::cout << '\n';
   }
 }
@@ -69,7 +72,8 @@ int shrink(const StoreOptions& options, std::uint64_t max_bytes) {
   if (options.json) {
     print_json({{"removed", removed.entries}, {"bytes", removed.bytes}});
   } else {
-    std::cout << text("removed {} kernels ({}) from {}\n", removed.entries, size_text(removed.bytes), store->directory());
+    std::cout << text("removed {} kernels ({}) from {}\n", removed.entries, size_text(removed.bytes),
+                      store->directory());
   }
   return 0;
 }
@@ -83,12 +87,18 @@ int list(const StoreOptions& options) {
     const Summary& summary = entry.metadata.summary;
     Report item;
     for (const auto& [name, member] : summary_fields) item[std::string(name)] = summary.*member;
-    item.update(Report{{"bytes", entry.file.bytes}, {"last_use", time_text(entry.file.last_use)}, {"compiler", entry.metadata.compiler},
-                       {"current", entry.is_current()}, {"damaged", !entry.damage.empty()}, {"path", entry.file.path.string()}});
+    item.update(Report{{"bytes", entry.file.bytes},
+                       {"last_use", time_text(entry.file.last_use)},
+                       {"compiler", entry.metadata.compiler},
+                       {"current", entry.is_current()},
+                       {"damaged", !entry.damage.empty()},
+                       {"path", entry.file.path.string()}});
     report.push_back(std::move(item));
-    const std::string layout = text("{} ({}){}", summary.layout, summary.schedule, entry.is_current() ? "" : ", from another kiln");
-    rows.push_back({entry.damage.empty() ? summary.op : "(damaged)", summary.dtypes, summary.bounds, summary.architecture, size_text(entry.file.bytes),
-                    time_text(entry.file.last_use), entry.damage.empty() ? layout : entry.file.name});
+    const std::string layout =
+        text("{} ({}){}", summary.layout, summary.schedule, entry.is_current() ? "" : ", from another kiln");
+    rows.push_back({entry.damage.empty() ? summary.op : "(damaged)", summary.dtypes, summary.bounds,
+                    summary.architecture, size_text(entry.file.bytes), time_text(entry.file.last_use),
+                    entry.damage.empty() ? layout : entry.file.name});
   }
   options.json ? print_json(report) : print_table(rows);
   return 0;
@@ -109,13 +119,21 @@ int stats(const StoreOptions& options) {
   }
   const bool bounded = !is_bundle(store->directory());
   if (options.json) {
-    print_json({{"directory", store->directory().string()}, {"entries", entries.size()}, {"bytes", bytes}, {"max_bytes", bounded ? Report(settings().cache_max) : Report()},
-                {"damaged", damaged}, {"from_another_kiln", outdated}, {"architectures", by_architecture}});
+    print_json({{"directory", store->directory().string()},
+                {"entries", entries.size()},
+                {"bytes", bytes},
+                {"max_bytes", bounded ? Report(settings().cache_max) : Report()},
+                {"damaged", damaged},
+                {"from_another_kiln", outdated},
+                {"architectures", by_architecture}});
     return 0;
   }
-  std::vector<std::vector<std::string>> rows{{bounded ? "cache" : "bundle", store->directory().string()}, {"entries", std::to_string(entries.size())},
-                                             {"size", size_text(bytes) + (bounded ? " of " + size_text(settings().cache_max) : "")},
-                                             {"damaged", std::to_string(damaged)}, {"from another kiln", std::to_string(outdated)}};
+  std::vector<std::vector<std::string>> rows{
+      {bounded ? "cache" : "bundle", store->directory().string()},
+      {"entries", std::to_string(entries.size())},
+      {"size", size_text(bytes) + (bounded ? " of " + size_text(settings().cache_max) : "")},
+      {"damaged", std::to_string(damaged)},
+      {"from another kiln", std::to_string(outdated)}};
   for (const auto& [architecture, count] : by_architecture) rows.push_back({architecture, std::to_string(count)});
   print_table(rows);
   return 0;
@@ -124,7 +142,8 @@ int stats(const StoreOptions& options) {
 int verify(const StoreOptions& options) {
   const auto store = open_existing(options);
   const std::vector<Inspected> entries = inspect_all(*store);
-  const std::optional<std::string> problem = is_bundle(store->directory()) ? bundle_problem(store->directory()) : store->distrust();
+  const std::optional<std::string> problem =
+      is_bundle(store->directory()) ? bundle_problem(store->directory()) : store->distrust();
   Report damaged = Report::array();
   for (const Inspected& entry : entries) {
     if (entry.damage.empty()) continue;
@@ -140,7 +159,8 @@ int verify(const StoreOptions& options) {
 }
 
 int prune(const StoreOptions& options) {
-  return shrink(options, options.max_size.empty() ? settings().cache_max : parse_argument([&] { return parse_size(options.max_size); }));
+  return shrink(options, options.max_size.empty() ? settings().cache_max
+                                                  : parse_argument([&] { return parse_size(options.max_size); }));
 }
 
 int clear(const StoreOptions& options) { return shrink(options, 0); }

@@ -13,9 +13,11 @@ std::vector<detail::Architecture> choose_architectures(const std::vector<std::st
   std::set<detail::Architecture> chosen;
   for (const std::string& name : names) chosen.insert(parse_argument([&] { return detail::parse_architecture(name); }));
   try {
-    for (const detail::GpuInfo& gpu : names.empty() ? detail::list_gpus() : std::vector<detail::GpuInfo>()) chosen.insert(gpu.architecture);
+    for (const detail::GpuInfo& gpu : names.empty() ? detail::list_gpus() : std::vector<detail::GpuInfo>())
+      chosen.insert(gpu.architecture);
   } catch (const DeviceError& error) {
-    detail::fail<UsageError>("name an architecture, as in --arch sm_90: there is no GPU to take one from ({})", error.what());
+    detail::fail<UsageError>("name an architecture, as in --arch sm_90: there is no GPU to take one from ({})",
+                             error.what());
   }
   return {chosen.begin(), chosen.end()};
 }
