@@ -1,0 +1,146 @@
+#include "core/dlpack.h"
+
+#include <type_traits>
+
+#include "core/access.h"
+#include "core/dtypes.h"
+#include "core/shapes.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln {
+namespace detail::dlpack {
+namespace {
+
+constexpr ElementType element_type(const DTypeFacts& row) {
+  enum Code : std::uint8_t { signed_int, unsigned_int, ieee, bfloat = 4, complex, boolean, e4m3fn = 10, e5m2 = 12 };
+  const auto bits = static_cast<std::uint8_t>(8 * row.size);
+  switch (row.dtype) {
+    case DType::boolean: return {boolean, bits};
+    case DType::f8e4m3: return {e4m3fn, bits};
+    case DType::f8e5m2: return {e5m2, bits};
+    case DType::bf16: return {bfloat, bits};
+    default: break;
+  }
+  if (row.kind == Kind::integer) return {row.is_signed ? signed_int : unsigned_int, bits};
+  return {row.kind == Kind::complex ? complex : ieee, bits};
+}
+
+DType dtype_from(ElementType type) {
+  for (const DTypeFacts& row : dtype_table) {
+    if (element_type(row) == type) return row.dtype;
+  }
+  fail<TypeError>("from_dlpack: kiln has no dtype for DLPack's type code {} with {} bits and {} lanes", type.code,
+                  type.bits, type.lanes);
+}
+
+Device device_from(Place place) {
+  if (place.code == DeviceCode::cpu || place.code == DeviceCode::cuda_host) return Device(DeviceType::cpu);
+  if ((place.code == DeviceCode::cuda || place.code == DeviceCode::cuda_managed) && place.index >= 0)
+    return Device(DeviceType::cuda, place.index);
+  fail<DeviceError>("from_dlpack: kiln has no device for DLPack's device type {} with index {}",
+                    static_cast<int>(place.code), place.index);
+}
+
+template <class Foreign>
+struct Imported : Allocation {
+  Imported() = default;
+  Imported(const Imported&) = delete;
+  Imported& operator=(const Imported&) = delete;
+  ~Imported() {
+    if (deleter != nullptr) deleter(tensor);
+  }
+
+  Foreign* tensor = nullptr;
+  void (*deleter)(Foreign*) = nullptr;
+};
+
+template <class Managed, class Foreign>
+Tensor take_over(Foreign* foreign) {
+  if (foreign == nullptr) throw ValueError("from_dlpack: the tensor is null");
+  const auto& managed = *reinterpret_cast<const Managed*>(foreign);
+  bool read_only = false;
+  if constexpr (std::is_same_v<Managed, Versioned>) {
+    managed.require_known_version();
+    read_only = managed.is_read_only();
+  }
+  const auto owner = std::make_shared<Imported<Foreign>>();
+  Tensor tensor = tensor_of(managed.layout, read_only, owner);
+  // Only now, so that a tensor which is refused stays the caller's.
+  owner->tensor = foreign;
+  owner->deleter = managed.deleter;
+  return tensor;
+}
+
+template <class Managed, class Foreign>
+Foreign* hand_out(const Tensor& tensor, Managed managed) {
+  struct Exported {
+    Managed managed;
+    Tensor tensor;
+  };
+  if (is_phantom(Access::data(tensor).address))
+    throw ValueError("to_dlpack: a tensor from a dry context has no memory");
+  managed.layout = {.data = tensor.data(),
+                    .place = place_of(tensor.device()),
+                    .rank = tensor.rank(),
+                    .type = element_type(facts(tensor.dtype())),
+                    .shape = tensor.shape().data(),
+                    .strides = tensor.strides().data(),
+                    .byte_offset = 0};
+  managed.deleter = [](Foreign* self) { delete static_cast<Exported*>(reinterpret_cast<Managed*>(self)->manager); };
+  auto* exported = new Exported{managed, tensor};
+  exported->managed.manager = exported;
+  return reinterpret_cast<Foreign*>(&exported->managed);
+}
+
+}  // namespace
+
+void Versioned::require_known_version() const {
+  if (version.major != Version().major)
+    fail<ValueError>("from_dlpack: the tensor has DLPack version {}.{}, but kiln reads only 1.x", version.major,
+                     version.minor);
+}
+
+Place place_of(Device device) {
+  return device.type() == DeviceType::cuda ? Place{DeviceCode::cuda, device.index()} : Place{DeviceCode::cpu, 0};
+}
+
+Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<Allocation>& owner) {
+  if (layout.rank < 0 || (layout.rank > 0 && layout.shape == nullptr))
+    fail<ShapeError>("from_dlpack: the tensor has {} dimensions, but no shape", layout.rank);
+  const Ints shape(layout.shape, static_cast<std::size_t>(layout.rank));
+  const auto address = reinterpret_cast<std::uintptr_t>(layout.data);
+  // Any address will do, until the extent is known.
+  owner->extent = {1, UINTPTR_MAX};
+  Tensor tensor = make_tensor(
+      {.address = address != 0 ? address + layout.byte_offset : 0,
+       .dtype = dtype_from(layout.type),
+       .read_only = read_only,
+       .device = device_from(layout.place),
+       .allocation = owner,
+       .shape = shape,
+       .strides = layout.strides != nullptr ? Dims(Ints(layout.strides, shape.size())) : row_major_strides(shape)},
+      "from_dlpack");
+  owner->extent = Access::data(tensor).extent;
+  return tensor;
+}
+
+}  // namespace detail::dlpack
+
+namespace dlpack = detail::dlpack;
+
+Tensor from_dlpack(DLManagedTensorVersioned* tensor) { return dlpack::take_over<dlpack::Versioned>(tensor); }
+Tensor from_dlpack(DLManagedTensor* tensor) { return dlpack::take_over<dlpack::Unversioned>(tensor); }
+
+DLManagedTensorVersioned* to_dlpack(const Tensor& tensor) {
+  const std::uint64_t flags = detail::Access::data(tensor).read_only ? dlpack::Versioned::read_only_flag : 0;
+  return dlpack::hand_out<dlpack::Versioned, DLManagedTensorVersioned>(tensor, {.flags = flags});
+}
+
+DLManagedTensor* to_dlpack_unversioned(const Tensor& tensor) {
+  if (detail::Access::data(tensor).read_only)
+    throw ValueError("to_dlpack: the tensor is read-only, which DLPack can't say before version 1.0");
+  return dlpack::hand_out<dlpack::Unversioned, DLManagedTensor>(tensor, {});
+}
+
+}  // namespace kiln
