@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/plan/architecture.h"
+#include "core/tensor_data.h"
 #include "kiln/error.h"
 #include "templates/arguments.h"
 
@@ -20,6 +21,7 @@ struct CompileRequest {
   Architecture architecture;
   bool fast_math = false;
   bool has_preamble = false;
+  bool line_info = false;
 };
 
 // Needs no device. It may be called from several threads.
@@ -40,7 +42,7 @@ class BinaryRefused : public DeviceError {
   using DeviceError::DeviceError;
 };
 
-// A kernel on one device. It stays loaded until the process ends.
+// A kernel on one device. It is valid until Processor::unload_all(), or a reset.
 struct LoadedKernel {
   void* handle = nullptr;
   int threads = 0;
@@ -63,7 +65,7 @@ class Queue {
   virtual void clear(void* data, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
   // Whether calls are being recorded in a graph instead of run.
-  [[nodiscard]] virtual bool is_capturing() const noexcept = 0;
+  [[nodiscard]] virtual bool is_capturing() const = 0;
   // Whether work runs in the order that it was queued, from whatever thread.
   [[nodiscard]] virtual bool is_ordered() const noexcept = 0;
 
@@ -75,7 +77,14 @@ class Queue {
   // Waits for the stream.
   virtual void copy_to_host(void* to, const void* from, std::size_t bytes) = 0;
 
+  // Unless these bytes lie in one allocation that the device can reach, the end of a sentence about them.
+  [[nodiscard]] virtual std::optional<std::string> find_misplacement(Extent extent) const = 0;
+
   [[nodiscard]] virtual FaultSlot fault_slot() const noexcept = 0;
+  // The slot's memory is gone unless this returns: after a reset, in a forked child, or as the process exits.
+  virtual void require_alive() const = 0;
+  // No kernel will write to the slot, and it holds no fault, so another queue may have it.
+  virtual void release_fault_slot() noexcept = 0;
   // The caller may now destroy the stream. Only free() is called after this.
   virtual void close() noexcept = 0;
 };
@@ -87,9 +96,13 @@ class Processor {
   [[nodiscard]] virtual Architecture architecture() const = 0;
   // Those that it can run, the best first.
   [[nodiscard]] virtual std::vector<std::string> flavors() const = 0;
-  // Returns LoadedKernel::handle. Throws BinaryRefused or DeviceError.
-  virtual void* load(const std::string& binary, const std::string& entry) = 0;
+  // How often it has found the device reset, which destroys every kernel and leaves earlier queues useless.
+  [[nodiscard]] virtual std::uint64_t resets() const = 0;
   virtual std::unique_ptr<Queue> open(void* stream) = 0;
+  // After open(). Returns LoadedKernel::handle. Throws BinaryRefused or DeviceError.
+  virtual void* load(const std::string& binary, const std::string& entry) = 0;
+  // Waits for the device, then gives back its kernels and the memory that no tensor holds. Every queue must be closed.
+  virtual void unload_all() = 0;
 };
 
 // Back ends and their processors are never destroyed, so kiln works from static destructors.

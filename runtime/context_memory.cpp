@@ -41,7 +41,12 @@ void ContextMemory::free(Block block) noexcept {
 
 void ContextMemory::release(Block block) noexcept {
   std::unique_lock lock(mutex_);
-  if (!closed_ && queue_->is_capturing()) return kept_.push_back(block);
+  try {
+    if (!closed_ && queue_->is_capturing()) return kept_.push_back(block);
+  } catch (const DeviceError&) {
+    // There is no telling. But the caller's allocator is not kept waiting for the sake of a device that has failed.
+    if (!allocator_) return kept_.push_back(block);
+  }
   // The caller's allocator may call back into kiln. The queue may not, and must not be closed meanwhile.
   if (allocator_) lock.unlock();
   free(block);

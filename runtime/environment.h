@@ -26,6 +26,8 @@ class Environment {
   static void replace(Settings settings);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
+  // With compiling off, the kernels at hand have to do.
+  [[nodiscard]] bool wants_line_info() const { return settings_.debug && settings_.compile; }
   // Null if there is none.
   [[nodiscard]] cache::DiskStore* cache() const { return cache_.get(); }
   [[nodiscard]] Recorder* recorder() const { return recorder_.get(); }

@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "codegen/emit/emitter.h"
 #include "core/text.h"
 #include "runtime/context_memory.h"
 #include "runtime/context_state.h"
@@ -15,19 +16,21 @@ class LiveContext final : public ContextState {
   LiveContext(Device resolved, const ContextOptions& options)
       : ContextState(resolved, options.stream, options.bounds),
         modules_(ModuleCache::of(resolved)),
-        memory_(std::make_shared<ContextMemory>(modules_.processor().open(options.stream), resolved, options)),
+        lease_(modules_),
+        memory_(std::make_shared<ContextMemory>(modules_.open(options.stream), resolved, options)),
         queue_(memory_->queue()),
         faults_(queue_.fault_slot()) {}
 
   ~LiveContext() override {
     try {
-      // Queued kernels may still write to the record, which is about to go to another context.
-      if (may_have_faults_ && !queue_.is_capturing()) queue_.synchronize();
-      check();
-    } catch (const IndexError& error) {
-      print_line(text("a context was destroyed with an IndexError unreported: {}", error.what()));
+      // Queued kernels may still write to the record. In the middle of a capture there is no waiting for them.
+      const bool is_settled = !may_have_faults_ || !queue_.is_capturing();
+      if (may_have_faults_ && is_settled) queue_.synchronize();
+      if (const std::optional<IndexError> error = new_fault())
+        print_line(text("a context was destroyed with an IndexError unreported: {}", error->what()));
+      if (is_settled) queue_.release_fault_slot();
     } catch (const DeviceError&) {
-      // The driver is gone, as it is when the process exits.
+      // The device has failed or was reset, or the process is exiting.
     }
     memory_->close();
   }
@@ -40,20 +43,14 @@ class LiveContext final : public ContextState {
     for (const TensorData* tensor : call.tensors()) require_here(*tensor, call.name());
     const std::shared_ptr<const PreparedCall> prepared = prepare(call, modules_);
     if (prepared->reports_faults && !may_have_faults_.load(std::memory_order_relaxed)) may_have_faults_ = true;
-    const ContextMemory::Scratch scratch(*memory_, static_cast<std::size_t>(prepared->plan.scratch_bytes));
-    auto kernel = prepared->kernels.begin();
-    for (const Step& step : prepared->plan.steps) {
-      if (const auto* clear = std::get_if<Clear>(&step)) {
-        queue_.clear(scratch.data() + clear->offset, static_cast<std::size_t>(clear->bytes));
-      } else {
-        launch(std::get<Launch>(step), *kernel++, call, scratch.data());
-      }
-    }
+    if (prepared->debug) return debug(*prepared, call);
+    queue_steps(*prepared, call, [](const Launch& /*queued*/) {});
   }
 
   void read(void* to, const TensorData& tensor) override {
     require_here(tensor, "download");
     refuse_capture("download");
+    if (Environment::current()->settings().debug) require_in_place(tensor, "download");
     queue_.copy_to_host(to, reinterpret_cast<const void*>(tensor.extent.begin),
                         tensor.extent.end - tensor.extent.begin);
   }
@@ -64,11 +61,54 @@ class LiveContext final : public ContextState {
   }
 
   void check() override {
-    const std::lock_guard lock(checking_);
-    if (std::optional<IndexError> error = take_fault(*faults_.on_host)) throw std::move(*error);
+    if (std::optional<IndexError> error = new_fault()) throw std::move(*error);
   }
 
  private:
+  std::optional<IndexError> new_fault() {
+    queue_.require_alive();
+    const std::lock_guard lock(checking_);
+    return take_fault(*faults_.on_host);
+  }
+
+  // Calls `after_launch` with each launch that it has queued.
+  template <class AfterLaunch>
+  void queue_steps(const PreparedCall& prepared, const Call& call, const AfterLaunch& after_launch) {
+    const ContextMemory::Scratch scratch(*memory_, static_cast<std::size_t>(prepared.plan.scratch_bytes));
+    auto kernel = prepared.kernels.begin();
+    for (const Step& step : prepared.plan.steps) {
+      if (const auto* clear = std::get_if<Clear>(&step)) {
+        queue_.clear(scratch.data() + clear->offset, static_cast<std::size_t>(clear->bytes));
+      } else {
+        launch(std::get<Launch>(step), *kernel++, call, scratch.data());
+        after_launch(std::get<Launch>(step));
+      }
+    }
+  }
+
+  [[gnu::cold]] void debug(const PreparedCall& prepared, const Call& call) {
+    for (const TensorData* tensor : call.tensors()) require_in_place(*tensor, call.name());
+    if (queue_.is_capturing()) return queue_steps(prepared, call, [](const Launch& /*queued*/) {});
+    const auto wait_for = [&](const std::string& work) {
+      try {
+        queue_.synchronize();
+      } catch (const DeviceError& error) {
+        fail<DeviceError>("{}: {} failed: {}", call.name(), work, error.what());
+      }
+    };
+    wait_for("work that was queued before this call");
+    queue_steps(prepared, call, [&](const Launch& queued) { wait_for("its kernel " + entry_name(queued.spec)); });
+    check();
+  }
+
+  void require_in_place(const TensorData& tensor, std::string_view op) const {
+    if (tensor.numel == 0) return;
+    if (const std::optional<std::string> problem = queue_.find_misplacement(tensor.extent)) {
+      fail<ValueError>("{}: the {} tensor at {:#x} on {}, of shape {} and strides {}, {}", op, tensor.dtype,
+                       tensor.address, device, tensor.shape, tensor.strides, *problem);
+    }
+  }
+
   void require_here(const TensorData& tensor, std::string_view op) const {
     if (is_phantom(tensor.address)) fail<ValueError>("{}: a tensor from a dry context has no memory", op);
     if (tensor.device != device)
@@ -89,10 +129,11 @@ class LiveContext final : public ContextState {
     std::memcpy(&sink, words.data(), sizeof sink);
     sink = {faults_.on_device, faults_.claim, sink.verdict, kernel.site};
     std::memcpy(words.data(), &sink, sizeof sink);
-    queue_.launch(*kernel.loaded, launch.blocks, words.data());
+    queue_.launch(kernel.loaded, launch.blocks, words.data());
   }
 
   ModuleCache& modules_;
+  ModuleCache::Lease lease_;
   std::shared_ptr<ContextMemory> memory_;
   Queue& queue_;
   FaultSlot faults_;

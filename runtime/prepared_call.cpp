@@ -12,10 +12,10 @@ namespace kiln::detail {
 namespace {
 
 PreparedCall load_plan(Plan plan, ModuleCache& modules, Environment& environment) {
-  PreparedCall prepared{std::move(plan)};
+  PreparedCall prepared{.plan = std::move(plan), .debug = environment.settings().debug};
   for (const Launch* launch : prepared.plan.launches()) {
     prepared.kernels.push_back(
-        {&modules.get(launch->spec, environment), launch->site ? number_of_site(*launch->site) : 0});
+        {modules.get(launch->spec, environment), launch->site ? number_of_site(*launch->site) : 0});
     prepared.reports_faults |= launch->site.has_value();
   }
   return prepared;
@@ -81,7 +81,7 @@ class RecentCalls {
   std::shared_ptr<const PreparedCall> prepare(const Call& call, ModuleCache& modules) {
     constexpr std::size_t most_calls = 4096;
     const std::span<const std::uint64_t> fingerprint = call.fingerprint();
-    const std::uint64_t generation = Environment::generation();
+    const std::uint64_t generation = Environment::generation() + modules.generation();
     auto hash = reinterpret_cast<std::uintptr_t>(&modules);
     for (const std::uint64_t word : fingerprint) hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
 

@@ -12,7 +12,7 @@ namespace kiln::detail {
 
 struct PreparedCall {
   struct Kernel {
-    const LoadedKernel* loaded;
+    LoadedKernel loaded;
     std::uint32_t site;
   };
 
@@ -20,6 +20,7 @@ struct PreparedCall {
   std::vector<Kernel> kernels;  // One for each launch, in order.
   bool reports_faults = false;
   bool is_fallback = false;
+  bool debug = false;
 };
 
 // Throws what planning and loading do. A CacheMiss gives the call's manifest line.

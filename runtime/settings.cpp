@@ -52,6 +52,7 @@ Settings settings_from_environment() {
   read_if_set<ValueError>("KILN_CACHE_MAX", parse_size, settings.cache_max);
   settings.dump = variable("KILN_DUMP");
   settings.log_cache = is_set_to("KILN_LOG", "cache", "none");
+  settings.debug = is_set_to("KILN_DEBUG", "1", "0");
   settings.cache_dir = cache_directory();
   settings.record = variable("KILN_RECORD");
   settings.compile = !is_set_to("KILN_COMPILE", "never", "auto");

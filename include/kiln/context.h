@@ -28,7 +28,8 @@ class KILN_API Allocator {
   /// is none. It is also called while `stream` is being captured, and must then give memory that outlives the graph.
   virtual void* allocate(std::size_t bytes, Device device, void* stream) = 0;
 
-  /// Takes memory back. Work that uses it may still be queued on `stream`.
+  /// Takes memory back. Work that uses it may still be queued on `stream`. A tensor that outlives its context still
+  /// names that context's stream here.
   virtual void deallocate(void* data, std::size_t bytes, Device device, void* stream) noexcept = 0;
 };
 
@@ -44,7 +45,7 @@ struct ContextOptions {
 /// A device, a stream and an error record: a cheap shared handle, safe to use from several threads.
 ///
 /// Calls are queued on the stream. Any of them may throw DeviceError, and any that needs a kernel may throw
-/// CompileError or CacheMiss.
+/// CompileError or CacheMiss. After cudaDeviceReset, and in a forked child, they throw DeviceError.
 class KILN_API Context {
  public:
   /// On $KILN_DEVICE, else the thread's current GPU, else cuda:0. On cpu only where there is no driver or no GPU.
@@ -100,7 +101,8 @@ class KILN_API Context {
   /// Waits for the stream, then does what check() does.
   void synchronize() const;
 
-  /// Throws the IndexError of the earliest call that has failed, once. Doesn't wait.
+  /// Throws the IndexError of the earliest call that has failed, once. Doesn't wait. Throws DeviceError if the
+  /// device was reset.
   void check() const;
 
  private:

@@ -32,6 +32,9 @@ struct Settings {
   std::filesystem::path nvrtc;
   /// KILN_CXX: the compiler of the cpu device.
   std::filesystem::path host_compiler = "c++";
+  /// KILN_DEBUG=1: each call checks where its tensors lie, waits for its kernels and throws their errors itself, an
+  /// IndexError too. Kernels are compiled with line information.
+  bool debug = false;
 };
 
 /// The settings in force. Throws ValueError or DeviceError for an environment variable that can't be read.

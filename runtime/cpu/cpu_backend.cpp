@@ -2,9 +2,12 @@
 #include "runtime/cpu/cpu_backend.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <system_error>
 
 #include "core/text.h"
@@ -22,7 +25,7 @@ class CpuQueue final : public Queue {
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   void synchronize() override {}
-  [[nodiscard]] bool is_capturing() const noexcept override { return false; }
+  [[nodiscard]] bool is_capturing() const override { return false; }
   [[nodiscard]] bool is_ordered() const noexcept override { return true; }
 
   // Aligned as on a GPU, so that the same schedules are chosen, and no longer than asked, so that a sanitizer sees
@@ -40,7 +43,17 @@ class CpuQueue final : public Queue {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
 
+  // Only the system's pages are known here, not what malloc made of them.
+  [[nodiscard]] std::optional<std::string> find_misplacement(Extent extent) const override {
+    const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+    const std::uintptr_t start = extent.begin / page * page;
+    if (::msync(reinterpret_cast<void*>(start), extent.end - start, MS_ASYNC) == 0) return std::nullopt;
+    return "reaches addresses that are not mapped";
+  }
+
   [[nodiscard]] FaultSlot fault_slot() const noexcept override { return {&record_, &record_, &claim_}; }
+  void require_alive() const override {}
+  void release_fault_slot() noexcept override {}
   void close() noexcept override {}
 
  private:
@@ -52,6 +65,7 @@ class Cpu final : public Processor {
  public:
   [[nodiscard]] Architecture architecture() const override { return {}; }
   [[nodiscard]] std::vector<std::string> flavors() const override { return {host_flavor()}; }
+  [[nodiscard]] std::uint64_t resets() const override { return 0; }
   std::unique_ptr<Queue> open(void* /*stream*/) override { return std::make_unique<CpuQueue>(); }
 
   void* load(const std::string& binary, const std::string& entry) override {
@@ -72,9 +86,28 @@ class Cpu final : public Processor {
       ::dlclose(library);
       fail<BinaryRefused>("cpu: the binary has no {}", entry);
     }
-    return new CpuModule{
-        reinterpret_cast<void (*)(const void*)>(function), static_cast<device::CpuThread*>(thread), {}};
+    const std::lock_guard lock(mutex_);
+    Library& loaded = libraries_.emplace_back();
+    loaded.handle = library;
+    loaded.module.entry = reinterpret_cast<void (*)(const void*)>(function);
+    loaded.module.thread = static_cast<device::CpuThread*>(thread);
+    return &loaded.module;
   }
+
+  void unload_all() override {
+    const std::lock_guard lock(mutex_);
+    for (const Library& library : libraries_) ::dlclose(library.handle);
+    libraries_.clear();
+  }
+
+ private:
+  struct Library {
+    void* handle;
+    CpuModule module;
+  };
+
+  std::mutex mutex_;
+  std::list<Library> libraries_;
 };
 
 class CpuBackend final : public Backend {

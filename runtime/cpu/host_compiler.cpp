@@ -79,9 +79,11 @@ class HostCompiler final : public Compiler {
                                        "-o",
                                        library};
       if (sanitizers.empty()) {
-        command.insert(command.end(), {"-s", "-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs"});
+        command.insert(command.end(),
+                       {request.line_info ? "-g" : "-s", "-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs"});
       } else {
-        command.insert(command.end(), {text("-fsanitize={}", sanitizers), "-fno-sanitize-recover=all", "-g1"});
+        command.insert(command.end(), {text("-fsanitize={}", sanitizers), "-fno-sanitize-recover=all",
+                                       request.line_info ? "-g" : "-g1"});
       }
       if (fails(command, log) || !std::filesystem::exists(library))
         throw compile_failure(request, version(), read_file(log));

@@ -25,7 +25,15 @@ std::optional<int> current_index(const Driver& cuda) {
   KILN_CUDA(cuda, cuCtxGetCurrent, &context);
   if (context == nullptr) return std::nullopt;
   CUdevice current = 0;
-  KILN_CUDA(cuda, cuCtxGetDevice, &current);
+  const CUresult result = cuda.cuCtxGetDevice(&current);
+  // A context stays current after cudaDeviceReset, but can't be asked anything.
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    for (int index = 0; index < cuda.device_count; ++index) {
+      if (gpu_at(index).context() == context) return index;
+    }
+    return std::nullopt;
+  }
+  cuda.require(result, "cuCtxGetDevice");
   for (int index = 0; index < cuda.device_count; ++index) {
     CUdevice device = 0;
     KILN_CUDA(cuda, cuDeviceGet, &device, index);

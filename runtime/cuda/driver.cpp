@@ -16,10 +16,18 @@ constexpr int oldest_version = 12040;
 
 std::atomic<bool> forked_after_use = false;
 
-void refuse_if_forked() {
-  if (forked_after_use)
-    throw DeviceError(
-        "this process was forked after its parent used the GPU, so CUDA can't be used in it; fork first, or spawn");
+std::string_view advice_for(CUresult result, std::string_view call) {
+  switch (result) {
+    case CUDA_ERROR_DEINITIALIZED: return "; the process is exiting";
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return call == "cuInit" ? "; was this process forked after its parent used the GPU?" : "";
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return "; a kernel has crashed, which leaves CUDA unusable in this process. KILN_DEBUG=1 names the call";
+    default: return "";
+  }
 }
 
 std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
@@ -93,8 +101,15 @@ std::string Driver::describe(CUresult result) const {
 }
 
 void Driver::refuse(CUresult result, const char* call) const {
-  refuse_if_forked();
-  fail<DeviceError>("{} failed: {}", call, describe(result));
+  fail<DeviceError>("{} failed: {}{}", call, describe(result), advice_for(result, call));
+}
+
+bool was_forked() noexcept { return forked_after_use.load(std::memory_order_relaxed); }
+
+void refuse_if_forked() {
+  if (was_forked())
+    throw DeviceError(
+        "this process was forked after its parent used the GPU, so CUDA can't be used in it; fork first, or spawn");
 }
 
 const DriverOrReason& find_driver() {

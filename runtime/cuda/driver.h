@@ -21,6 +21,8 @@ namespace kiln::detail {
   F(cuDevicePrimaryCtxRetain, 7000)           \
   F(cuCtxGetCurrent, 4000)                    \
   F(cuCtxGetDevice, 2000)                     \
+  F(cuCtxGetId, 12000)                        \
+  F(cuCtxSynchronize, 2000)                   \
   F(cuCtxPushCurrent, 4000)                   \
   F(cuCtxPopCurrent, 4000)                    \
   F(cuModuleLoadData, 2000)                   \
@@ -37,11 +39,13 @@ namespace kiln::detail {
   F(cuEventDestroy, 4000)                     \
   F(cuMemPoolCreate, 11020)                   \
   F(cuMemPoolSetAttribute, 11020)             \
+  F(cuMemPoolTrimTo, 11020)                   \
   F(cuMemAllocFromPoolAsync, 11020)           \
   F(cuMemFreeAsync, 11020)                    \
   F(cuMemAlloc, 3020)                         \
   F(cuMemHostAlloc, 2020)                     \
   F(cuMemHostGetDevicePointer, 3020)          \
+  F(cuPointerGetAttributes, 7000)             \
   F(cuMemcpyHtoDAsync, 3020)                  \
   F(cuMemcpyDtoHAsync, 3020)                  \
   F(cuMemsetD8Async, 3020)
@@ -74,6 +78,10 @@ const DriverOrReason& find_driver();
 
 // Also throws DeviceError where there is no driver or no GPU.
 const Driver& driver();
+
+// Whether this process is a child of one that had initialised the driver. The second throws DeviceError if so.
+bool was_forked() noexcept;
+void refuse_if_forked();
 
 // The newest CUDA major version that the installed driver runs, or 0. It doesn't initialise the driver.
 int driver_major_version();

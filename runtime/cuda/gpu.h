@@ -1,96 +1,75 @@
-// One GPU: its primary context, and what kiln's contexts on it share.
+// One GPU: what kiln's contexts on it share.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <vector>
 
 #include "runtime/backend.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/primary_context.h"
 
 namespace kiln::detail {
 
 class Gpu final : public Processor {
  public:
-  // Touches the device no more than to read its name and architecture.
+  // What could not be given back in its stream's order: the stream was being captured, the device had been reset, or
+  // the driver refused. It is given back when no work can be using it.
+  struct Leftover {
+    ContextId life = 0;
+    CUdeviceptr memory = 0;
+    CUevent event = nullptr;
+    FaultSlot slot = {};
+  };
+
+  // Touches the device no more than to read its name and attributes.
   Gpu(const Driver& driver, int index);
 
   [[nodiscard]] Architecture architecture() const override { return architecture_; }
   [[nodiscard]] std::vector<std::string> flavors() const override;
-  void* load(const std::string& binary, const std::string& entry) override;
+  [[nodiscard]] std::uint64_t resets() const override { return resets_; }
   std::unique_ptr<Queue> open(void* stream) override;
+  void* load(const std::string& binary, const std::string& entry) override;
+  void unload_all() override;
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] int index() const { return index_; }
-  [[nodiscard]] const Driver& driver() const { return driver_; }
+  // Null until open() has been called.
+  [[nodiscard]] CUcontext context() const { return primary().handle; }
 
-  // These are there once open() has been called.
-  [[nodiscard]] CUcontext context() const { return context_; }
-  [[nodiscard]] CUmemoryPool pool() const { return pool_; }
-  // Nothing long is ever queued on it, so waiting for it waits for nobody else's work.
-  [[nodiscard]] CUstream prompt_stream() const { return prompt_stream_; }
-  // Frees the memory of contexts that are gone, once their work is done.
-  [[nodiscard]] CUstream retiring_stream() const { return retiring_stream_; }
-
-  void give_back(FaultSlot slot);
+  void give_back(ContextId life, FaultSlot slot) noexcept;
+  void leave(const Leftover& leftover) noexcept;
 
  private:
+  // What a reset destroys.
+  struct Holdings {
+    std::vector<CUmodule> modules;
+    std::vector<FaultSlot> free_slots;
+    void* unzeroed_records = nullptr;
+    CUdeviceptr unzeroed_claims = 0;
+  };
+
+  [[nodiscard]] PrimaryContext primary() const;
+  void begin_life();
   void start();
   void add_fault_slots();
+  void clear_leftovers(bool device_is_idle);
 
   const Driver& driver_;
-  int index_;
   CUdevice device_ = 0;
   std::string name_;
   Architecture architecture_;
+  bool has_pools_ = false;
+  std::atomic<std::uint64_t> resets_ = 0;
 
-  std::mutex mutex_;
-  CUcontext context_ = nullptr;
-  CUmemoryPool pool_ = nullptr;
-  CUstream prompt_stream_ = nullptr;
-  CUstream retiring_stream_ = nullptr;
+  mutable std::mutex mutex_;
+  PrimaryContext primary_;
   bool started_ = false;
-  std::vector<FaultSlot> free_slots_;
-  void* unzeroed_records_ = nullptr;
-  CUdeviceptr unzeroed_claims_ = 0;
+  Holdings held_;
+  CUmemoryPool pool_ = nullptr;  // It belongs to the device, so it and its memory survive a reset.
+  std::vector<Leftover> leftovers_;
 };
 
-// Makes a GPU's context current, and puts back the thread's own.
-class InContext {
- public:
-  explicit InContext(const Gpu& gpu) : driver_(gpu.driver()) {
-    CUcontext current = nullptr;
-    KILN_CUDA(driver_, cuCtxGetCurrent, &current);
-    pushed_ = current != gpu.context();
-    if (pushed_) KILN_CUDA(driver_, cuCtxPushCurrent, gpu.context());
-  }
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
-  ~InContext() {
-    CUcontext popped = nullptr;
-    if (pushed_) driver_.cuCtxPopCurrent(&popped);
-  }
-
- private:
-  const Driver& driver_;
-  bool pushed_ = false;
-};
-
-// The same, for calls that would otherwise spoil a stream capture that is under way on any thread.
-class BesideCaptures {
- public:
-  explicit BesideCaptures(const Gpu& gpu) : in_context_(gpu), driver_(gpu.driver()) {
-    KILN_CUDA(driver_, cuThreadExchangeStreamCaptureMode, &mode_);
-  }
-  BesideCaptures(const BesideCaptures&) = delete;
-  BesideCaptures& operator=(const BesideCaptures&) = delete;
-  ~BesideCaptures() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  InContext in_context_;
-  const Driver& driver_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
-std::unique_ptr<Queue> make_cuda_queue(Gpu& gpu, CUstream stream, FaultSlot slot);
+// `pool` is null on a device that has none.
+std::unique_ptr<Queue> make_cuda_queue(Gpu& gpu, const PrimaryContext& primary, CUmemoryPool pool, CUstream stream,
+                                       FaultSlot slot);
 
 }  // namespace kiln::detail

@@ -12,6 +12,7 @@
 #include "core/text.h"
 #include "runtime/compile_failure.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/nvrtc_lifetime.h"
 #include "runtime/environment.h"
 
 namespace kiln::detail {
@@ -63,8 +64,8 @@ class LoadedNvrtc final : public NvrtcCompiler {
   void require_support(Architecture architecture) const override {
     if (std::ranges::count(architectures_, architecture.sm) == 0) {
       fail<CompileError>(
-          "{} ({}) can't compile for {}: it knows the SM versions {}. Install an NVRTC that has it, and name it in "
-          "KILN_NVRTC",
+          "{} ({}) can't compile for {}: it knows the SM versions {}. Install a CUDA toolkit that has it, or NVIDIA's "
+          "nvidia-cuda-nvrtc package from PyPI and name its libnvrtc.so in KILN_NVRTC",
           version(), path_, architecture.name(),
           std::vector<std::int64_t>(architectures_.begin(), architectures_.end()));
     }
@@ -100,6 +101,7 @@ class LoadedNvrtc final : public NvrtcCompiler {
                                      "--disable-warnings", request.fast_math ? "--use_fast_math" : "--fmad=false"};
     // Helpers then need no __device__. Otherwise it is left off: it also puts every constant in device memory.
     if (request.has_preamble) options.emplace_back("--device-as-default-execution-space");
+    if (request.line_info) options.emplace_back("--generate-line-info");
     const std::pair version(major_, minor_);
     // The first saves time. The second keeps NVRTC from changing the process's stack limit.
     if (version >= std::pair(12, 4)) options.insert(options.end(), {"--minimal", "--modify-stack-limit=false"});
@@ -110,6 +112,7 @@ class LoadedNvrtc final : public NvrtcCompiler {
 
   [[nodiscard]] std::string build(const CompileRequest& request, GetSize get_size, GetBytes get_bytes) const {
     require_support(request.architecture);
+    const UsingNvrtc use;
     nvrtcProgram program = nullptr;
     require(nvrtcCreateProgram_(&program, std::string(request.source).c_str(), "generated.cu", 0, nullptr, nullptr),
             "nvrtcCreateProgram");
@@ -134,34 +137,43 @@ class LoadedNvrtc final : public NvrtcCompiler {
   std::string path_;
 };
 
-// The newest that the driver can run comes first.
-std::vector<std::string> candidates() {
-  const int driver_major = driver_major_version();
-  std::vector<std::filesystem::path> directories{""};
+// The newest that the driver can run comes first. Each major version is looked for where the loader looks, then in the
+// toolkit that the environment names, then in the usual places.
+std::vector<std::string> candidates(int newest_major) {
+  std::vector<std::filesystem::path> toolkits;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable))
-      directories.insert(directories.end(),
-                         {std::filesystem::path(root) / "lib64", std::filesystem::path(root) / "lib"});
+    const char* root = std::getenv(variable);
+    if (root != nullptr && *root != '\0') toolkits.emplace_back(root);
   }
-  directories.emplace_back("/usr/local/cuda/lib64");
+  toolkits.emplace_back("/usr/local/cuda");
   std::vector<std::string> paths;
-  for (int major = driver_major > 0 ? driver_major : newest_nvrtc_major; major >= oldest_nvrtc_major; --major) {
-    for (const std::filesystem::path& directory : directories)
-      paths.push_back(directory / text("libnvrtc.so.{}", major));
+  for (int major = newest_major; major >= oldest_nvrtc_major; --major) {
+    const std::string name = text("libnvrtc.so.{}", major);
+    paths.push_back(name);
+    for (const std::filesystem::path& toolkit : toolkits)
+      paths.insert(paths.end(), {toolkit / "lib64" / name, toolkit / "lib" / name});
+    paths.push_back(text("/usr/local/cuda-{}/lib64/{}", major, name));
   }
   return paths;
 }
 
 const NvrtcCompiler* open_nvrtc(const std::filesystem::path& named) {
-  const std::vector<std::string> paths = named.empty() ? candidates() : std::vector<std::string>{named};
+  const UsingNvrtc use;
+  if (!named.empty()) {
+    if (void* library = ::dlopen(named.c_str(), RTLD_NOW | RTLD_LOCAL)) return new LoadedNvrtc(library, named);
+    fail<CompileError>("KILN_NVRTC names a library that can't be loaded: {}", ::dlerror());
+  }
+  const int driver_major = driver_major_version();
+  const std::vector<std::string> paths =
+      candidates(driver_major >= oldest_nvrtc_major ? driver_major : newest_nvrtc_major);
   for (const std::string& path : paths) {
     if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return new LoadedNvrtc(library, path);
   }
-  if (!named.empty()) fail<CompileError>("KILN_NVRTC names a library that can't be loaded: {}", ::dlerror());
+  const bool needs_12 = driver_major == 12;
   fail<CompileError>(
-      "NVRTC was not found. Install the CUDA toolkit, or NVIDIA's nvidia-cuda-nvrtc package from PyPI and name its "
+      "NVRTC was not found{}. Install the CUDA toolkit, or NVIDIA's nvidia-cuda-nvrtc{} package from PyPI and name its "
       "libnvrtc.so in KILN_NVRTC. Tried: {}",
-      joined(paths));
+      needs_12 ? " for CUDA 12, the newest that the driver runs" : "", needs_12 ? "-cu12" : "", joined(paths));
 }
 
 }  // namespace

@@ -20,10 +20,12 @@ Summary summary_for(const KernelSpec& spec, Architecture architecture) {
 
 const Compiler& compiler_for(Architecture architecture) { return backend_for(architecture.device_type()).compiler(); }
 
-cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture) {
+cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bool line_info = false) {
   const Compiler& compiler = compiler_for(architecture);
-  return {write_metadata({summary_for(spec, architecture), compiler.version(), std::string(generator_hash())}),
-          compiler.compile({spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.has_preamble()})};
+  const std::string version = compiler.version() + (line_info ? ", with line information" : "");
+  return {write_metadata({summary_for(spec, architecture), version, std::string(generator_hash())}),
+          compiler.compile(
+              {spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.has_preamble(), line_info})};
 }
 
 class BinarySearch {
@@ -38,8 +40,7 @@ class BinarySearch {
     if (environment_.cache() != nullptr) stores.push_back(environment_.cache());
     for (const cache::DiskStore* store : stores) {
       for (const std::string& flavor : flavors) {
-        if (std::optional<Binary> binary = read(*store, entry_name_of(spec_, architecture_, flavor)))
-          return std::move(*binary);
+        if (std::optional<Binary> binary = read(*store, name_for(flavor))) return std::move(*binary);
       }
     }
     if (environment_.settings().log_cache && environment_.first_time("known kernels")) {
@@ -52,11 +53,18 @@ class BinarySearch {
       log("not found, with compiling off,");
       throw CacheMiss("");
     }
-    return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache())
-                                                        : compiled(compile_entry(spec_, architecture_));
+    return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache()) : compiled(compile());
   }
 
  private:
+  [[nodiscard]] std::string name_for(std::string_view flavor) const {
+    return entry_name_of(spec_, architecture_, flavor, environment_.wants_line_info());
+  }
+
+  [[nodiscard]] cache::Entry compile() const {
+    return compile_entry(spec_, architecture_, environment_.wants_line_info());
+  }
+
   void log(std::string_view outcome) const {
     if (environment_.settings().log_cache) log_miss(summary_for(spec_, architecture_), outcome, Clock::now() - start_);
   }
@@ -78,11 +86,11 @@ class BinarySearch {
   }
 
   Binary compile_into(cache::DiskStore& store) {
-    const std::string name = entry_name_of(spec_, architecture_, compiler_for(architecture_).flavor());
+    const std::string name = name_for(compiler_for(architecture_).flavor());
     const cache::EntryLock lock = store.lock(name);
     // Another process may have made it meanwhile.
     if (std::optional<Binary> binary = read(store, name)) return std::move(*binary);
-    cache::Entry entry = compile_entry(spec_, architecture_);
+    cache::Entry entry = compile();
     try {
       store.write(name, entry);
     } catch (const std::system_error& error) {
@@ -101,8 +109,9 @@ class BinarySearch {
 
 }  // namespace
 
-std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor) {
-  return digest_of(spec.key().append(architecture.name()).append(generator_hash())).append(".").append(flavor);
+std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor, bool line_info) {
+  const std::string key = spec.key().append(architecture.name()).append(generator_hash()).append(line_info ? "g" : "");
+  return digest_of(key).append(".").append(flavor);
 }
 
 Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,

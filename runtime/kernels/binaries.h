@@ -27,7 +27,8 @@ bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architectu
                      Environment& environment);
 
 // The name of the kernel's entry in any store.
-std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor);
+std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor,
+                          bool line_info = false);
 
 // KILN_DUMP. Failing is only a warning.
 void dump_source(const KernelSpec& spec, Environment& environment);

@@ -1,10 +1,32 @@
 #include "runtime/kernels/module_cache.h"
 
+#include <utility>
+
 #include "codegen/emit/emitter.h"
+#include "core/text.h"
 #include "runtime/kernels/binaries.h"
 
 namespace kiln {
 namespace detail {
+namespace {
+
+using Binaries = cache::OnceMap<std::string, Binary>;
+
+// The binaries that the process has in memory, for other devices of the same architecture.
+std::shared_ptr<Binaries> shared_binaries(bool start_afresh = false) {
+  static auto& mutex = *new std::mutex;
+  static auto& binaries = *new std::shared_ptr<Binaries>;
+  const std::lock_guard lock(mutex);
+  if (!binaries || start_afresh) binaries = std::make_shared<Binaries>();
+  return binaries;
+}
+
+}  // namespace
+
+ModuleCache::Lease::Lease(ModuleCache& cache) : cache_(cache) {
+  const std::lock_guard lock(cache.mutex_);
+  ++cache.leases_;
+}
 
 ModuleCache& ModuleCache::of(Device resolved) {
   static auto& caches = *new cache::OnceMap<const Processor*, std::unique_ptr<ModuleCache>>;
@@ -12,11 +34,39 @@ ModuleCache& ModuleCache::of(Device resolved) {
   return *caches.get(&processor, [&] { return std::make_unique<ModuleCache>(processor); });
 }
 
-const LoadedKernel& ModuleCache::get(const KernelSpec& spec, Environment& environment) {
+std::unique_ptr<Queue> ModuleCache::open(void* stream) {
+  std::unique_ptr<Queue> queue = processor_.open(stream);
+  const std::lock_guard lock(mutex_);
+  if (const std::uint64_t resets = processor_.resets(); std::exchange(resets_seen_, resets) != resets) forget_kernels();
+  return queue;
+}
+
+void ModuleCache::unload(Device device) {
+  const std::lock_guard lock(mutex_);
+  if (const int contexts = leases_) {
+    fail<ValueError>("unload_kernels: {} still has {} context{}, whose calls and graphs need the kernels", device,
+                     contexts, contexts > 1 ? "s" : "");
+  }
+  forget_kernels();
+  shared_binaries(true);
+  processor_.unload_all();
+}
+
+std::shared_ptr<ModuleCache::Kernels> ModuleCache::kernels() {
+  const std::lock_guard lock(mutex_);
+  return kernels_;
+}
+
+void ModuleCache::forget_kernels() {
+  kernels_ = std::make_shared<Kernels>();
+  generation_.fetch_add(1, std::memory_order_release);
+}
+
+LoadedKernel ModuleCache::get(const KernelSpec& spec, Environment& environment) {
   dump_source(spec, environment);
-  const std::string key = spec.key();
+  const std::string key = spec.key() + (environment.wants_line_info() ? "g" : "-");
   bool was_loaded = true;
-  const LoadedKernel& kernel = kernels_.get(key, [&] {
+  const LoadedKernel kernel = kernels()->get(key, [&] {
     was_loaded = false;
     return load(spec, key, environment);
   });
@@ -25,7 +75,7 @@ const LoadedKernel& ModuleCache::get(const KernelSpec& spec, Environment& enviro
 }
 
 LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, Environment& environment) {
-  static auto& binaries = *new cache::OnceMap<std::string, Binary>;
+  const std::shared_ptr<Binaries> binaries = shared_binaries();
   const Architecture architecture = processor_.architecture();
   const std::string entry = entry_name(spec);
   LoadedKernel kernel{nullptr, spec.threads(), spec.cooperates()};
@@ -38,7 +88,7 @@ LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, E
       return false;
     }
   };
-  const Binary& binary = binaries.get(architecture.name() + ":" + key, [&] {
+  const Binary& binary = binaries->get(architecture.name() + ":" + key, [&] {
     Binary found = find_or_compile(spec, architecture, processor_.flavors(), environment, accept);
     ++(found.was_compiled ? compiles_ : disk_hits_);
     return found;
@@ -51,5 +101,10 @@ LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, E
 }  // namespace detail
 
 CacheStats cache_stats(Device device) { return detail::ModuleCache::of(resolve(device)).stats(); }
+
+void unload_kernels(Device device) {
+  const Device resolved = resolve(device);
+  detail::ModuleCache::of(resolved).unload(resolved);
+}
 
 }  // namespace kiln
