@@ -1,5 +1,5 @@
 # Not in lib/, where the other programs would take it for the real driver.
-add_library(fake_cuda SHARED fake_cuda.cpp)
+add_library(fake_cuda SHARED fake_cuda.cpp functions.cpp)
 target_include_directories(fake_cuda PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(fake_cuda PUBLIC kiln_cuda_headers)
 target_compile_options(fake_cuda PRIVATE -O0)

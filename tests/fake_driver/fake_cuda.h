@@ -1,19 +1,27 @@
-// Controls the test-only libcuda.so.1. Its memory is host memory, and its launches run nothing.
+// Controls the test-only libcuda.so.1. Its memory is host memory, and its launches run nothing. It is
+// stricter than the real one: a handle that has been destroyed ends the process.
 #pragma once
 
 #include <cuda.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #pragma GCC visibility push(default)
 namespace fake_cuda {
 
 inline constexpr int no_device = -1;
+inline constexpr const char* any_function = "";
+
+enum class Kind : std::uint8_t { stream, event, module, function, pool, pool_memory, memory, pinned_memory };
 
 struct Load {
   int device = no_device;
   int architecture = 0;  // The cubin's.
+  bool has_line_info = false;
 
   friend bool operator==(const Load&, const Load&) = default;
 };
@@ -24,11 +32,24 @@ struct Launch {
   int module_device = no_device;
 };
 
+struct Call {
+  std::string_view function;
+  std::optional<CUstream> stream;
+};
+
+struct Capture {
+  std::vector<std::string> nodes;  // The functions that were recorded.
+  std::string spoiled_by;
+};
+
 // One device for each architecture given, such as 90. There are none at first, and then cuInit fails.
 void set_devices(const std::vector<int>& architectures);
 
 // As CUDA_VERSION writes it, which is the default.
 void set_driver_version(int version);
+
+// As on some virtual GPUs.
+void take_pools_away();
 
 // Makes a device's primary context the calling thread's only one, as cudaSetDevice does. Takes no_device too.
 void make_current(int device);
@@ -36,13 +57,39 @@ void make_current(int device);
 // The devices of the calling thread's contexts, the current one last.
 std::vector<int> context_stack();
 
-// Makes the nth call from now of a function such as "cuInit" fail, once. The next call is number 1.
-void fail_call(const std::string& function, int nth, CUresult error);
+// The calling thread's.
+CUstreamCaptureMode capture_mode();
+
+// As cudaDeviceReset does: the context keeps its handle and stays current, and only pools and their memory survive.
+void reset(int device);
+
+// As the driver does during exit(), in a handler that cuInit registers.
+void shut_down();
+
+CUstream create_stream(int device);
+void destroy_stream(CUstream stream);
+
+// In global mode, the strictest.
+void begin_capture(CUstream stream);
+Capture end_capture(CUstream stream);
+
+// Makes the nth call from now of a function such as "cuInit", or of any_function, fail, once. The next call is
+// number 1.
+void fail_call(const char* function, int nth, CUresult error);
+// The function that was last made to fail, if any.
+std::string failed_call();
+
+// The calls that all threads make in between.
+void begin_trace();
+std::vector<Call> end_trace();
+
+// How many there are now.
+int live(Kind kind);
 
 // The modules that were loaded, in order.
 std::vector<Load> loads();
 
-// The launches, in order, including those refused for being in another context than their module's.
+// The first thousand launches, including those refused for being in another context than their module's.
 std::vector<Launch> launches();
 
 }  // namespace fake_cuda
