@@ -47,7 +47,10 @@ std::string as_identifier(std::string_view text) {
 std::string suggestion(std::string_view given, std::span<const std::string_view> known) {
   if (known.empty()) return "";
   const std::string start = normalized(given.substr(0, 64));
-  const auto distance = [&](std::string_view name) { return llvm::StringRef(start).edit_distance(name); };
+  const auto distance = [&](std::string_view name) {
+    // Two letters swapped count as two edits, so a tie goes to the name that has the same letters.
+    return std::pair(llvm::StringRef(start).edit_distance(name), !std::ranges::is_permutation(start, name));
+  };
   return "; did you mean " + in_quotes(*std::ranges::min_element(known, {}, distance)) + "?";
 }
 

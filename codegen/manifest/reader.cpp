@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringRef.h>
 
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -40,6 +41,9 @@ std::string string_at(const Json& object, std::string_view key, bool required = 
 }
 
 std::int64_t integer_of(const Json& value, std::string_view key) {
+  // Some writers give every number a point.
+  if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p53 && value == value.get<std::int64_t>())
+    return value.get<std::int64_t>();
   if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX))
     refuse_type(key, "an integer", value);
   return value.get<std::int64_t>();
@@ -275,6 +279,9 @@ Json parse_line(std::string_view line) {
     // The library's message starts with its own error code, and calls every line the first.
     llvm::StringRef cause = llvm::StringRef(error.what()).split("] ").second;
     cause.consume_front("parse error at line 1, ");
+    // Python writes these unless it is told not to.
+    if (cause.contains("invalid ") && (cause.endswith("N'") || cause.endswith("I'")) && line.starts_with('{'))
+      fail<ValueError>(R"(not JSON, which has no NaN or Infinity: write "nan", "inf" or "-inf", in quotes)");
     fail<ValueError>("not JSON (a manifest has one whole object on each line): {}", cause.take_front(200).str());
   }
 }
@@ -299,9 +306,10 @@ std::vector<ManifestLine> split_manifest(std::string_view contents) {
     fail<ValueError>("the file is UTF-16; save it as UTF-8");
   std::vector<ManifestLine> lines;
   llvm::StringRef rest = contents;
+  const char line_end = rest.contains('\n') ? '\n' : '\r';
   for (std::size_t number = 1; !rest.empty(); ++number) {
     llvm::StringRef line;
-    std::tie(line, rest) = rest.split('\n');
+    std::tie(line, rest) = rest.split(line_end);
     // Files that were joined have a mark wherever one of them began.
     line.consume_front("\xef\xbb\xbf");
     if (!line.trim().empty()) lines.push_back({number, line.trim()});
