@@ -50,10 +50,13 @@ PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& envi
 PreparedCall prepare_afresh(const Call& call, ModuleCache& modules) {
   const std::shared_ptr<Environment> environment = Environment::current();
   Plan plan = make_plan(call);
-  record(call, *environment);
   try {
-    return load_plan(std::move(plan), modules, *environment);
+    PreparedCall prepared = load_plan(std::move(plan), modules, *environment);
+    // Only now, since a line that doesn't compile would keep a bundle from being made.
+    record(call, *environment);
+    return prepared;
   } catch (const CacheMiss&) {
+    record(call, *environment);
     return fall_back(call, modules, *environment);
   }
 }

@@ -81,7 +81,7 @@ class BinarySearch {
   }
 
   [[nodiscard]] Binary compiled(cache::Entry entry) const {
-    log("compiled");
+    log(refused_ ? "compiled, since the stored binary was refused," : "compiled");
     return {std::move(entry.payload), true};
   }
 

@@ -29,7 +29,7 @@ BundleInfo read_bundle_info(const std::filesystem::path& bundle) {
     const auto json = nlohmann::json::parse(read_file(info_path(bundle)));
     if (json.at("format") != bundle_format)
       fail<ValueError>("it has format {}, and this kiln reads format {}", json.at("format").dump(), bundle_format);
-    BundleInfo info{json.at("generator"), {}};
+    BundleInfo info{json.at("generator"), {}, json.value("kernels", std::size_t{0})};
     for (const std::string name : json.at("architectures")) info.architectures.push_back(parse_architecture(name));
     return info;
   } catch (const std::exception& error) {
@@ -38,15 +38,21 @@ BundleInfo read_bundle_info(const std::filesystem::path& bundle) {
 }
 
 void write_bundle(const std::filesystem::path& bundle, const std::string& manifest,
-                  const std::vector<Architecture>& architectures) {
+                  const std::vector<Architecture>& architectures, std::size_t kernels) {
   constexpr auto readable_by_all = static_cast<std::filesystem::perms>(0644);
   nlohmann::ordered_json info{{"format", bundle_format},
                               {"kiln", KILN_VERSION},
                               {"generator", generator_hash()},
+                              {"kernels", kernels},
                               {"architectures", nlohmann::json::array()}};
   for (const Architecture architecture : architectures) info["architectures"].push_back(architecture.name());
   replace_file(bundle_manifest(bundle), manifest, readable_by_all);
   replace_file(info_path(bundle), info.dump(2) + "\n", readable_by_all);
+}
+
+std::string rebuild_advice(const std::filesystem::path& bundle) {
+  const bool needs_quotes = bundle.native().find_first_of(" ()&;'") != std::string::npos;
+  return "rebuild it with: kernel-cache precompile " + (needs_quotes ? text("\"{}\"", bundle) : bundle.native());
 }
 
 std::optional<std::string> bundle_problem(const std::filesystem::path& bundle) {
@@ -54,10 +60,8 @@ std::optional<std::string> bundle_problem(const std::filesystem::path& bundle) {
     return "a bundle is not used: " + *distrust;
   try {
     if (read_bundle_info(bundle).generator == generator_hash()) return std::nullopt;
-    return text(
-        "the bundle {0} was made by another version of kiln, so it is not used; rebuild it with: kernel-cache "
-        "precompile {0}",
-        bundle);
+    return text("the bundle {} was made by another version of kiln, so it is not used; {}", bundle,
+                rebuild_advice(bundle));
   } catch (const ValueError& error) {
     return error.what();
   }

@@ -14,6 +14,7 @@ namespace kiln::detail {
 struct BundleInfo {
   std::string generator;
   std::vector<Architecture> architectures;
+  std::size_t kernels = 0;  // How many it was made with, so that a partial copy shows.
 };
 
 std::filesystem::path bundle_manifest(const std::filesystem::path& bundle);
@@ -24,7 +25,10 @@ BundleInfo read_bundle_info(const std::filesystem::path& bundle);
 
 // Marks the directory as a bundle of this kiln. Throws std::system_error.
 void write_bundle(const std::filesystem::path& bundle, const std::string& manifest,
-                  const std::vector<Architecture>& architectures);
+                  const std::vector<Architecture>& architectures, std::size_t kernels);
+
+// "rebuild it with: COMMAND"
+std::string rebuild_advice(const std::filesystem::path& bundle);
 
 // Why kernels can't be taken from it, and what to do about that.
 std::optional<std::string> bundle_problem(const std::filesystem::path& bundle);

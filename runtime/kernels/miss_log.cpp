@@ -39,7 +39,7 @@ std::string comparison(const Summary& kernel, const std::vector<EntryMetadata>& 
     if (!nearest || changes.size() < nearest->size()) nearest = std::move(changes);
   }
   if (!nearest) return "it is the first kernel of this op";
-  return nearest->empty() ? "one like it is known"
+  return nearest->empty() ? "the nearest known kernel has the same ops, dtypes, layout and schedule"
                           : "it differs from the nearest known kernel in " + joined(*nearest, " and ");
 }
 

@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <system_error>
+#include <tuple>
 
 #include "codegen/manifest/reader.h"
 #include "codegen/manifest/writer.h"
 #include "codegen/plan/plan.h"
+#include "core/text.h"
 #include "kiln/error.h"
 #include "runtime/files.h"
 
@@ -29,6 +31,15 @@ std::vector<std::string> keys_of(const Call& call) {
   return keys;
 }
 
+// Of the calls that a manifest line describes. Throws a kiln::Error.
+std::vector<std::string> keys_of(std::string_view line) {
+  std::vector<std::string> keys;
+  for (const NodePtr& root : read_calls(parse_line(line))) {
+    for (std::string& key : keys_of(Call(*root, Bounds::check))) keys.push_back(std::move(key));
+  }
+  return keys;
+}
+
 }  // namespace
 
 bool Recorder::knows(const std::vector<std::string>& keys) const {
@@ -38,9 +49,7 @@ bool Recorder::knows(const std::vector<std::string>& keys) const {
 void Recorder::learn(std::string_view lines) {
   for (const ManifestLine& line : split_manifest(lines)) {
     try {
-      for (const NodePtr& root : read_calls(parse_line(line.text))) {
-        for (std::string& key : keys_of(Call(*root, Bounds::check))) keys_.insert(std::move(key));
-      }
+      for (std::string& key : keys_of(line.text)) keys_.insert(std::move(key));
     } catch (const Error&) {
       // A line that can't be read needs no kernel. precompile will point it out.
       continue;
@@ -52,6 +61,9 @@ void Recorder::record(const Call& call) {
   const std::vector<std::string> keys = keys_of(call);
   const std::lock_guard lock(mutex_);
   if (knows(keys)) return;
+  // A line that can't be read back would stop the whole manifest from compiling, so that throws here.
+  const std::string line = manifest_line(call);
+  const bool is_faithful = keys_of(line) == keys;
 
   std::filesystem::create_directories(path_.parent_path());
   const int file = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
@@ -64,11 +76,17 @@ void Recorder::record(const Call& call) {
   bytes_read_ = contents.size();
   if (knows(keys)) return;
 
-  const std::string line = (contents.empty() || contents.ends_with('\n') ? "" : "\n") + manifest_line(call) + "\n";
-  const ssize_t written = ::write(file, line.data(), line.size());
-  if (written != std::ssize(line))
-    throw std::system_error(written < 0 ? errno : ENOSPC, std::generic_category(), path_.string());
+  const std::string added = (contents.empty() || contents.ends_with('\n') ? "" : "\n") + line + "\n";
+  const ssize_t written = ::write(file, added.data(), added.size());
+  if (written != std::ssize(added)) {
+    const int error = written < 0 ? errno : ENOSPC;
+    // Half a line would stop the manifest from compiling too.
+    if (written > 0) std::ignore = ::ftruncate(file, std::ssize(contents));
+    throw std::system_error(error, std::generic_category(), path_.string());
+  }
   keys_.insert(keys.begin(), keys.end());
+  if (!is_faithful)
+    fail<ValueError>("the line of {} gives other kernels; is all its text UTF-8?", in_quotes(call.name()));
 }
 
 }  // namespace kiln::detail

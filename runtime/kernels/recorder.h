@@ -17,7 +17,8 @@ class Recorder {
  public:
   explicit Recorder(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // Appends the call's line unless earlier lines, of any run, need all of its kernels. Throws std::system_error.
+  // Appends the call's line unless earlier lines, of any run, need all of its kernels. Throws std::system_error,
+  // or a kiln::Error for a call that no line can describe.
   void record(const Call& call);
 
  private:

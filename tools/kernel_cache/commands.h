@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -34,9 +36,13 @@ std::vector<detail::Architecture> choose_architectures(const std::vector<std::st
 // A bundle or a cache; by default the cache of the settings.
 std::unique_ptr<cache::DiskStore> open_store(const std::filesystem::path& directory);
 
+// Why it can't be used, or lacks kernels that it was made with.
+std::optional<std::string> store_problem(const cache::DiskStore& store);
+
 struct DumpOptions {
   std::vector<std::string> call;  // The op, its operands, and its own options.
   std::vector<std::string> architectures;
+  std::map<std::string, std::string> kernel_text;  // Of your own kernel, by manifest key.
   std::string emit = "source";
   std::filesystem::path output;
   bool fast_math = false;

@@ -55,9 +55,18 @@ std::string check_host_compiler() {
   return text("compiles with {}", settings().host_compiler);
 }
 
+std::string check_bundle(const std::filesystem::path& bundle) {
+  if (const std::optional<std::string> problem = bundle_problem(bundle)) throw std::runtime_error(*problem);
+  if (const std::optional<std::string> problem = store_problem(*open_store(bundle))) throw std::runtime_error(*problem);
+  std::vector<std::string> names;
+  for (const Architecture architecture : read_bundle_info(bundle).architectures) names.push_back(architecture.name());
+  return text("{}: for {}", bundle, joined(names));
+}
+
 std::string check_cache(const std::filesystem::path& named) {
   if (named.empty() && settings().cache_dir.empty())
     throw Absent("there is none, so each process compiles its own kernels");
+  if (is_bundle(named.empty() ? settings().cache_dir : named)) return check_bundle(open_store(named)->directory());
   const auto store = open_store(named);
   if (const std::optional<std::string> distrust = store->distrust()) throw std::runtime_error(*distrust);
   std::filesystem::path nearest = std::filesystem::absolute(store->directory());
@@ -70,15 +79,8 @@ std::string check_cache(const std::filesystem::path& named) {
   for (const cache::EntryFile& file : files) bytes += file.bytes;
   const std::uintmax_t available = std::filesystem::space(nearest).available;
   if (available == 0) fail<std::runtime_error>("the disk of {} is full", store->directory());
-  return text("{}: {} entries, {} of {}", store->directory(), files.size(), size_text(bytes),
+  return text("{}: {}, {} of {}", store->directory(), counted(files.size(), "kernel"), size_text(bytes),
               size_text(settings().cache_max));
-}
-
-std::string check_bundle(const std::filesystem::path& bundle) {
-  if (const std::optional<std::string> problem = bundle_problem(bundle)) throw std::runtime_error(*problem);
-  std::vector<std::string> names;
-  for (const Architecture architecture : read_bundle_info(bundle).architectures) names.push_back(architecture.name());
-  return text("{}: for {}", bundle, joined(names));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "core/text.h"
 #include "runtime/cuda/nvrtc_compiler.h"
 #include "tools/kernel_cache/commands.h"
+#include "tools/kernel_cache/report.h"
 
 namespace kiln::tools {
 namespace {
@@ -28,7 +29,6 @@ Json operand_json(const std::string& word) {
 
 // What reads as JSON is JSON, lists may leave out their brackets, and the rest is text.
 Json option_json(std::string_view key, const std::string& word) {
-  if (key == "body" || key == "preamble" || key == "name") return word;
   const bool is_list = (key == "over" || key == "dims") && !word.starts_with('[');
   const Json value = Json::parse(is_list ? "[" + word + "]" : word, nullptr, false);
   return value.is_discarded() ? Json(word) : value;
@@ -36,7 +36,7 @@ Json option_json(std::string_view key, const std::string& word) {
 
 // The manifest line that the words of the command stand for.
 Json line_of(const DumpOptions& options) {
-  Json line = Json::object();
+  Json line = options.kernel_text;
   std::vector<std::string> operands;
   for (auto word = options.call.begin(); word != options.call.end(); ++word) {
     if (!word->starts_with("--")) {
@@ -52,7 +52,9 @@ Json line_of(const DumpOptions& options) {
   }
   if (options.fast_math) line["fast_math"] = true;
   if (line.contains("signature") || line.contains("body")) {
-    line["elementwise"] = line.value("name", Json("kernel"));
+    // --rowwise NAME, or a bare --rowwise, chooses that family.
+    const char* family = line.contains("rowwise") ? "rowwise" : "elementwise";
+    if (!line[family].is_string()) line[family] = line.value("name", Json("kernel"));
     line.erase("name");
   } else if (operands.empty()) {
     throw UsageError("name an op and its operands, or give --signature and --body");
@@ -68,6 +70,15 @@ Json line_of(const DumpOptions& options) {
   return line;
 }
 
+// An option that the op doesn't have is bad usage. Operands that don't fit together are a failure.
+std::vector<NodePtr> calls_of(const DumpOptions& options) {
+  try {
+    return read_calls(line_of(options));
+  } catch (const ValueError& error) {
+    throw UsageError(error.what());
+  }
+}
+
 std::string describe(const Plan& plan) {
   std::string lines = text("steps: {}, scratch: {} bytes\n", plan.steps.size(), plan.scratch_bytes);
   for (const Step& step : plan.steps) {
@@ -77,7 +88,7 @@ std::string describe(const Plan& plan) {
       continue;
     }
     const Summary summary = summarize(launch->spec);
-    lines += text("\nlaunch {}: {} blocks of {} threads\n", entry_name(launch->spec), launch->blocks,
+    lines += text("\nlaunch {}: {} of {} threads\n", entry_name(launch->spec), counted(launch->blocks, "block"),
                   launch->spec.threads());
     for (const auto& [name, member] : summary_fields) {
       if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
@@ -107,7 +118,7 @@ int dump(const DumpOptions& options) {
   // Source and plans are the same for every architecture, so they need none; but a wrong one is still wrong.
   if (!options.architectures.empty()) choose_architectures(options.architectures);
   std::vector<Plan> plans;
-  for (const NodePtr& root : read_calls(line_of(options))) plans.push_back(make_plan(Call(*root, Bounds::check)));
+  for (const NodePtr& root : calls_of(options)) plans.push_back(make_plan(Call(*root, Bounds::check)));
   std::vector<const KernelSpec*> specs;
   std::vector<std::string> descriptions;
   for (const Plan& plan : plans) {

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "core/text.h"
 #include "tools/kernel_cache/commands.h"
 #include "tools/parallel.h"
 
@@ -8,7 +9,7 @@ namespace kiln::tools {
 namespace {
 
 constexpr const char* dump_help = R"(An operand is DTYPE[:SHAPE[:STRIDES[:OFFSET]]], in elements, or a number, or none.
-Any key of a manifest line is an option too: --out, --dim, --bounds, --dtype, --signature, --body, --preamble, ...
+Any key of a manifest line is an option too: --out, --dim, --bounds, --dtype, ...
 
 Examples:
   kernel-cache dump lerp f16:8x16 f16:8x16 0.5 --out f16:8x16:1,8 --arch sm_90
@@ -40,6 +41,14 @@ constexpr std::array<StoreCommand, 6> store_commands{{
     {"doctor", "Check the driver, NVRTC, devices, cache and bundles; exit 1 if something is wrong", "doctor", doctor},
 }};
 
+// CLI11 would only say that a command is missing.
+void require_command(const CLI::App& app, std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.emplace_back(command->get_name());
+  if (std::ranges::count(names, word) == 0)
+    detail::fail<UsageError>("{} is not a command{}", detail::in_quotes(word), detail::suggestion(word, names));
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Shows, precompiles and manages kiln's kernels. Nothing here needs a GPU.", "kernel-cache");
   app.footer("Example:\n  kernel-cache dump --help");
@@ -60,6 +69,11 @@ int run(int argc, char** argv) {
       ->check(CLI::IsMember({"source", "plan", "ptx", "cubin"}))
       ->capture_default_str();
   dump_command.add_option("-o,--output", dumping.output, "A file to write instead");
+  for (const std::string key : {"signature", "body", "preamble", "name"}) {
+    dump_command.add_option_function<std::string>(
+        "--" + key, [&dumping, key](const std::string& value) { dumping.kernel_text[key] = value; },
+        "The " + key + " of your own kernel");
+  }
   dump_command.add_flag("--fast-math", dumping.fast_math, "Allow approximate math in your own kernel");
   dump_command.callback([&] {
     dumping.call = dump_command.remaining();
@@ -90,6 +104,7 @@ int run(int argc, char** argv) {
     command.callback([&] { status = row.run(store); });
   }
 
+  if (argc > 1 && argv[1][0] != '-') require_command(app, argv[1]);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,3 +1,4 @@
+#include <llvm/ADT/StringRef.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -15,6 +16,7 @@
 #include "runtime/kernels/bundle.h"
 #include "runtime/kernels/entry_metadata.h"
 #include "tools/kernel_cache/commands.h"
+#include "tools/kernel_cache/report.h"
 #include "tools/parallel.h"
 
 namespace kiln::tools {
@@ -39,6 +41,7 @@ class Wanted {
     const std::string contents = read_file(manifest == "-" ? "/dev/stdin" : manifest);
     std::vector<ManifestLine> lines;
     attempt(manifest, [&] { lines = split_manifest(contents); });
+    if (llvm::StringRef(contents).trim().empty()) std::cerr << text("{}: the manifest is empty\n", manifest);
     for (const ManifestLine& line : lines) {
       const std::string origin = text("{}:{}", manifest, line.number);
       if (seen_lines_.emplace(line.text).second) attempt(origin, [&] { add_line(line.text, origin); });
@@ -178,8 +181,7 @@ int precompile(const PrecompileOptions& options) {
     wanted.read(is_bundle(input) ? bundle_manifest(input) : input);
   }
   if (wanted.bad_lines() > 0)
-    fail<std::runtime_error>("{} bad line{}, so nothing was compiled", wanted.bad_lines(),
-                             wanted.bad_lines() > 1 ? "s" : "");
+    fail<std::runtime_error>("{}, so nothing was compiled", counted(wanted.bad_lines(), "bad line"));
   const std::vector<Architecture> architectures = choose_architectures(names);
 
   const auto store = bundle.empty() ? open_store(options.directory)
@@ -188,8 +190,8 @@ int precompile(const PrecompileOptions& options) {
   if (!compile_all(*store, wanted.kernels(), architectures, options.jobs)) return 1;
   require_all_kept(*store, wanted.kernels(), architectures);
   if (!bundle.empty()) {
-    write_bundle(bundle, wanted.manifest(), architectures);
     remove_other_versions(*store);
+    write_bundle(bundle, wanted.manifest(), architectures, store->list().size());
   }
   return 0;
 }

@@ -72,7 +72,7 @@ int shrink(const StoreOptions& options, std::uint64_t max_bytes) {
   if (options.json) {
     print_json({{"removed", removed.entries}, {"bytes", removed.bytes}});
   } else {
-    std::cout << text("removed {} kernels ({}) from {}\n", removed.entries, size_text(removed.bytes),
+    std::cout << text("removed {} ({}) from {}\n", counted(removed.entries, "kernel"), size_text(removed.bytes),
                       store->directory());
   }
   return 0;
@@ -142,8 +142,7 @@ int stats(const StoreOptions& options) {
 int verify(const StoreOptions& options) {
   const auto store = open_existing(options);
   const std::vector<Inspected> entries = inspect_all(*store);
-  const std::optional<std::string> problem =
-      is_bundle(store->directory()) ? bundle_problem(store->directory()) : store->distrust();
+  const std::optional<std::string> problem = store_problem(*store);
   Report damaged = Report::array();
   for (const Inspected& entry : entries) {
     if (entry.damage.empty()) continue;
@@ -153,7 +152,8 @@ int verify(const StoreOptions& options) {
   if (options.json) {
     print_json({{"entries", entries.size()}, {"damaged", damaged}, {"problem", problem ? Report(*problem) : Report()}});
   } else {
-    std::cout << (problem ? *problem + "\n" : "") << text("{} entries, {} damaged\n", entries.size(), damaged.size());
+    std::cout << (problem ? *problem + "\n" : "")
+              << text("{}, {} damaged\n", counted(entries.size(), "kernel"), damaged.size());
   }
   return damaged.empty() && !problem ? 0 : 1;
 }
