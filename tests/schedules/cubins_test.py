@@ -1,0 +1,15 @@
+"""Only a compile to a cubin checks inline assembly, and each generation of GPU takes its own paths."""
+
+from sandbox import SOURCE, Sandbox
+
+ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
+
+
+class Cubins(Sandbox):
+    def test_every_schedule_compiles_for_every_generation(self):
+        self.tool("precompile", SOURCE / "tests/schedules/schedules.jsonl", "--arch", ",".join(ARCHITECTURES))
+        schedules = {architecture: set() for architecture in ARCHITECTURES}
+        for item in self.report("list"):
+            schedules[item["architecture"]].add(item["schedule"].split(",")[0])
+        for names in schedules.values():
+            self.assertGreaterEqual(names, {"vector", "general", "tile", "indexed", "check", "staged"})

@@ -1,0 +1,134 @@
+// Runs every schedule on memory of the exact size, where a sanitizer sees each stray access.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <set>
+
+#include "codegen/plan/plan.h"
+#include "runtime/context_state.h"
+#include "runtime/kernels/binaries.h"
+#include "tests/schedules/listed_calls.h"
+#include "tests/support/device.h"
+#include "tests/support/reference.h"
+
+namespace kiln::detail {
+namespace {
+
+namespace reference = kiln::testing;
+
+// Lines with larger operands are there to be compiled.
+bool is_too_large_to_run(const std::string& line) {
+  bool too_large = false;
+  for (const NodePtr& root : read_calls(parse_line(line))) {
+    const Call call(*root, Bounds::check);
+    for (const TensorData* tensor : call.tensors()) too_large |= tensor->extent.end - tensor->extent.begin > 1 << 26;
+  }
+  return too_large;
+}
+
+struct Outcome {
+  bool faulted = false;
+  std::vector<reference::Values> buffers;
+};
+
+// Values are small whole numbers, so sums are exact in any order. Some of the `wild` ones are bad as indices.
+Outcome run_line(const std::string& line, bool wild) {
+  const Context context = reference::exact_context();
+  std::minstd_rand random;
+  std::map<std::string, Tensor> buffers;
+  const auto make_tensor = [&](const TensorRequest& request) {
+    const OperandLayout& layout = request.layout;
+    const std::string name = request.buffer.empty() ? std::to_string(buffers.size()) : request.buffer;
+    if (!buffers.contains(name)) {
+      std::vector<int> values(layout.buffer_elements());
+      const bool may_be_index = reference::kind_of(layout.dtype) == reference::Kind::integer;
+      for (int& value : values) {
+        value = static_cast<int>(random() % 5);
+        if (wild && may_be_index) value = std::array{0, 1, -1, 127, 30'000}[value];
+      }
+      buffers.emplace(name, context.upload(values, {values.size()}, layout.dtype));
+    }
+    return buffers.at(name).as_strided(layout.shape, layout.strides, layout.offset);
+  };
+  for (const NodePtr& root : read_calls(parse_line(line), {make_tensor})) run(context, *root);
+  Outcome outcome{reference::fault_of(context).has_value()};
+  for (const auto& [name, buffer] : buffers) {
+    const auto values = context.download<std::complex<double>>(buffer);
+    outcome.buffers.emplace_back(values.begin(), values.end());
+  }
+  return outcome;
+}
+
+void expect_alike(const Outcome& tuned, const Outcome& general) {
+  EXPECT_EQ(tuned.faulted, general.faulted);
+  for (std::size_t b = 0; b < tuned.buffers.size(); ++b) {
+    for (std::size_t i = 0; i < tuned.buffers[b].size(); ++i) {
+      const reference::Value got = tuned.buffers[b][i];
+      const reference::Value want = general.buffers[b][i];
+      // Reductions may round differently. A wrong element is off by far more.
+      ASSERT_TRUE(reference::identical(got, want) || std::abs(got - want) <= 0.01L * std::abs(want) + 1e-4L)
+          << "buffer " << b << ", element " << i << ": " << got << " and " << want;
+    }
+  }
+}
+
+// Fills the cache with the call's general kernels alone.
+void precompile_general(const std::string& line) {
+  const Device device = reference::device();
+  const Architecture architecture = backend_for(device.type()).processor(device).architecture();
+  const std::shared_ptr<Environment> environment = Environment::current();
+  for (const NodePtr& root : read_calls(parse_line(line))) {
+    const Plan plan = make_plan(Call(*root, Bounds::check), PlanMode::general);
+    for (const Launch* launch : plan.launches())
+      precompile_into(*environment->cache(), launch->spec, architecture, *environment);
+  }
+}
+
+TEST(ListedCalls, ReachEverySchedule) {
+  std::set<std::string> names;
+  std::set<std::size_t> kinds;
+  for (const std::string& line : listed_calls()) {
+    if (is_too_large_to_run(line)) continue;
+    for (const NodePtr& root : read_calls(parse_line(line))) {
+      const Plan plan = make_plan(Call(*root, Bounds::check));
+      for (const Launch* launch : plan.launches()) {
+        names.emplace(launch->spec.schedule_name());
+        kinds.insert(launch->spec.schedule.index());
+      }
+    }
+  }
+  EXPECT_THAT(names, ::testing::IsSupersetOf({"vector", "general", "tile", "indexed", "check", "staged"}));
+  EXPECT_EQ(kinds.size(), std::variant_size_v<Schedule>) << "add a line to schedules.jsonl for the new schedule";
+}
+
+TEST(ListedCalls, GiveTheSameResultsWithTunedAndGeneralKernels) {
+  std::vector<std::string> lines = listed_calls();
+  std::erase_if(lines, is_too_large_to_run);
+
+  // The general kernels run first, since a tuned one stays loaded.
+  const Settings usual = settings();
+  const TemporaryDirectory directory;
+  Settings only_general = usual;
+  only_general.cache_dir = directory.path();
+  configure(only_general);
+  for (const std::string& line : lines) precompile_general(line);
+  only_general.compile = false;
+  configure(only_general);
+  std::map<std::pair<std::string, bool>, Outcome> general;
+  for (const std::string& line : lines) {
+    for (const bool wild : {false, true}) general[{line, wild}] = run_line(line, wild);
+  }
+  configure(usual);
+  EXPECT_GT(cache_stats(reference::device()).fallbacks, lines.size());
+
+  for (const auto& [call, outcome] : general) {
+    SCOPED_TRACE(call.first);
+    expect_alike(run_line(call.first, call.second), outcome);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::detail
