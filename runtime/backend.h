@@ -20,7 +20,7 @@ struct CompileRequest {
   std::string_view source;
   Architecture architecture;
   bool fast_math = false;
-  bool has_preamble = false;
+  bool defines_functions = false;
   bool line_info = false;
 };
 

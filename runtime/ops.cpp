@@ -3,6 +3,7 @@
 #include "kiln/indexing.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
+#include "kiln/reduction.h"
 #include "runtime/context_state.h"
 
 namespace kiln {
@@ -23,6 +24,10 @@ Expr make_expr(const detail::Op& op, const Options& options, const Operands&... 
 template <class... Operands>
 void perform(const Context& context, const detail::Op& op, const Options& options, const Operands&... operands) {
   run(context, *build(op, detail::arguments_of(node_of(operands)...), options));
+}
+
+Options along(const Dims& dims, bool keepdim) {
+  return {.dims = detail::IntList(dims.begin(), dims.end()), .keepdim = keepdim};
 }
 
 }  // namespace
@@ -100,11 +105,54 @@ void scatter_reduce_(const Context& context, const Tensor& self, std::int64_t di
   perform(context, op, {.dim = dim, .bounds = bounds, .choice = op.choose(reduce)}, self, index, source);
 }
 
+#define KILN_REDUCTION(name)                                                  \
+  Expr name(const Expr& input) { return make_expr(KILN_THIS_OP, {}, input); } \
+  Expr name(const Expr& input, const Dims& dims, bool keepdim) {              \
+    return make_expr(KILN_THIS_OP, along(dims, keepdim), input);              \
+  }
+KILN_REDUCTION(sum)
+KILN_REDUCTION(prod)
+KILN_REDUCTION(mean)
+KILN_REDUCTION(amax)
+KILN_REDUCTION(amin)
+KILN_REDUCTION(argmax)
+KILN_REDUCTION(argmin)
+KILN_REDUCTION(any)
+KILN_REDUCTION(all)
+KILN_REDUCTION(count_nonzero)
+KILN_REDUCTION(logsumexp)
+
+#define KILN_SPREAD(name)                                                                  \
+  Expr name(const Expr& input, std::nullopt_t /*dims*/, double correction, bool keepdim) { \
+    return make_expr(KILN_THIS_OP, {.keepdim = keepdim}, input, Expr(correction));         \
+  }                                                                                        \
+  Expr name(const Expr& input, const Dims& dims, double correction, bool keepdim) {        \
+    return make_expr(KILN_THIS_OP, along(dims, keepdim), input, Expr(correction));         \
+  }
+KILN_SPREAD(var)
+KILN_SPREAD(std)
+
+#define KILN_ALONG_DIM(name) \
+  Expr name(const Expr& input, std::int64_t dim) { return make_expr(KILN_THIS_OP, {.dim = dim}, input); }
+KILN_ALONG_DIM(softmax)
+KILN_ALONG_DIM(log_softmax)
+KILN_ALONG_DIM(cumsum)
+KILN_ALONG_DIM(cumprod)
+
+Expr layer_norm(const Expr& input, const OptionalExpr& weight, const OptionalExpr& bias, double eps) {
+  return make_expr(KILN_THIS_OP, {}, input, weight, bias, Expr(eps));
+}
+
+Expr rms_norm(const Expr& input, const OptionalExpr& weight, std::optional<double> eps) {
+  return make_expr(KILN_THIS_OP, {}, input, weight, OptionalExpr(eps));
+}
+
 void Kernel::call(const Context& context, std::span<const OptionalExpr> arguments) const {
   detail::Arguments nodes;
   for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
   Options options;
   if (over_) options.over.emplace(over_->begin(), over_->end());
+  if (along_) options.dims.emplace(along_->begin(), along_->end());
   run(context, *build_kernel_call(definition_, std::move(nodes), options));
 }
 

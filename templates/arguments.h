@@ -7,6 +7,8 @@
 namespace kiln::device {
 
 constexpr int max_rank = 32;
+// The largest value that a reduction may merge.
+constexpr int max_state_bytes = 64;
 
 // Division by multiplication: n / size is (high half of n * magic, plus n) >> shift, for n under 2^31 or 2^63.
 struct Divisor {
@@ -118,6 +120,28 @@ struct TileArguments {
   TileDim dim[Rank];
   Divisor count[Box];
   TileOperand<Rank, Box> operand[Operands];
+};
+// @end
+
+// @when RowArguments
+// Which part of its rows' work a launch does. Where rows are split over blocks, launch k leaves each block's share of
+// reduction k in `partials`, and later launches merge those.
+struct RowShare {
+  Divisor groups;  // Of rows, each taken by one block in every segment.
+  u64 segment;     // In elements.
+  u32 segments;
+  u32 phase;
+  u32 writes_rows;
+  u32 slot_bytes;  // The room for one partial result.
+  void* partials;
+};
+
+// An element lies at the sum of its offsets in both spaces, from the address in `columns`.
+template <int Operands, int RowsRank, int ColumnsRank>
+struct RowArguments {
+  RowShare share;
+  WalkArguments<Operands, RowsRank> rows;
+  WalkArguments<Operands, ColumnsRank> columns;
 };
 // @end
 

@@ -1,11 +1,10 @@
 // Atomic updates for every dtype. Each returns the old value.
 #pragma once
 
+#include "templates/combine.h"
 #include "templates/pack.h"
 
 namespace kiln::device {
-
-enum class Combine { replace, sum, prod, amax, amin };
 
 template <class T>
 KILN_FN auto widened(T value) {
@@ -13,20 +12,6 @@ KILN_FN auto widened(T value) {
     return value.widen();
   } else {
     return value;
-  }
-}
-
-template <Combine How, class T>
-KILN_FN T combine(T a, T b) {
-  using Wrapping = If<is_integer<T>, u64, T>;
-  if constexpr (How == Combine::sum) {
-    return T(Wrapping(a) + Wrapping(b));
-  } else if constexpr (How == Combine::prod) {
-    return is_same<T, bool> ? T(a != T(0) && b != T(0)) : T(Wrapping(a) * Wrapping(b));
-  } else if constexpr (How == Combine::amax) {
-    return a > b || a != a ? a : b;
-  } else {
-    return a < b || a != a ? a : b;
   }
 }
 

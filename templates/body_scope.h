@@ -62,6 +62,13 @@ using uint32_t = u32;
 using uint64_t = u64;
 using size_t = u64;
 
+// A row body runs several times for an element. Only the real run writes tables, prints and reports faults.
+enum class Effects {
+  real,
+  held_back,
+  made_up,  // Held back too, and the element may not exist.
+};
+
 // The type of the value that a T stands for: a table's element is a reference to one.
 template <class T>
 struct Unwrapped {

@@ -26,6 +26,8 @@ constexpr int plain = 0;
 constexpr int reversed = 1;  // Contiguous, but toward lower addresses.
 constexpr int gapless = 2;   // Its rows follow each other, so a chunk may run from one into the next.
 constexpr int indexed = 4;   // An index adds to its offset.
+constexpr int per_row = 8;   // It has one element for each row of a row kernel.
+constexpr int reread = 16;   // Several passes read it, so it is converted once, as it is loaded.
 
 // Stored is the type in memory, and Value the type that the body sees.
 template <int Slot, Role TheRole, class StoredType, class ValueType, Access TheAccess, int Traits = plain>
@@ -38,6 +40,8 @@ struct Operand {
   static constexpr bool is_written = TheRole != Role::in;
   static constexpr bool is_reversed = (Traits & reversed) != 0;
   static constexpr bool is_gapless = (Traits & gapless) != 0;
+  static constexpr bool is_per_row = (Traits & per_row) != 0;
+  static constexpr bool is_reread = (Traits & reread) != 0;
   static constexpr bool is_indexed = (Traits & indexed) != 0;
 };
 
@@ -152,19 +156,26 @@ template <class Op, int Width>
 struct Fragment {
   using Value = typename Op::Value;
   Loaded<Op, Width> loaded;
+  Value converted[Width];
   Value result[Width];
 
   template <class Run>
   KILN_FN void load(const Run& run) {
     if constexpr (Op::is_read) loaded.load(run);
+    if constexpr (Op::is_reread) {
+      KILN_UNROLL
+      for (int k = 0; k < Width; ++k) converted[k] = convert<Value>(loaded.get(k));
+    }
   }
+
+  KILN_FN Value get(int k) const { return Op::is_reread ? converted[k] : convert<Value>(loaded.get(k)); }
 
   // What the body gets for element k: an input by value, an output by reference.
   KILN_FN decltype(auto) argument(int k) {
     if constexpr (!Op::is_written) {
-      return convert<Value>(loaded.get(k));
+      return get(k);
     } else if constexpr (Op::is_read) {
-      return result[k] = convert<Value>(loaded.get(k));
+      return result[k] = get(k);
     } else {
       return result[k] = Value{};
     }

@@ -11,6 +11,7 @@ namespace kiln::device {
 template <class Stored, class Value>
 struct TableElement {
   Stored* at;
+  bool has_effect;
 
   KILN_FN Value get() const { return at != nullptr ? convert<Value>(*at) : Value{}; }
   KILN_FN operator Value() const { return get(); }
@@ -18,7 +19,7 @@ struct TableElement {
   template <class T>
   KILN_FN Value operator=(const T& assigned) const {
     const Value value = assigned;
-    if (at != nullptr) *at = convert<Stored>(value);
+    if (at != nullptr && has_effect) *at = convert<Stored>(value);
     return value;
   }
   KILN_FN Value operator=(const TableElement& other) const { return *this = other.get(); }
@@ -42,7 +43,7 @@ struct TableElement {
 
   template <Combine How>
   KILN_FN Value combine(Value value) const {
-    return at != nullptr ? convert<Value>(combine_atomically<How>(at, convert<Stored>(value))) : Value{};
+    return at != nullptr && has_effect ? convert<Value>(combine_atomically<How>(at, convert<Stored>(value))) : get();
   }
 };
 
@@ -70,6 +71,7 @@ struct Table {
   const TableArguments<Rank>& args;
   const FaultSink& faults;
   i64 position;
+  Effects effects = Effects::real;
 
   // A dimension that isn't there has size 1.
   KILN_FN i64 size(int dim) const {
@@ -83,7 +85,8 @@ struct Table {
     i64 offset = 0;
     int dim = 0;
     const bool usable = (step(Plain<Indices>(indices), dim++, offset) && ...);
-    const TableElement<Stored, Value> element{usable ? static_cast<Stored*>(args.data) + offset : nullptr};
+    const TableElement<Stored, Value> element{usable ? static_cast<Stored*>(args.data) + offset : nullptr,
+                                              effects == Effects::real};
     if constexpr (Writable) {
       return element;
     } else {
@@ -94,8 +97,11 @@ struct Table {
  private:
   template <class Index>
   KILN_FN bool step(Index index, int dim, i64& offset) const {
-    const CheckedIndex checked = check_index<Mode, false>(index, args.dim[dim].size);
-    if (checked.fault) report_fault(faults, Argument, index, dim, args.dim[dim].size, position);
+    const i64 size = args.dim[dim].size;
+    const bool distrusts = Mode == Bounds::unchecked && effects == Effects::made_up;
+    const CheckedIndex checked =
+        distrusts ? check_index<Bounds::skip, false>(index, size) : check_index<Mode, false>(index, size);
+    if (checked.fault && effects == Effects::real) report_fault(faults, Argument, index, dim, size, position);
     offset += checked.value * args.dim[dim].stride;
     return checked.usable;
   }

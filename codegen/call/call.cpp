@@ -94,8 +94,10 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
 void Call::add_options(const Node& node) {
   const Options& options = node.options;
   const std::uint64_t over = options.over ? options.over->size() + 1 : 0;
+  const std::uint64_t dims = options.dims ? options.dims->size() + 1 : 0;
   fingerprint_.push_back(code_of(options.bounds) | code_of(options.dtype) << 8 | code_of(options.choice) << 16 |
-                         over << 24 | (options.dim ? 1UL : 0) << 32);
+                         over << 24 | dims << 32 | (options.dim ? 1UL : 0) << 40 | (options.keepdim ? 1UL : 0) << 41);
+  if (options.dims) fingerprint_.append(options.dims->begin(), options.dims->end());
   if (options.dim) fingerprint_.push_back(static_cast<std::uint64_t>(*options.dim));
   if (options.over) fingerprint_.append(options.over->begin(), options.over->end());
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codegen/body/dependence.h"
 #include "codegen/call/tokens.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -14,7 +15,8 @@ namespace kiln {
 namespace detail {
 namespace {
 
-constexpr Op kernel_op{.name = "kernel", .family = Family::kernel, .options = takes::over | takes::bounds};
+constexpr Op kernel_op{
+    .name = "kernel", .family = Family::kernel, .options = takes::over | takes::along | takes::bounds};
 
 std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
   llvm::SHA256 hash;
@@ -23,6 +25,7 @@ std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
     hash.update(*part);
   }
   hash.update(kernel.options.fast_math ? "fast" : "exact");
+  hash.update(kernel.is_rowwise ? "rowwise" : "elementwise");
   std::array<std::uint64_t, 4> digest{};
   std::memcpy(digest.data(), hash.final().data(), sizeof digest);
   return digest;
@@ -37,11 +40,26 @@ void scan(std::string_view source, KernelAnalysis& analysis) {
   const std::vector<Token> tokens = tokenize(source);
   for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
     analysis.cost += i % 2 == 0 ? 1 : 0;
+    analysis.may_define_functions |= tokens[i].text == "auto";
     if (!tokens[i].is_identifier() || tokens[i + 1].text != "(") continue;
     analysis.cost += cost_of_call(tokens[i].text);
     const bool is_member = i > 0 && tokens[i - 1].text == ".";
     analysis.uses_coordinates |= !is_member && (tokens[i].text == "coord" || tokens[i].text == "size");
   }
+}
+
+RowAnalysis analyse_rows(const KernelText& kernel, const Signature& signature) {
+  const BodySyntax syntax(kernel.name, kernel.body);
+  const std::vector<Reduction> reductions = find_reductions(syntax, kernel.options.preamble, signature);
+  RowAnalysis row{.numbered_body = number_reductions(syntax, reductions),
+                  .reductions = static_cast<int>(reductions.size()),
+                  .prints = (kernel.body + kernel.options.preamble).find("printf") != std::string::npos,
+                  .element_sources = find_element_sources(syntax, reductions, signature)};
+  for (const Reduction& reduction : reductions) {
+    row.needs_order |= syntax.is_any(reduction.open - 1, {"argmax", "argmin"});
+    row.has_own_merge |= syntax.at(reduction.open - 1) == "reduce";
+  }
+  return row;
 }
 
 KernelAnalysis analyse(const KernelText& kernel) {
@@ -54,8 +72,15 @@ KernelAnalysis analyse(const KernelText& kernel) {
     fail<CompileError>("{}: its text holds a null character", kernel.name);
   }
   KernelAnalysis analysis{.signature = parse_signature(kernel.name, kernel.signature), .digest = digest_of(kernel)};
+  analysis.may_define_functions = !kernel.options.preamble.empty();
   scan(kernel.body, analysis);
   scan(kernel.options.preamble, analysis);
+  if (kernel.is_rowwise) {
+    analysis.row = analyse_rows(kernel, analysis.signature);
+  } else if (std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {
+    fail<CompileError>("{}: an elementwise kernel has no rows, so it can't have a row parameter; use kiln::rowwise",
+                       kernel.name);
+  }
   return analysis;
 }
 
@@ -91,6 +116,8 @@ NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Argument
     fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments.size(),
                     in_quotes(kernel.signature), parameters.size());
   }
+  if (options.dims && !kernel.is_rowwise)
+    fail<TypeError>("{}: it is elementwise, so it has no rows to run along", kernel.name);
   for (std::size_t i = 0; i < parameters.size(); ++i) check_argument(kernel.name, parameters[i], arguments[i].get());
   auto node = std::make_shared<Node>(kernel_op, std::move(arguments), options, DType::boolean, Dims());
   node->definition = std::move(definition);
@@ -103,6 +130,17 @@ Kernel elementwise(std::string_view name, std::string_view signature, std::strin
                    const KernelOptions& options) {
   return detail::Access::kernel(std::make_shared<const detail::Definition>(
       detail::KernelText{std::string(name), std::string(signature), std::string(body), options}));
+}
+
+Kernel rowwise(std::string_view name, std::string_view signature, std::string_view body, const KernelOptions& options) {
+  return detail::Access::kernel(std::make_shared<const detail::Definition>(
+      detail::KernelText{std::string(name), std::string(signature), std::string(body), options, true}));
+}
+
+Kernel Kernel::along(const Dims& dims) const {
+  Kernel kernel = *this;
+  kernel.along_ = dims;
+  return kernel;
 }
 
 Kernel Kernel::over(const Dims& shape) const {

@@ -19,12 +19,24 @@ struct KernelText {
   std::string signature;
   std::string body;
   KernelOptions options;
+  bool is_rowwise = false;
+};
+
+struct RowAnalysis {
+  std::string numbered_body;
+  int reductions = 0;
+  bool needs_order = false;  // A reduction gives a place in the row.
+  bool has_own_merge = false;
+  bool prints = false;
+  std::vector<std::uint64_t> element_sources;  // As find_element_sources() gives them.
 };
 
 struct KernelAnalysis {
   Signature signature;
   std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
   bool uses_coordinates = false;
+  bool may_define_functions = false;  // In a preamble, or as generic lambdas.
+  RowAnalysis row;
   int cost = 0;  // As Op::cost.
 };
 

@@ -27,6 +27,8 @@ enum class Family : std::uint8_t {
   number,
   pointwise,
   gather,
+  row,
+  scan,
   // These write to their first argument, and have no value.
   assign,
   scatter,
@@ -41,10 +43,12 @@ struct Options {
   std::optional<DType> dtype;
   std::optional<std::uint8_t> choice;  // One of Op::choices.
   std::optional<IntList> over;
+  std::optional<IntList> dims;  // Of a reduction, or those that a kernel runs along.
+  bool keepdim = false;
 };
 
 namespace takes {
-constexpr unsigned dim = 1, bounds = 2, dtype = 4, over = 8;
+constexpr unsigned dim = 1, bounds = 2, dtype = 4, over = 8, along = 16, dims = 32;
 }
 
 // A set of Kinds.
@@ -99,6 +103,7 @@ struct Op {
 std::span<const Op> pointwise_ops();
 std::span<const Op> assign_ops();
 std::span<const Op> index_ops();
+std::span<const Op> row_ops();
 
 const std::vector<const Op*>& all_ops();
 

@@ -109,6 +109,9 @@ class SignatureParser {
         words.emplace_back(tokens_[next_++].text);
       }
     }
+    // It is no keyword: a parameter may be named row.
+    parameter.is_row = words.size() > 2 && words[0] == "row";
+    if (parameter.is_row) words.erase(words.begin());
     if (words.empty() || (words.size() == 1 && (sees("*") || sees("&")))) refuse(unexpected());
     if (words.size() == 1) refuse(in_quotes(words[0]) + " needs both a type and a name, as in \"T x\"");
     parameter.name = words.back();
@@ -171,6 +174,8 @@ class SignatureParser {
       refuse(text("there are two parameters named {}", name));
     if (parameter.fallback && (parameter.role != Role::in || parameter.is_table))
       refuse(text("{} can't have a default: only an input that is no table can", name));
+    if (parameter.is_row && (parameter.is_table || parameter.is_constant))
+      refuse(text("row {} can't be a table or constexpr", name));
     if (parameter.is_constant && (parameter.role != Role::in || parameter.is_table || !parameter.type ||
                                   kind_of(*parameter.type) == Kind::complex)) {
       refuse(text("constexpr {} must be an input of a bool, integer or float type", name));

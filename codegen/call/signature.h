@@ -20,6 +20,7 @@ struct Parameter {
   std::optional<DType> type;  // If not, `variable` is its place in Signature::variables.
   std::size_t variable = 0;
   bool is_table = false;
+  bool is_row = false;
   bool is_constant = false;
   std::optional<Bounds> bounds;
   std::optional<std::string> fallback;  // The C++ constant of an optional parameter.

@@ -38,6 +38,14 @@ std::size_t number_length(std::string_view rest) {
   return i;
 }
 
+std::size_t punctuation_length(std::string_view rest) {
+  for (const std::string_view mark : {"<<=", ">>=", "::", "->", "&&", "||", "==", "!=", "<=", ">=",
+                                      "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "++", "--"}) {
+    if (rest.starts_with(mark)) return mark.size();
+  }
+  return 1;
+}
+
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view source) {
@@ -62,9 +70,7 @@ std::vector<Token> tokenize(std::string_view source) {
       add(Token::Type::identifier,
           static_cast<std::size_t>(std::ranges::find_if_not(source, is_word) - source.begin()));
     } else if (!llvm::isSpace(first)) {
-      const bool pair =
-          source.starts_with("::") || source.starts_with("->") || source.starts_with("&&") || source.starts_with("||");
-      add(Token::Type::punctuation, pair ? 2 : 1);
+      add(Token::Type::punctuation, punctuation_length(source));
     }
     source.remove_prefix(length);
   }

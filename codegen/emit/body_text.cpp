@@ -60,13 +60,15 @@ std::string statements(const KernelSpec& spec) {
 
 std::string call_operator(const KernelSpec& spec, const std::string& last_statement) {
   std::vector<std::string> parameters{spec.user ? "const FaultSink& faults" : "const FaultSink&"};
+  const bool has_passes = spec.user && spec.user->definition->text().is_rowwise;
+  if (has_passes) parameters.insert(parameters.begin(), "const Pass& pass");
   for (std::size_t i = 0; i < body_operands(spec); ++i) {
     const OperandSpec& operand = spec.operands[i];
     parameters.push_back(
         text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
   }
-  return text("  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n", joined(parameters), statements(spec),
-              last_statement);
+  return text("{}  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n",
+              has_passes ? "  template <class Pass>\n" : "", joined(parameters), statements(spec), last_statement);
 }
 
 std::string constant_text(const Binding& binding) {
@@ -106,6 +108,7 @@ class UserText {
   explicit UserText(const KernelSpec& spec)
       : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
     variables_.resize(analysis_.signature.variables.size());
+    if (kernel_.is_rowwise) pass("const KilnPass& kiln_pass", "pass");
     for (std::size_t i = 0; i < spec.user->bindings.size(); ++i)
       add(i, analysis_.signature.parameters[i], spec.user->bindings[i]);
   }
@@ -115,9 +118,12 @@ class UserText {
     const std::string preamble =
         kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
     const std::string element =
-        text("struct KilnElement{} {{\n{}\n  KILN_FN void kiln_body({}) const {{\n{}  }}\n}};\n",
+        text("struct KilnElement{} {{\n{}\n{}  KILN_FN void kiln_body({}) const {{\n{}{}  }}\n}};\n",
              coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_,
-             joined(parameters_), quoted_block(kernel_.name, with_members_qualified(kernel_.body)));
+             kernel_.is_rowwise ? "  template <class KilnPass>\n" : "", joined(parameters_),
+             analysis_.row.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
+             quoted_block(kernel_.name,
+                          with_members_qualified(kernel_.is_rowwise ? analysis_.row.numbered_body : kernel_.body)));
     const std::string call =
         text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? "{frame, position}" : "", joined(arguments_));
     return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n",
@@ -143,7 +149,8 @@ class UserText {
       const bool has_position = !spec_.operands.empty() && spec_.operands.back().access == AccessKind::counter;
       tables_ += text("  TableArguments<{}> table{};\n", binding.payload, i);
       pass(text("device::{} {}", table, parameter.name),
-           text("{{table{}, faults, {}}}", i, has_position ? "position" : "0"));
+           text("{{table{}, faults, {}{}}}", i, has_position ? "position" : "0",
+                kernel_.is_rowwise ? ", pass.effects" : ""));
     } else if (binding.source == Source::output) {
       pass(text("{}& {}", type, parameter.name), operand_name(spec_, binding.payload));
     } else {

@@ -35,7 +35,10 @@ std::string definition_of(const KernelSpec& spec) {
 }
 
 std::string layout_of(const OperandSpec& operand) {
-  return text("{}{}{}{}{}", operand.staged_width > 0 ? "staged-" : "", operand.indexed ? "indexed-" : "",
+  return text("{}{}{}{}{}", operand.staged_width > 0 ? "staged-" : "",
+              operand.indexed   ? "indexed-"
+              : operand.per_row ? "row-"
+                                : "",
               operand.gapless ? "flat-" : "", operand.reversed ? "reversed-" : "",
               access_names[static_cast<std::size_t>(operand.access)]);
 }
@@ -57,6 +60,11 @@ std::string schedule_of(const KernelSpec& spec) {
   } else if (const auto* tile = std::get_if<TileSchedule>(&spec.schedule)) {
     name +=
         text(", rank {}, {}-D boxes of {} elements, {} at a time", tile->rank, tile->box, tile->capacity, tile->width);
+  } else if (const auto* row = std::get_if<RowSchedule>(&spec.schedule)) {
+    name += text(", ranks {} and {}, {} threads to {} row{}, {} x {} elements a thread, {} tested, {}, {}",
+                 row->rows_rank, row->columns_rank, row->lanes * row->cluster, row->depth, row->depth > 1 ? "s" : "",
+                 row->chunks, row->width, row->tested, teams_names[static_cast<std::size_t>(row->teams)],
+                 span_names[static_cast<std::size_t>(row->span)]);
   }
   return name + (spec.gated ? ", gated" : "");
 }

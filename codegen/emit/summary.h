@@ -39,9 +39,11 @@ inline constexpr std::array<SummaryField, 8> summary_fields{{
 // Leaves the architecture empty: source is the same for all.
 Summary summarize(const KernelSpec& spec);
 
-// By AccessKind and Rows.
+// By AccessKind, Rows, Teams and Span.
 inline constexpr std::array<std::string_view, 5> access_names{"packed", "shifted", "broadcast", "strided", "counter"};
 inline constexpr std::array<std::string_view, 3> rows_names{"whole", "crossed", "scattered"};
+inline constexpr std::array<std::string_view, 3> teams_names{"along", "across", "abreast"};
+inline constexpr std::array<std::string_view, 3> span_names{"held", "streamed", "split"};
 
 // The same in every process, and different for every spec: 32 hex digits.
 std::string digest_of(std::string_view key);

@@ -82,7 +82,8 @@ class LineReader {
     }
     const Keys line_keys{"version", "let", "for", "out"};
     const Json* out = find(line, "out");
-    NodePtr value = line.contains("elementwise") ? read_kernel(line, line_keys) : read_op(line, line_keys, true);
+    NodePtr value = line.contains("elementwise") || line.contains("rowwise") ? read_kernel(line, line_keys)
+                                                                             : read_op(line, line_keys, true);
     if (value->op->writes()) {
       if (out != nullptr) fail<ValueError>("\"out\" has no meaning here: the call writes to its own arguments");
       return value;
@@ -176,6 +177,9 @@ class LineReader {
     if (const Json* dtype = option(takes::dtype, "dtype"))
       options.dtype = parse_dtype(with_dtype_chosen(string_of(*dtype, "dtype")));
     if (const Json* over = option(takes::over, "over")) options.over = integers_of(*over, "over");
+    if (const Json* along = option(takes::along, "along")) options.dims = integers_of(*along, "along");
+    if (const Json* dims = option(takes::dims, "dims")) options.dims = integers_of(*dims, "dims");
+    options.keepdim = option(takes::dims, "keepdim") != nullptr && flag_at(call, "keepdim");
     return options;
   }
 
@@ -202,7 +206,7 @@ class LineReader {
 
   [[gnu::noinline]] const Op& op_of(const Json& call, const Keys& more) const {
     if (!call.contains("op"))
-      require_known_keys(call, {"op", "elementwise", "tensor", "args"}, more, "a call that has no \"op\"");
+      require_known_keys(call, {"op", "elementwise", "rowwise", "tensor", "args"}, more, "a call that has no \"op\"");
     return find_op(normalized(string_at(call, "op")));
   }
 
@@ -218,13 +222,16 @@ class LineReader {
   }
 
   NodePtr read_kernel(const Json& call, const Keys& more) {
-    Keys known{"elementwise", "signature", "body", "preamble", "fast_math", "args"};
-    const Options options = read_options(call, takes::over | takes::bounds, known);
+    const bool is_rowwise = call.contains("rowwise");
+    const std::string_view family = is_rowwise ? "rowwise" : "elementwise";
+    Keys known{family, "signature", "body", "preamble", "fast_math", "args"};
+    const Options options = read_options(call, takes::over | takes::bounds | (is_rowwise ? takes::along : 0), known);
     require_known_keys(call, known, more, "a kernel");
-    KernelText kernel{string_at(call, "elementwise"),
+    KernelText kernel{string_at(call, family),
                       string_at(call, "signature"),
                       string_at(call, "body"),
-                      {string_at(call, "preamble", false), flag_at(call, "fast_math")}};
+                      {string_at(call, "preamble", false), flag_at(call, "fast_math")},
+                      is_rowwise};
     return build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
   }
 

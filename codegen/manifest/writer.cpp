@@ -111,7 +111,9 @@ class LineWriter {
     Json call{{"op", node.op->name}};
     if (node.definition) {
       const KernelText& kernel = node.definition->text();
-      call = {{"elementwise", kernel.name}, {"signature", kernel.signature}, {"body", kernel.body}};
+      call = {{kernel.is_rowwise ? "rowwise" : "elementwise", kernel.name},
+              {"signature", kernel.signature},
+              {"body", kernel.body}};
       if (!kernel.options.preamble.empty()) call["preamble"] = kernel.options.preamble;
       if (kernel.options.fast_math) call["fast_math"] = true;
     }
@@ -120,6 +122,9 @@ class LineWriter {
     const Bounds bounds = options.bounds.value_or(call_.bounds());
     if ((node.op->options & takes::bounds) != 0 && bounds != Bounds::check) call["bounds"] = bounds_name(bounds);
     if (options.dim) call["dim"] = *options.dim;
+    if (options.dims)
+      call[node.definition ? "along" : "dims"] = std::vector(options.dims->begin(), options.dims->end());
+    if (options.keepdim) call["keepdim"] = true;
     if (options.dtype) call["dtype"] = name_of(*options.dtype);
     if (options.choice) call[std::string(node.op->choice_key)] = node.op->choices[*options.choice];
     if (options.over) call["over"] = std::vector(options.over->begin(), options.over->end());

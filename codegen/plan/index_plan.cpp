@@ -92,7 +92,7 @@ class IndexedOp {
     if (planner_.mode() != PlanMode::tuned || !try_staged_gather_schedule(space, cost, launch))
       planner_.schedule_walk(space, cost, launch);
     append_index(space, launch);
-    lowering.move_into(launch);
+    lowering.copy_into(launch);
     planner_.add(std::move(launch));
   }
 

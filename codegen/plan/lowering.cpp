@@ -38,6 +38,10 @@ ValueId Lowering::input(const View& view) {
         return input_values_[i];
     }
   }
+  return separate_input(view);
+}
+
+ValueId Lowering::separate_input(const View& view) {
   input_values_.push_back(add({Code::input, view.dtype, {}, {static_cast<std::uint32_t>(inputs_.size())}}));
   inputs_.push_back(view);
   return input_values_.back();
@@ -130,8 +134,9 @@ ValueId Lowering::select_bits(const Node& node, DType dtype) {
   return selections_[&node] = value;
 }
 
-void Lowering::move_into(Launch& launch) {
-  launch.spec.program = std::move(program_);
+void Lowering::copy_into(Launch& launch) const {
+  launch.spec.program = program_;
+  launch.spec.numbers.clear();
   for (const auto& [slot, spec] : numbers_) {
     launch.spec.numbers.push_back(spec);
     launch.arguments.append_number(slot, spec.dtype, spec.form);

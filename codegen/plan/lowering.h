@@ -25,6 +25,8 @@ class Lowering {
   ValueId to_store(const Node& node, DType dtype);
 
   ValueId input(const View& view);
+  // An operand of its own, even if another has the same view.
+  ValueId separate_input(const View& view);
   ValueId literal(std::uint32_t value, DType type);
   ValueId convert(ValueId value, DType type);
   ValueId call(std::string_view function, DType type, llvm::ArrayRef<ValueId> arguments);
@@ -35,8 +37,8 @@ class Lowering {
   // As Op::cost.
   [[nodiscard]] int cost() const { return cost_; }
 
-  // Hands over the program, and appends the numbers that it reads.
-  void move_into(Launch& launch);
+  // Gives a launch the program, and appends the numbers that it reads.
+  void copy_into(Launch& launch) const;
 
  private:
   ValueId value_of(const Node& node);

@@ -60,6 +60,7 @@ View Planner::allocate(DType dtype, Ints shape) {
 
 void Planner::evaluate(const Node& value, const View& out, std::string_view op) {
   if (value.is(Family::gather)) return plan_gather(*this, value, out);
+  if (value.is(Family::row) || value.is(Family::scan)) return plan_row_op(*this, value, out);
   Lowering lowering(*this);
   add_map(lowering, lowering.to_store(value, out.dtype), out, op, false);
 }
@@ -72,7 +73,7 @@ void Planner::add_map(Lowering& lowering, ValueId result, const View& out, std::
   Launch launch{.spec = {.op = op, .result = result}};
   if (gated) gate(launch);
   schedule_map(make_space(out.shape, std::move(operands)), lowering.cost(), launch);
-  lowering.move_into(launch);
+  lowering.copy_into(launch);
   add(std::move(launch));
 }
 

@@ -74,6 +74,7 @@ class Planner {
 
 // One for each family of op that is not pointwise.
 void plan_gather(Planner& planner, const Node& gather, const View& out);
+void plan_row_op(Planner& planner, const Node& node, const View& out);
 void plan_scatter(Planner& planner, const Node& scatter);
 void plan_user_kernel(Planner& planner, const Node& call);
 

@@ -2,6 +2,8 @@
 
 #include <type_traits>
 
+#include "templates/arguments.h"
+
 namespace kiln::detail {
 namespace {
 
@@ -23,6 +25,14 @@ void append(std::string& key, const T& value) {
   }
 }
 
+std::string_view name_of(const RowSchedule& row) {
+  if (row.columns_rank == device::max_rank) return "general";
+  if (row.scan) return "scan";
+  if (row.teams != Teams::along) return "across";
+  if (row.span != Span::held) return row.span == Span::split ? "split" : "streamed";
+  return row.cluster > 1 ? "cluster" : row.lanes < 32 ? "short" : "held";
+}
+
 }  // namespace
 
 std::string_view KernelSpec::schedule_name() const {
@@ -30,6 +40,7 @@ std::string_view KernelSpec::schedule_name() const {
   if (std::holds_alternative<GeneralSchedule>(schedule)) return "general";
   if (std::holds_alternative<TileSchedule>(schedule)) return "tile";
   if (std::holds_alternative<StagedGatherSchedule>(schedule)) return "staged";
+  if (const auto* row = std::get_if<RowSchedule>(&schedule)) return name_of(*row);
   return index ? "indexed" : "vector";
 }
 
@@ -38,6 +49,7 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
+  if (const auto* row = std::get_if<RowSchedule>(&schedule)) return row->lanes > 1;
   const bool walks =
       std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);
   return !walks || (index && index->only_checks);

@@ -18,10 +18,12 @@
 
 namespace kiln::detail {
 
-// These three mirror the enums of the same names in templates/, which describe them.
+// These mirror the enums of the same names in templates/, which describe them.
 enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, counter };
 enum class Rows : std::uint8_t { whole, crossed, scattered };
 enum class Combine : std::uint8_t { replace, sum, prod, amax, amin };
+enum class Teams : std::uint8_t { along, across, abreast };
+enum class Span : std::uint8_t { held, streamed, split };
 
 struct OperandSpec {
   Role role = Role::in;
@@ -31,11 +33,13 @@ struct OperandSpec {
   bool reversed = false;
   bool gapless = false;
   bool indexed = false;
+  bool per_row = false;
+  bool reread = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, access, reversed, gapless, indexed, staged_width, pad_unit);
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged_width, pad_unit);
   }
 };
 
@@ -147,7 +151,31 @@ struct StagedGatherSchedule {
   [[nodiscard]] auto fields() const { return std::tie(rank); }
 };
 
-using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, StagedGatherSchedule>;
+// See templates/rows/layout.h. With ranks of max_rank, it is the general kernel.
+struct RowSchedule {
+  int rows_rank = 1;
+  int columns_rank = 1;
+  int threads = 256;
+  int lanes = 1;
+  int cluster = 1;
+  int depth = 1;
+  int chunks = 1;
+  int width = 1;
+  int tested = 0;
+  Teams teams = Teams::along;
+  Span span = Span::streamed;
+  std::optional<Combine> scan;
+  bool has_effects = false;
+
+  [[nodiscard]] auto fields() const {
+    return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
+                    has_effects);
+  }
+  // For each row.
+  [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }
+};
+
+using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, StagedGatherSchedule, RowSchedule>;
 
 struct KernelSpec {
   std::string_view op;  // Empty for a user's kernel.
@@ -167,7 +195,7 @@ struct KernelSpec {
 
   [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }
   [[nodiscard]] bool fast_math() const { return user && user->definition->text().options.fast_math; }
-  [[nodiscard]] bool has_preamble() const { return user && !user->definition->text().options.preamble.empty(); }
+  [[nodiscard]] bool defines_functions() const { return user && user->definition->analysis().may_define_functions; }
   [[nodiscard]] std::string_view schedule_name() const;
   [[nodiscard]] int threads() const;
   // Whether its threads wait for each other.

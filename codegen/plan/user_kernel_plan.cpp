@@ -4,7 +4,7 @@
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
-#include "codegen/plan/planner.h"
+#include "codegen/plan/row_plan.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -31,42 +31,37 @@ class UserKernelPlanner {
         views_(parameters_.size()) {}
 
   void plan() && {
-    const Dims shape = call_shape();
+    shape_ = call_shape();
+    if (is_rowwise()) row_dims_ = dim_set(call_.options.dims.value_or(IntList{-1}), shape_.size(), name_);
+    check_row_parameters();
     find_outputs();
     bind_parameters();
-
-    std::vector<Operand> operands;
-    for (const View& input : lowering_.inputs())
-      operands.push_back(input_operand(protect(input, true).broadcast_to(shape)));
-    bool may_fault = false;
-    for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      Binding& binding = bindings_[i];
-      if (binding.source == Source::output) {
-        binding.payload = operands.size();
-        operands.push_back(output_operand(views_[i], binding.seen, parameters_[i].role));
-      } else if (binding.source == Source::table) {
-        if (parameters_[i].role == Role::in) views_[i] = protect(views_[i], false);
-        may_fault |= binding.bounds != Bounds::skip && binding.bounds != Bounds::unchecked;
-      }
-    }
-    if (may_fault || analysis_.uses_coordinates || operands.empty())
-      operands.push_back(counter_operand(counter_view(shape)));
+    std::vector<Operand> operands = gather_operands();
 
     Launch launch{.spec = {.user = UserBody{call_.definition, bindings_}}};
-    if (may_fault) planner_.report_faults(launch, site());
-    const auto tables = static_cast<int>(std::ranges::count(bindings_, Source::table, &Binding::source));
-    planner_.schedule_map(make_space(shape, std::move(operands)),
-                          lowering_.cost() + analysis_.cost * (tables > 0 ? 4 : 1), launch);
-    lowering_.move_into(launch);
-    append_tables(launch);
-    if (analysis_.uses_coordinates) append_frame(shape, launch);
+    if (may_fault_) planner_.report_faults(launch, site());
+    const bool has_tables = std::ranges::count(bindings_, Source::table, &Binding::source) > 0;
+    const int cost = lowering_.cost() + analysis_.cost * (has_tables ? 4 : 1);
+    if (is_rowwise()) {
+      const bool writes_elements = std::ranges::any_of(outputs_, [&](std::size_t i) { return !parameters_[i].is_row; });
+      const RowWork work = row_work(analysis_, cost, writes_elements || may_fault_);
+      return add_row_launches(planner_, std::move(launch),
+                              make_row_space(shape_, row_dims_, std::move(operands), work.needs_order), work,
+                              [&](Launch& each) { append_body(each); });
+    }
+    planner_.schedule_map(make_space(shape_, std::move(operands)), cost, launch);
+    append_body(launch);
     planner_.add(std::move(launch));
   }
 
  private:
   [[nodiscard]] const Node* argument(std::size_t i) const { return call_.arguments[i].get(); }
+  [[nodiscard]] bool is_rowwise() const { return call_.definition->text().is_rowwise; }
+  [[nodiscard]] bool has_shape(std::size_t i) const {
+    return argument(i) != nullptr && !argument(i)->is(Family::number);
+  }
   [[nodiscard]] bool is_elementwise(std::size_t i) const {
-    return argument(i) != nullptr && !parameters_[i].is_table && !argument(i)->is(Family::number);
+    return has_shape(i) && !parameters_[i].is_table && !parameters_[i].is_row;
   }
 
   // That of the outputs, or of over(); otherwise what the inputs broadcast to.
@@ -95,6 +90,53 @@ class UserKernelPlanner {
     return *shape;
   }
 
+  void check_row_parameters() const {
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (!parameters_[i].is_row || !has_shape(i)) continue;
+      const Dims& given = argument(i)->shape();
+      const Dims wanted = reduced_shape(shape_, row_dims_, given.size() == shape_.size());
+      if (parameters_[i].role == Role::in ? !broadcasts_to(given, wanted) : given != wanted) {
+        fail<ShapeError>("{}: row {} has shape {}, but the rows of {} make it {} or {}", name_, parameters_[i].name,
+                         given, shape_, reduced_shape(shape_, row_dims_, false),
+                         reduced_shape(shape_, row_dims_, true));
+      }
+      for (std::size_t source = 0; source < parameters_.size(); ++source) {
+        if (!is_elementwise(source) || parameters_[i].role == Role::in ||
+            (analysis_.row.element_sources[i] >> source & 1) == 0)
+          continue;
+        fail<CompileError>(
+            "{}: row {} depends on {}, which has a value for each element; reduce that, or declare it a row input",
+            name_, parameters_[i].name, parameters_[source].name);
+      }
+    }
+  }
+
+  std::vector<Operand> gather_operands() {
+    std::vector<Operand> operands;
+    for (const View& input : lowering_.inputs()) {
+      const bool per_row = std::ranges::count(row_inputs_, operands.size()) > 0;
+      operands.push_back(input_operand(protect(input, !per_row).broadcast_to(shape_)));
+      operands.back().spec.per_row = per_row;
+    }
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      Binding& binding = bindings_[i];
+      if (binding.source == Source::output) {
+        binding.payload = operands.size();
+        const View view = parameters_[i].is_row
+                              ? spread_over_rows(views_[i], shape_.size(), row_dims_).broadcast_to(shape_)
+                              : views_[i];
+        operands.push_back(output_operand(view, binding.seen, parameters_[i].role));
+        operands.back().spec.per_row = parameters_[i].is_row;
+      } else if (binding.source == Source::table) {
+        if (parameters_[i].role == Role::in) views_[i] = protect(views_[i], false);
+        may_fault_ |= binding.bounds != Bounds::skip && binding.bounds != Bounds::unchecked;
+      }
+    }
+    if (may_fault_ || analysis_.uses_coordinates || operands.empty())
+      operands.push_back(counter_operand(counter_view(shape_)));
+    return operands;
+  }
+
   void find_outputs() {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (parameters_[i].role == Role::in) continue;
@@ -109,7 +151,7 @@ class UserKernelPlanner {
 
   View protect(View input, bool elementwise) {
     for (const std::size_t i : outputs_)
-      input = planner_.protect(input, views_[i], elementwise && !parameters_[i].is_table);
+      input = planner_.protect(input, views_[i], elementwise && !parameters_[i].is_table && !parameters_[i].is_row);
     return input;
   }
 
@@ -155,6 +197,12 @@ class UserKernelPlanner {
       return {Source::table, seen, views_[i].dtype, views_[i].shape.size(),
               parameter.bounds.value_or(planner_.bounds_of(call_))};
     }
+    if (parameter.is_row && parameter.role == Role::in) {
+      row_inputs_.push_back(lowering_.inputs().size());
+      const ValueId value =
+          lowering_.separate_input(spread_over_rows(planner_.materialize(given), shape_.size(), row_dims_));
+      return {Source::value, seen, given.dtype, lowering_.convert(value, seen)};
+    }
     return parameter.role == Role::in ? Binding{Source::value, seen, given.dtype, lowering_.as(given, seen)}
                                       : Binding{Source::output, seen, given.dtype};
   }
@@ -176,6 +224,12 @@ class UserKernelPlanner {
     return site;
   }
 
+  void append_body(Launch& launch) const {
+    lowering_.copy_into(launch);
+    append_tables(launch);
+    if (analysis_.uses_coordinates) append_frame(launch);
+  }
+
   // Appends a device::TableArguments for each.
   void append_tables(Launch& launch) const {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
@@ -188,11 +242,14 @@ class UserKernelPlanner {
     }
   }
 
-  static void append_frame(const Dims& shape, Launch& launch) {
-    const Dims steps = row_major_strides(shape);
-    device::Frame frame{.rank = std::ssize(shape)};
-    for (std::size_t d = 0; d < shape.size(); ++d)
-      frame.dim[d] = {make_divisor(shape[d], launch.spec.wide), make_divisor(steps[d], launch.spec.wide)};
+  void append_frame(Launch& launch) const {
+    const Dims steps = row_major_strides(shape_);
+    device::Frame frame{.rank = std::ssize(shape_)};
+    for (std::size_t d = 0; d < shape_.size(); ++d) {
+      frame.dim[d] = {make_divisor(shape_[d], launch.spec.wide), make_divisor(steps[d], launch.spec.wide)};
+      // The outputs of an empty row may ask for its size.
+      frame.dim[d].size.size = static_cast<std::uint64_t>(shape_[d]);
+    }
     launch.arguments.append(frame);
   }
 
@@ -205,6 +262,10 @@ class UserKernelPlanner {
   std::vector<View> views_;  // Of outputs and tables, by parameter.
   std::vector<std::size_t> outputs_;
   std::vector<Binding> bindings_;
+  Dims shape_;
+  DimSet row_dims_;
+  std::vector<std::size_t> row_inputs_;  // By operand.
+  bool may_fault_ = false;
 };
 
 }  // namespace

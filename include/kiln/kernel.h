@@ -48,6 +48,10 @@ class KILN_API Kernel {
   /// This kernel, run over `shape`: for when no operand gives the call its shape.
   [[nodiscard]] Kernel over(const Dims& shape) const;
 
+  /// This rowwise kernel, with rows that run along `dims` instead of the last dimension. A call throws ShapeError for a
+  /// dimension that isn't there or is named twice, and TypeError if the kernel is elementwise.
+  [[nodiscard]] Kernel along(const Dims& dims) const;
+
  private:
   friend struct detail::Access;
 
@@ -55,11 +59,17 @@ class KILN_API Kernel {
 
   std::shared_ptr<const detail::Definition> definition_;
   std::optional<Dims> over_;
+  std::optional<Dims> along_;
 };
 
 /// Defines a kernel whose body runs once for each element. It copies the text and touches no device, so it is safe at
 /// namespace scope. Mistakes are thrown by the first call.
 KILN_API Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body,
                             const KernelOptions& options = {});
+
+/// Like elementwise(), but the body may also reduce over the element's row, with sum, prod, mean, amax, amin, argmax,
+/// argmin, any, all, var, logsumexp and reduce, and the signature may have `row` parameters.
+KILN_API Kernel rowwise(std::string_view name, std::string_view signature, std::string_view body,
+                        const KernelOptions& options = {});
 
 }  // namespace kiln

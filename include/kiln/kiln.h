@@ -11,5 +11,6 @@
 #include "kiln/inspect.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
+#include "kiln/reduction.h"
 #include "kiln/settings.h"
 #include "kiln/tensor.h"

@@ -100,7 +100,7 @@ class LoadedNvrtc final : public NvrtcCompiler {
     std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name(), "--std=c++17",
                                      "--disable-warnings", request.fast_math ? "--use_fast_math" : "--fmad=false"};
     // Helpers then need no __device__. Otherwise it is left off: it also puts every constant in device memory.
-    if (request.has_preamble) options.emplace_back("--device-as-default-execution-space");
+    if (request.defines_functions) options.emplace_back("--device-as-default-execution-space");
     if (request.line_info) options.emplace_back("--generate-line-info");
     const std::pair version(major_, minor_);
     // The first saves time. The second keeps NVRTC from changing the process's stack limit.

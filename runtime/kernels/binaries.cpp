@@ -25,7 +25,7 @@ cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bo
   const std::string version = compiler.version() + (line_info ? ", with line information" : "");
   return {write_metadata({summary_for(spec, architecture), version, std::string(generator_hash())}),
           compiler.compile(
-              {spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.has_preamble(), line_info})};
+              {spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.defines_functions(), line_info})};
 }
 
 class BinarySearch {

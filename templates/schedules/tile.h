@@ -5,6 +5,7 @@
 // memory, where the threads then pick out single elements.
 #pragma once
 
+#include "templates/async_copy.h"
 #include "templates/divide.h"
 #include "templates/gate.h"
 #include "templates/operand.h"
@@ -164,10 +165,13 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
   using Arguments = TileOperand<S::rank, S::box>;
   using T = typename Op::Stored;
   using Value = typename Op::Value;
+  using Run = TileRun<Op, Index, Width, Op::access != Access::packed>;
   static constexpr bool drains = Op::is_written;
   static constexpr int rounds = S::capacity / (S::threads * Width);
   static constexpr bool by_words = Op::access != Access::strided;
   static constexpr u32 bytes = S::capacity * sizeof(T);
+  static constexpr bool copies_directly =
+      Op::access == Access::packed && !Op::is_reversed && Unit == 16 && Width * sizeof(T) == 16;
 
   Loaded<Op, Width> loaded[rounds];
   Value result[S::width];
@@ -204,23 +208,26 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
         active &= coordinate < place.pick(place.limit, args.axis[a].dim);
         offset += coordinate * Index(args.axis[a].stride);
       }
-      const TileRun<Op, Index, Width, Op::access != Access::packed> run{
-          static_cast<T*>(args.layout.data),
-          args.staging,
-          offset,
-          Index(along.stride),
-          column,
-          spacing,
-          limit,
-          place.pick(place.origin, along.dim) * along.scale,
-          place.pick(place.remaining, along.dim) * along.scale};
+      const Run run{static_cast<T*>(args.layout.data),
+                    args.staging,
+                    offset,
+                    Index(along.stride),
+                    column,
+                    spacing,
+                    limit,
+                    place.pick(place.origin, along.dim) * along.scale,
+                    place.pick(place.remaining, along.dim) * along.scale};
       copy(round, active, run, u32(((chunk - nth) * Width + column) * sizeof(T)));
     }
   }
 
   KILN_FN void fetch(const Arguments& args, const TilePlace<S>& place) {
-    if constexpr (Op::is_read) {
-      for_each_chunk(args, place, [&](int round, bool active, const auto& run, u32 /*byte*/) {
+    if constexpr (Op::is_read && copies_directly) {
+      for_each_chunk(args, place, [&](int /*round*/, bool active, const Run& run, u32 byte) {
+        if (active) start_copy_to_shared(shared(args, byte), run.data + run.offset(0));
+      });
+    } else if constexpr (Op::is_read) {
+      for_each_chunk(args, place, [&](int round, bool active, const Run& run, u32 /*byte*/) {
         loaded[round] = {};
         if (active) loaded[round].load(run);
       });
@@ -229,8 +236,10 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
 
   // Chunks that don't exist are staged as zeros: each has a place of its own, and that saves testing them again.
   KILN_FN void stage(const Arguments& args, const TilePlace<S>& place) {
-    if constexpr (Op::is_read) {
-      for_each_chunk(args, place, [&](int round, bool active, const auto& run, u32 byte) {
+    if constexpr (Op::is_read && copies_directly) {
+      finish_copies_to_shared();
+    } else if constexpr (Op::is_read) {
+      for_each_chunk(args, place, [&](int round, bool active, const Run& run, u32 byte) {
         if constexpr (by_words) {
           Pack<T, Width> pack{};
           if constexpr (Op::is_reversed) {
@@ -278,7 +287,7 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
 
   KILN_FN void drain(const Arguments& args, const TilePlace<S>& place) {
     if constexpr (Op::is_written) {
-      for_each_chunk(args, place, [&](int /*round*/, bool active, const auto& run, u32 byte) {
+      for_each_chunk(args, place, [&](int /*round*/, bool active, const Run& run, u32 byte) {
         if (!active) return;
         if constexpr (by_words) {
           Pack<T, Width> pack;

@@ -5,9 +5,10 @@
 #include <numeric>
 #include <random>
 
-#include "codegen/call/definition.h"
+#include "codegen/call/row_ops.h"
 #include "core/text.h"
 #include "runtime/context_state.h"
+#include "tools/bench/row_check.h"
 #include "tools/bench/trial.h"
 
 namespace kiln::bench {
@@ -15,21 +16,6 @@ namespace {
 
 using namespace detail;
 using Values = std::vector<double>;
-
-// One element of an output, and what it may hold: more than one value where duplicate indices race.
-struct Sample {
-  Tensor element;
-  Values allowed;
-  double terms = 1;  // How many roundings it has seen.
-};
-
-// The element that a tensor broadcasts to that place.
-Tensor element_at(const Tensor& tensor, const Dims& place) {
-  std::int64_t offset = 0;
-  for (int d = 1; d <= tensor.rank(); ++d)
-    offset += tensor.size(-d) > 1 ? place[place.size() - d] * tensor.stride(-d) : 0;
-  return tensor.as_strided({}, {}, offset);
-}
 
 double apply_op(std::string_view op, const Values& x) {
   if (op == "add") return x[0] + x[1];
@@ -66,6 +52,7 @@ class Oracle {
   [[nodiscard]] double read(const Tensor& element) const { return context_.download<double>(element)[0]; }
 
   std::vector<Sample> samples_at(const Node& call, const Dims& place) {
+    if (row_input(call) != nullptr) return row_samples_at(context_, call, place);
     if (call.is(Family::scatter)) return {scattered(call, place)};
     if (call.is(Family::assign))
       return {{element_at(call.argument(0).tensor(), place), {wrapped(value_at(call.argument(1), place), call.dtype)}}};
@@ -123,16 +110,22 @@ class Oracle {
 }  // namespace
 
 void run_and_check(const Context& context, const Node& call) {
-  const int count = call.is(Family::scatter) ? 16 : 128;
-  const Dims& shape = (call.definition ? *call.arguments.back() : call.argument(0)).shape();
+  const Node* rows = row_input(call);
+  const Dims& shape = (rows != nullptr ? *rows : call.definition ? *call.arguments.back() : call.argument(0)).shape();
+  std::int64_t count = call.is(Family::scatter) ? 16 : 128;
+  if (rows != nullptr) {
+    // Each sample downloads a row.
+    const DimSet dims = call.definition ? DimSet(2) : row_dims(call.argument(1));
+    count = std::clamp<std::int64_t>((1 << 22) / count_elements(reduced_shape(shape, ~dims, true), "check"), 1, 16);
+  }
   std::mt19937_64 engine;
   Oracle oracle(context);
   std::vector<Sample> samples;
   for (int i = 0; i < count; ++i) {
-    // The first and last elements, then places that are often on an edge.
+    // The last and first elements, then places that are often on an edge.
     Dims place = shape;
     for (std::size_t d = 0; d < shape.size(); ++d) {
-      const std::uint64_t kind = i < 2 ? i : engine() % 8;
+      const std::uint64_t kind = i < 2 ? 1 - i : engine() % 8;
       place[d] = kind == 0 ? 0 : kind == 1 ? shape[d] - 1 : static_cast<std::int64_t>(engine() % shape[d]);
     }
     for (Sample& sample : oracle.samples_at(call, place)) samples.push_back(std::move(sample));

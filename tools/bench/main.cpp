@@ -21,7 +21,7 @@ using namespace detail;
 using Report = nlohmann::ordered_json;
 
 struct Choices {
-  std::vector<std::string> sections{"latency", "rows", "sweep", "index", "mid"};
+  std::vector<std::string> sections{"latency", "rows", "sweep", "row_sweep", "index", "mid"};
   std::vector<std::string> only;
   std::uint64_t seed = 1;
   int sweep_calls = 200;
@@ -31,10 +31,11 @@ struct Choices {
   [[nodiscard]] bool has(std::string_view section) const { return std::ranges::count(sections, section) > 0; }
 
   [[nodiscard]] std::vector<Workload> workloads(std::string_view section) const {
-    std::vector<Workload> all = section == "rows"    ? table_rows()
-                                : section == "sweep" ? layout_sweep(seed, sweep_calls)
-                                : section == "index" ? index_sweep(seed, sweep_calls / 3)
-                                                     : mid_sizes();
+    std::vector<Workload> all = section == "rows"        ? table_rows()
+                                : section == "sweep"     ? layout_sweep(seed, sweep_calls)
+                                : section == "row_sweep" ? row_sweep(seed, sweep_calls / 2)
+                                : section == "index"     ? index_sweep(seed, sweep_calls / 3)
+                                                         : mid_sizes();
     std::erase_if(all, [&](const Workload& workload) {
       return !has(section) || (!only.empty() && std::ranges::count(only, workload.name) == 0);
     });
@@ -51,6 +52,7 @@ class Benchmark {
   explicit Benchmark(std::ostream& table) : table_(table), bandwidth_(clock_.copy_gigabytes_per_second()) {}
 
   [[nodiscard]] const GpuClock& clock() const { return clock_; }
+  [[nodiscard]] int failures() const { return failures_; }
   [[nodiscard]] double bandwidth() const { return bandwidth_; }
 
   Report measure_all(const std::vector<Workload>& workloads) const {
@@ -69,7 +71,8 @@ class Benchmark {
       try {
         results.push_back(measure(workload));
       } catch (const std::runtime_error& error) {
-        fail<std::runtime_error>("{} ({}): {}", workload.name, workload.call.dump(), error.what());
+        table_ << text("{} ({}) FAILED: {}", workload.name, workload.call.dump(), error.what()) << std::endl;
+        ++failures_;
       }
     }
     return results;
@@ -83,7 +86,7 @@ class Benchmark {
     const double time = clock_.time([&] { run(context, *call); }, workload.in_graph);
     Report result{{"name", workload.name}, {"time_us", time}};
     std::string line = text("{:<24}{:9.1f} us", workload.name, time);
-    const bool is_indexed = workload.call.contains("dim");
+    const bool is_indexed = call->is(Family::scatter) || call->argument(1).is(Family::gather);
     if (workload.target > 0 || !(is_indexed || workload.in_graph)) {
       const std::int64_t bytes = workload.bytes > 0 ? workload.bytes : bytes_to_move(*call);
       const double floor = static_cast<double>(bytes) / bandwidth_ / 1e3;
@@ -108,6 +111,7 @@ class Benchmark {
   }
 
   std::ostream& table_;
+  mutable int failures_ = 0;
   GpuClock clock_;
   double bandwidth_;
 };
@@ -148,14 +152,17 @@ void run_sections(const Choices& choices) {
       table << text("{:<28}{:9.3f}\n", name, value.get<double>());
   }
   report["rows"] = benchmark.measure_all(choices.workloads("rows"));
-  if (const Report sweep = benchmark.measure_all(choices.workloads("sweep")); !sweep.empty()) {
-    report["sweep"] = summarize_sweep(sweep);
-    table << "sweep, over floor: " << report["sweep"] << '\n';
-    report["sweep"]["results"] = sweep;
+  for (const char* section : {"sweep", "row_sweep"}) {
+    const Report sweep = benchmark.measure_all(choices.workloads(section));
+    if (sweep.empty()) continue;
+    report[section] = summarize_sweep(sweep);
+    table << section << ", over floor: " << report[section] << '\n';
+    report[section]["results"] = sweep;
   }
   report["calls"] = benchmark.measure_all(choices.workloads("index"));
   for (const Report& result : benchmark.measure_all(choices.workloads("mid"))) report["calls"].push_back(result);
   if (choices.json) std::cout << report.dump(1) << '\n';
+  if (benchmark.failures() > 0) fail<std::runtime_error>("{} workloads failed", benchmark.failures());
 }
 
 }  // namespace
@@ -171,7 +178,7 @@ int main(int argc, char** argv) {
         ->capture_default_str();
     app.add_option("--only", choices.only, "Workloads, by name")->delimiter(',');
     app.add_option("--seed", choices.seed, "Of the sweeps")->capture_default_str();
-    app.add_option("--sweep-calls", choices.sweep_calls, "The index sweep has a third as many")
+    app.add_option("--sweep-calls", choices.sweep_calls, "The row sweep has half as many, and the index sweep a third")
         ->check(CLI::Range(3, 100'000))
         ->capture_default_str();
     app.add_option("--calls-file", choices.calls_file, "Also write the index and mid-size calls here, for peers.py");

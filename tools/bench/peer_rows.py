@@ -21,8 +21,10 @@ def eager_call(op: Op, operands: list[Tensor]) -> Call:
 
 
 def cupy_call(op: Op, operands: list[Tensor]) -> Call:
+    if (function := op.cupy) is None:
+        raise NotImplementedError("CuPy has no such op")
     arrays = [cupy().from_dlpack(operand) for operand in operands]
-    return lambda: op.cupy(*arrays)
+    return lambda: function(*arrays)
 
 
 def inductor_call(op: Op, operands: list[Tensor]) -> Call:

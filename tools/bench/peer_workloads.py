@@ -14,7 +14,7 @@ Function = Callable[..., object]
 @dataclass(frozen=True)
 class Op:
     eager: Function
-    cupy: Function
+    cupy: Function | None = None
     # For torch.compile, which can't trace out= into a strided tensor. None: the eager form.
     traced: Function | None = None
 
@@ -115,6 +115,30 @@ ADD_ROWS = Op(
     eager=lambda x, index, source: x.index_add_(0, index, source),
     cupy=lambda x, index, source: cupy().add.at(x, index, source),
 )
+RMS_NORM = Op(eager=lambda x, weight: torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-6))
+CUMSUM = Op(
+    eager=lambda x, out: torch.cumsum(x, 1, out=out),
+    traced=lambda x, out: out.copy_(x.cumsum(1)),
+    cupy=lambda x, out: cupy().cumsum(x, 1, out=out),
+)
+ARGMAX = Op(eager=lambda x: x.argmax(1), cupy=lambda x: x.argmax(1))
+VARIANCE = Op(eager=lambda x: x.var((0, 2, 3)), cupy=lambda x: x.var((0, 2, 3), ddof=1))
+SOFTMAX = Op(eager=lambda x: x.softmax(1))
+
+
+def total(dim: int) -> Op:
+    return Op(eager=lambda x: x.sum(dim), cupy=lambda x: x.sum(dim))
+
+
+def add_norm_quant(x: Tensor, weight: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+    sums = residual.add_(x).float()
+    normed = sums * torch.rsqrt(sums.square().mean(1, keepdim=True) + 1e-6) * weight
+    scale = normed.abs().amax(1, keepdim=True).clamp_min(1e-12) / 448
+    return (normed / scale).to(torch.float8_e4m3fn), scale
+
+
+def bf16(*shape: int) -> Tensor:
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
 def f32(*shape: int) -> Tensor:
@@ -141,7 +165,7 @@ def distinct_indices(size: int, count: int) -> Tensor:
     return torch.randperm(size, device="cuda")[:count].clone()
 
 
-# An output is the last operand, and starts random like the rest.
+# An output that is given is the last operand, and starts random like the rest.
 WORKLOADS = {
     "add_f32": Workload(ADD, lambda: [f32(2**26) for _ in range(3)]),
     "where_bool": Workload(WHERE, lambda: [bools(2**28) for _ in range(4)]),
@@ -171,4 +195,15 @@ WORKLOADS = {
     ),
     "gather_cols_f32": Workload(GATHER_COLUMNS, lambda: [f32(8192, 4096), indices(4096, 8192, 4096), f32(8192, 4096)]),
     "index_add_rows_f32": Workload(ADD_ROWS, lambda: [f32(131072, 256), indices(131072, 262144), f32(262144, 256)]),
+    "sum_all_f32": Workload(total(0), lambda: [f32(2**27)]),
+    "sum_rows_f16": Workload(total(1), lambda: [f16(65536, 4096)]),
+    "sum_cols_f16": Workload(total(0), lambda: [f16(65536, 4096)]),
+    "sum_short_rows_f32": Workload(total(1), lambda: [f32(2**24, 6)]),
+    "argmax_rows_f16": Workload(ARGMAX, lambda: [f16(2048, 128256)]),
+    "var_channels_f16": Workload(VARIANCE, lambda: [f16(128, 96, 112, 112)]),
+    "cumsum_rows_f32": Workload(CUMSUM, lambda: [f32(8192, 8192), f32(8192, 8192)]),
+    "rms_norm_bf16": Workload(RMS_NORM, lambda: [bf16(32768, 4096), bf16(4096)]),
+    "softmax_f16": Workload(SOFTMAX, lambda: [f16(65536, 2048)]),
+    "softmax_long_f32": Workload(SOFTMAX, lambda: [f32(512, 151936)]),
+    "add_norm_quant": Workload(Op(eager=add_norm_quant), lambda: [bf16(16384, 4096), bf16(4096), bf16(16384, 4096)]),
 }

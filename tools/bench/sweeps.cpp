@@ -140,6 +140,41 @@ Workload random_index_op(Dice& dice, int number) {
   return {text("{}/{}", op, number), call};
 }
 
+Workload random_row_op(Dice& dice, int number) {
+  const std::string_view op = dice.one_of(
+      {"sum", "sum", "mean", "amax", "argmax", "var", "softmax", "softmax", "rms_norm", "layer_norm", "cumsum"});
+  const DType dtype = dice.one_of({DType::f16, DType::bf16, DType::f32, DType::f32});
+  const bool is_norm = op.ends_with("_norm");
+  const bool reduces = !is_norm && op != "softmax" && op != "cumsum";
+  const bool round_sizes = dice.chance(0.5);
+  const auto size_near = [&](double size) {
+    const auto whole = static_cast<std::int64_t>(std::ceil(size));
+    return round_sizes && whole > 16 ? (whole + 15) / 16 * 16 : whole;
+  };
+  const double length = std::pow(2.0, 1 + 23 * dice.fraction());
+  const double rows = (200e6 + 100e6 * dice.fraction()) / bytes_of(dtype) / (reduces ? 1 : 2) / length;
+  const double share = dice.fraction();
+  Sizes shape{size_near(rows), size_near(length)};
+  Sizes dims{1};
+  if (const std::int64_t form = is_norm ? 0 : dice.below(reduces ? 5 : 4); form == 2) {
+    shape = {size_near(length), size_near(rows)};
+    dims = {0};
+  } else if (form == 3) {
+    shape = {size_near(std::pow(rows, share)), size_near(length), size_near(std::pow(rows, 1 - share))};
+  } else if (form == 4) {
+    shape = {size_near(std::pow(length, share)), size_near(rows), size_near(std::pow(length, 1 - share))};
+    dims = {0, 2};
+  }
+  Json call{{"op", op}, {"args", {operand_text({dtype, shape, row_major_strides(shape)})}}};
+  if (is_norm) {
+    call["args"].push_back(text("{}:{}", dtype, shape[1]));
+    call["eps"] = 1e-6;
+  } else {
+    call[reduces ? "dims" : "dim"] = reduces ? Json(dims) : Json(dims[0]);
+  }
+  return {text("{}/{}", op, number), call};
+}
+
 template <class Make>
 std::vector<Workload> sweep(std::uint64_t seed, int count, const Make& make) {
   Dice dice(seed);
@@ -151,6 +186,8 @@ std::vector<Workload> sweep(std::uint64_t seed, int count, const Make& make) {
 }  // namespace
 
 std::vector<Workload> layout_sweep(std::uint64_t seed, int count) { return sweep(seed, count, random_pointwise); }
+
+std::vector<Workload> row_sweep(std::uint64_t seed, int count) { return sweep(seed, count, random_row_op); }
 
 std::vector<Workload> index_sweep(std::uint64_t seed, int count) { return sweep(seed, count, random_index_op); }
 

@@ -13,7 +13,7 @@ struct Row {
   std::int64_t bytes = 0;
 };
 
-constexpr std::array<Row, 23> rows{{
+constexpr std::array<Row, 34> rows{{
     {"add_f32", 1.00, R"({"op": "add", "args": ["f32:67108864", "f32:67108864"]})"},
     {"where_bool", 1.00, R"({"op": "where", "args": ["bool:268435456", "bool:268435456", "bool:268435456"]})"},
     {"lerp_f16", 1.00, R"({"op": "lerp", "args": ["f16:134217728", "f16:134217728", "f16:134217728"]})"},
@@ -53,6 +53,20 @@ constexpr std::array<Row, 23> rows{{
     {"index_add_rows_f32", 1.80,
      R"({"op": "index_add_", "dim": 0, "args": ["f32:131072x256", {"tensor": "i64:262144", "below": 131072}, "f32:262144x256"]})",
      (262144L + 2L * 113334) * 1024},
+    {"sum_all_f32", 0.98, R"({"op": "sum", "args": ["f32:134217728"]})"},
+    {"sum_rows_f16", 1.02, R"({"op": "sum", "dims": [1], "args": ["f16:65536x4096"]})"},
+    {"sum_cols_f16", 1.01, R"({"op": "sum", "dims": [0], "args": ["f16:65536x4096"]})"},
+    {"sum_short_rows_f32", 1.02, R"({"op": "sum", "dims": [1], "args": ["f32:16777216x6"]})"},
+    {"argmax_rows_f16", 1.10, R"({"op": "argmax", "dims": [1], "args": ["f16:2048x128256"]})"},
+    {"var_channels_f16", 1.15, R"({"op": "var", "dims": [0, 2, 3], "args": ["f16:128x96x112x112"]})"},
+    {"cumsum_rows_f32", 1.15, R"({"op": "cumsum", "dim": 1, "args": ["f32:8192x8192"]})"},
+    {"rms_norm_bf16", 1.05, R"({"op": "rms_norm", "eps": 1e-6, "args": ["bf16:32768x4096", "bf16:4096"]})"},
+    {"softmax_f16", 1.08, R"({"op": "softmax", "dim": 1, "args": ["f16:65536x2048"]})"},
+    {"softmax_long_f32", 1.40, R"({"op": "softmax", "dim": 1, "args": ["f32:512x151936"]})"},
+    {"add_norm_quant", 1.06,
+     R"({"rowwise": "add_norm_quant", "signature": "T x, T w = 1, float eps -> inout T r, float q, row float scale",
+        "body": "r = cast<dtype_of(r)>(r + x); T v = r * rsqrt(mean(r * r) + eps) * w; scale = maximum(amax(abs(v)), 1e-12f) / 448; q = v * (1 / scale);",
+        "args": ["bf16:16384x4096", "bf16:4096", 1e-6, "bf16:16384x4096", "f8e4m3:16384x4096", "f32:16384"]})"},
     // (relu(a * b + c) - tanh(a)) * 0.5 + abs(b) * c, squared
     {"ten_ops_f16", 1.10,
      R"({"let": [{"name": "a", "tensor": "f16:134217728"}, {"name": "b", "tensor": "f16:134217728"}, {"name": "c", "tensor": "f16:134217728"}],

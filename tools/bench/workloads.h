@@ -23,6 +23,9 @@ std::vector<Workload> table_rows();
 // Random pointwise calls of 200 MB or more.
 std::vector<Workload> layout_sweep(std::uint64_t seed, int count);
 
+// Random reductions, row ops and scans of 200 MB or more, with rows of 2 to 2^24 elements along any dimensions.
+std::vector<Workload> row_sweep(std::uint64_t seed, int count);
+
 // Random index ops, with rows of 1 to 100,000 elements.
 std::vector<Workload> index_sweep(std::uint64_t seed, int count);
 

@@ -108,7 +108,7 @@ std::string compile(const DumpOptions& options, const std::vector<const KernelSp
   if (specs.empty()) throw std::runtime_error("the call has no elements, so it has no kernel");
   const std::string source = emit_source(specs);
   const CompileRequest request{specs.back()->name(), source, architectures[0], specs.back()->fast_math(),
-                               specs.back()->has_preamble()};
+                               specs.back()->defines_functions()};
   return options.emit == "ptx" ? nvrtc_compiler().compile_to_ptx(request) : nvrtc_compiler().compile(request);
 }
 

@@ -1,0 +1,299 @@
+#include "codegen/plan/row_schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+constexpr int warp = 32;
+constexpr std::int64_t longest_unsplit_row = 16'384;
+
+int power_at_least(std::int64_t n) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
+}
+int power_at_most(std::int64_t n) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
+}
+
+bool keeps_alignment(const Space& space, std::size_t operand, std::size_t first_dim, int width) {
+  const IntList& strides = space.operands[operand].view.strides;
+  return space.count <= 1 || std::all_of(strides.begin() + first_dim, strides.end(),
+                                         [&](std::int64_t stride) { return stride % width == 0; });
+}
+
+// Whether `width` neighbours along the innermost dimension of `inner`, which is one of the two spaces, are one access.
+bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int width) {
+  const Space& outer = &inner == &space.rows ? space.columns : space.rows;
+  Operand operand = inner.operands[i];
+  operand.view.address = space.columns.operands[i].view.address;
+  if (std::abs(operand.stride(0)) != 1 || (operand.is_written() && operand.stride(0) < 0)) return false;
+  return operand.starts_aligned(0, width) && keeps_alignment(inner, i, 1, width) && keeps_alignment(outer, i, 0, width);
+}
+
+// Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
+void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
+  constexpr std::int64_t most_batches = 1024;
+  RowSchedule& schedule = choice.schedule;
+  const bool along = schedule.teams == Teams::along;
+  // A second pass over memory is only worth it for a GPU that would be mostly idle.
+  const std::int64_t enough_threads = work.scan           ? knob("R_SCAN_ENOUGH", 1 << 15)
+                                      : work.passes() > 1 ? 1 << 16
+                                                          : knob("R_ENOUGH", 1 << 18);
+  const std::int64_t wanted_threads = along ? knob("R_WANTED", 1 << 20) : knob("R_WANTED_ACROSS", 1 << 19);
+  const std::int64_t threads = std::max<std::int64_t>(row_groups(space, schedule), 1) * schedule.threads;
+  const std::int64_t batches = ceil_div(space.length(), schedule.batch());
+  if (space.length() <= (along ? longest_unsplit_row : 8 * schedule.batch()) ||
+      (threads >= enough_threads && batches <= most_batches))
+    return;
+  // Every block of a later launch reads all of its rows' partial results.
+  const std::int64_t most_segments = work.passes() > 1 || work.scan ? std::int64_t{4} * schedule.lanes : INT32_MAX;
+  const std::int64_t segments =
+      std::max(std::min({ceil_div(wanted_threads, threads), batches / (along ? 1 : 4), most_segments}),
+               ceil_div(batches, most_batches));
+  if (segments < 2) return;
+  schedule.span = Span::split;
+  choice.segment = ceil_div(batches, segments) * schedule.batch();
+  choice.reason = along ? "rows are few and long, so each is split over blocks, whose results merge in a fixed order"
+                        : "rows run across the contiguous dimension and are few, so each is split over blocks";
+}
+
+class RowScheduler {
+ public:
+  RowScheduler(const RowSpace& space, const RowWork& work)
+      : space_(space), work_(work), lead_bytes_(space.columns.operands[space.lead].bytes()) {
+    int register_bytes = 0;
+    for (const Operand& operand : space.columns.operands) {
+      if (operand.spec.per_row || operand.is_counter() || operand.stride(0) == 0) continue;
+      widest_ = std::max(widest_, operand.bytes());
+      has_contiguous_ |= std::abs(operand.stride(0)) == 1;
+      stores_ |= operand.is_written();
+      loaded_bytes_ += operand.is_read() ? operand.bytes() : 0;
+      register_bytes += operand.is_read() ? std::max(operand.bytes(), 4) : 0;
+    }
+    loaded_bytes_ = std::max(loaded_bytes_, 1);
+    const int by_registers = std::max(power_at_most(knob("R_REGS", 128) / std::max(register_bytes, 4)),
+                                      space.columns.operands.size() <= 8 ? 2 * vector_bytes / widest_ : 1);
+    most_elements_ = std::min(unroll_limit(work.cost), by_registers);
+    choice_.segment = space.length();
+    schedule_ = {.rows_rank = static_cast<int>(space.rows.rank()),
+                 .columns_rank = static_cast<int>(space.columns.rank()),
+                 .scan = work.scan,
+                 .has_effects = work.has_effects};
+  }
+
+  RowChoice choose() && {
+    if (goes_across()) {
+      choose_across();
+    } else {
+      choose_along();
+    }
+    if (schedule_.span != Span::held) split_if_few(space_, work_, choice_);
+    return choice_;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t lead_step(const Space& of, std::size_t d = 0) const {
+    return std::abs(of.operands[space_.lead].stride(d));
+  }
+
+  [[nodiscard]] bool goes_across() const {
+    if (space_.rows.count <= 1 || space_.length() == 0 || lead_step(space_.rows) == 0) return false;
+    if (space_.length() == 1) return true;
+    // A run of less than a sector or two counts for nothing.
+    const bool runs_are_short =
+        space_.columns.rank() > 1 && space_.columns.sizes[0] * lead_step(space_.columns) * lead_bytes_ < 64;
+    return lead_step(space_.rows) < lead_step(space_.columns, runs_are_short ? 1 : 0);
+  }
+
+  [[nodiscard]] int width_along_row() const {
+    const int widest = has_contiguous_ ? std::min(vector_bytes / widest_, most_elements_) : 1;
+    return space_.length() > 0 ? static_cast<int>(std::gcd<std::int64_t>(widest, space_.columns.sizes[0])) : 1;
+  }
+
+  // Each count of chunks is a kernel of its own, so large counts are rounded up.
+  void hold(int lanes) {
+    const std::int64_t team_elements = std::int64_t{lanes} * schedule_.width;
+    const std::int64_t needed = ceil_div(space_.length(), team_elements);
+    const int granule = needed > 16 ? 4 : needed > 8 && schedule_.width < 4 ? 2 : 1;
+    schedule_.span = Span::held;
+    schedule_.chunks = static_cast<int>(round_up(needed, granule));
+    schedule_.tested = schedule_.chunks * team_elements == space_.length() ? 0 : granule;
+  }
+
+  void stream(int elements) {
+    schedule_.chunks = std::clamp(std::min(elements, most_elements_) / (schedule_.width * schedule_.depth), 1, 16);
+  }
+
+  // A thread with little to load takes several rows.
+  void deepen(std::int64_t elements) {
+    const int depth = std::min({power_at_least(ceil_div(knob("R_DEEP", 32), elements * loaded_bytes_)),
+                                power_at_most(most_elements_ / elements), 8});
+    schedule_.depth = work_.has_own_merge ? 1 : depth;
+  }
+
+  // Until a team's loads cover whole sectors, more lanes are better than more chunks.
+  [[nodiscard]] int lanes_to_hold(int elements) const {
+    const std::int64_t chunks = space_.length() / schedule_.width;
+    int lanes = 1;
+    for (;; lanes *= 2) {
+      const bool is_narrow = lanes * schedule_.width * widest_ < knob("R_NARROW", 64) && lanes < warp;
+      const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 4));
+      if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
+    }
+  }
+
+  void choose_along() {
+    constexpr int most_lanes = 512;
+    constexpr int largest_cluster = 8;
+    // With fewer, a GPU without clusters would be mostly idle, and the rows stay in L2 anyway.
+    constexpr std::int64_t fewest_cluster_rows = 32;
+    schedule_.width = width_along_row();
+    if (work_.scan) return choose_scan_along();
+    const bool revisits = work_.passes() > 1;
+    const int lanes = lanes_to_hold(most_elements_);
+    const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
+    if (space_.length() > 0 && lanes <= (revisits ? most_lanes : 256)) {
+      schedule_.lanes = lanes;
+      schedule_.threads = std::max(lanes, lanes < warp ? 256 : knob("R_THREADS", 128));
+      hold(lanes);
+      deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+      choice_.reason =
+          lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
+    } else if (revisits && space_.length() > longest_unsplit_row && space_.rows.count >= fewest_cluster_rows &&
+               stretched <= 2 * most_lanes * largest_cluster && knob("R_CLUSTER", 1)) {
+      schedule_.lanes = schedule_.threads =
+          std::max(stretched / largest_cluster, std::min(stretched, knob("R_CLANES", most_lanes)));
+      schedule_.cluster = stretched / schedule_.lanes;
+      hold(stretched);
+      choice_.reason =
+          "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+    } else {
+      schedule_.lanes = space_.length() == 0 ? 1 : revisits ? most_lanes : knob("R_SLANES", 256);
+      schedule_.threads = std::max(schedule_.lanes, 256);
+      stream(knob("R_SBYTES", 64) / loaded_bytes_);
+      choice_.reason = "a row is too long for registers, so each pass streams it";
+    }
+  }
+
+  void choose_scan_along() {
+    const int elements =
+        std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, knob("R_SCAN_ELEMENTS", 16)});
+    const int lanes = lanes_to_hold(elements);
+    schedule_.lanes = std::min(lanes, space_.length() > longest_unsplit_row ? 256
+                                      : lanes <= 4 * warp                   ? warp
+                                                                            : knob("R_SCAN_LANES", 128));
+    stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
+    deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+    choice_.reason = "a team scans its row a batch at a time, and carries the total";
+  }
+
+  [[nodiscard]] int depth_abreast() const {
+    const auto stores_well = [&](int depth) {
+      for (std::size_t i = 0; i < space_.rows.operands.size(); ++i) {
+        const Operand& operand = space_.rows.operands[i];
+        const bool matters = i == space_.lead || (operand.is_written() && !operand.spec.per_row);
+        if (matters && !can_pack(space_, space_.rows, i, depth)) return false;
+      }
+      return space_.rows.sizes[0] % depth == 0;
+    };
+    int depth = work_.has_own_merge ? 1 : std::min({vector_bytes / widest_, most_elements_, 8});
+    while (depth > 1 && !stores_well(depth)) depth /= 2;
+    return depth;
+  }
+
+  void choose_across() {
+    constexpr std::int64_t line_bytes = 128;
+    const bool has_runs = space_.length() > 1 && lead_step(space_.columns) < lead_step(space_.rows);
+    schedule_.width = has_runs ? width_along_row() : 1;
+    schedule_.depth = has_runs ? 1 : depth_abreast();
+    schedule_.teams = schedule_.depth > 1 ? Teams::abreast : Teams::across;
+    const int team_rows = schedule_.depth;
+    if (schedule_.teams == Teams::across && space_.length() < 16) deepen(std::max<std::int64_t>(space_.length(), 1));
+
+    // Neighbouring teams should cover a line. The rest of a block goes down the rows, as far as that keeps it busy.
+    const std::int64_t neighbours = ceil_div(space_.rows.sizes[0], team_rows);
+    const int fewest_teams = std::min(
+        {power_at_least(neighbours), power_at_most(knob("R_LINE", line_bytes) / (team_rows * lead_bytes_)), warp});
+    const int chunks = std::max(1, std::min(most_elements_ / (schedule_.depth * schedule_.width), 16));
+    const int to_hold = power_at_least(ceil_div(space_.length() / schedule_.width, chunks));
+    const int to_fill =
+        std::max(power_at_least(ceil_div(knob("R_FILL", 1 << 18), ceil_div(space_.rows.count, schedule_.depth))),
+                 warp / power_at_least(neighbours));
+    schedule_.lanes = std::min({schedule_.threads / fewest_teams, to_hold, work_.passes() > 1 ? to_hold : to_fill});
+    if (schedule_.lanes == to_hold && !work_.scan) {
+      hold(schedule_.lanes);
+    } else {
+      stream(std::min<int>(knob("R_ABYTES", 64) / loaded_bytes_ * (work_.scan ? 2 : 1),
+                           power_at_least(space_.length()) * schedule_.depth));
+    }
+    choice_.reason = "rows run across the contiguous dimension, so neighbouring threads take neighbouring rows";
+  }
+
+  const RowSpace& space_;
+  const RowWork& work_;
+  int lead_bytes_;
+  int widest_ = 1;
+  int loaded_bytes_ = 0;
+  bool stores_ = false;
+  bool has_contiguous_ = false;
+  int most_elements_ = 1;  // That a thread keeps in registers.
+  RowChoice choice_;
+  RowSchedule& schedule_ = choice_.schedule;
+};
+
+}  // namespace
+
+RowChoice choose_row_schedule(const RowSpace& space, const RowWork& work) {
+  if (std::max(space.rows.rank(), space.columns.rank()) >= device::max_rank) return general_row_schedule(space, work);
+  return RowScheduler(space, work).choose();
+}
+
+RowChoice general_row_schedule(const RowSpace& space, const RowWork& work) {
+  RowChoice choice{{.rows_rank = device::max_rank,
+                    .columns_rank = device::max_rank,
+                    .threads = 128,
+                    .lanes = warp,
+                    .scan = work.scan,
+                    .has_effects = work.has_effects},
+                   space.length()};
+  split_if_few(space, work, choice);
+  choice.schedule.span = Span::split;
+  choice.reason = "it serves any layout, for when compiling is off";
+  return choice;
+}
+
+OperandSpec row_operand_spec(const RowSpace& space, const RowWork& work, const RowSchedule& schedule, std::size_t i) {
+  const bool abreast = schedule.teams == Teams::abreast;
+  const Space& inner = abreast ? space.rows : space.columns;
+  const Operand& operand = inner.operands[i];
+  const int width = abreast ? schedule.depth : schedule.width;
+  OperandSpec spec = operand.spec;
+  if (operand.is_counter() || schedule.columns_rank == device::max_rank || (spec.per_row && !abreast)) return spec;
+  const bool can_shift = !abreast && inner.rank() == 1 && !operand.is_written() && std::abs(operand.stride(0)) == 1 &&
+                         operand.bytes() < 4 && operand.bytes() * width >= 8;
+  if (can_pack(space, inner, i, width)) {
+    spec.access = AccessKind::packed;
+  } else if (can_shift) {
+    spec.access = AccessKind::shifted;
+  } else if (operand.stride(0) == 0 && !operand.is_written()) {
+    spec.access = AccessKind::broadcast;
+  }
+  spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
+  // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
+  const bool is_shared = space.rows.footprint(space.rows.operands[i]) < space.rows.count;
+  spec.reread = schedule.span == Span::held && work.reductions > 1 && operand.is_read() && is_small_float(spec.dtype) &&
+                spec.dtype != DType::bf16 && !is_shared && knob("R_REREAD", 1);
+  if (spec.reread && spec.role == Role::in) spec.value = DType::f32;
+  return spec;
+}
+
+std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule) {
+  return ceil_div(space.rows.count, std::int64_t{schedule.threads} / schedule.lanes * schedule.depth);
+}
+
+}  // namespace kiln::detail

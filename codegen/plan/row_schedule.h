@@ -1,0 +1,27 @@
+// Chooses how threads share rows. All of it is pure.
+#pragma once
+
+#include <string_view>
+
+#include "codegen/plan/row_space.h"
+
+namespace kiln::detail {
+
+struct RowChoice {
+  RowSchedule schedule;
+  std::int64_t segment = 0;  // The elements of a row that one team takes.
+  std::string_view reason;
+};
+
+// For a contiguous row of up to 16,384 elements, the order of its merges depends only on its length and the kernel: not
+// on the number of rows, nor on their alignment.
+RowChoice choose_row_schedule(const RowSpace& space, const RowWork& work);
+RowChoice general_row_schedule(const RowSpace& space, const RowWork& work);
+
+OperandSpec row_operand_spec(const RowSpace& space, const RowWork& work, const RowSchedule& schedule,
+                             std::size_t operand);
+
+// How many blocks it takes to give each row one team.
+std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule);
+
+}  // namespace kiln::detail

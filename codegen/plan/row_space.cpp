@@ -1,0 +1,66 @@
+#include "codegen/plan/row_space.h"
+
+#include <algorithm>
+
+namespace kiln::detail {
+namespace {
+
+std::size_t find_lead(const std::vector<Operand>& operands) {
+  const auto weight = [](const Operand& operand) {
+    double bytes = operand.is_counter() || operand.spec.per_row ? 0 : operand.bytes();
+    for (std::size_t d = 0; d < operand.view.shape.size(); ++d)
+      bytes *= operand.stride(d) != 0 ? static_cast<double>(operand.view.shape[d]) : 1;
+    return std::pair(bytes > operand.bytes() && operand.is_read(), bytes);
+  };
+  return static_cast<std::size_t>(std::ranges::max_element(operands, {}, weight) - operands.begin());
+}
+
+// The space of a shape, in the memory order of `guide`.
+Space space_ordered_by(const View& guide, const Dims& shape, const std::vector<Operand>& operands) {
+  std::vector<Operand> all{output_operand(guide, guide.dtype)};
+  all.insert(all.end(), operands.begin(), operands.end());
+  Space space = make_space(shape, std::move(all));
+  space.operands.erase(space.operands.begin());
+  return space;
+}
+
+}  // namespace
+
+RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order) {
+  RowSpace space{.lead = find_lead(operands)};
+  space.rows = space_ordered_by(operands[space.lead].view, reduced_shape(shape, dims, true), operands);
+  // Flipping a dimension has moved the addresses.
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    operands[i].view.place = space.rows.operands[i].view.place;
+    operands[i].view.address = space.rows.operands[i].view.address;
+  }
+  const Dims row_shape = reduced_shape(shape, ~dims, true);
+  space.columns =
+      space_ordered_by(keep_order ? counter_view(row_shape) : operands[space.lead].view, row_shape, operands);
+  return space;
+}
+
+bool RowSpace::needs_wide_offsets() const {
+  // Each space keeps to 31 bits with room to spare, and so must their sum.
+  Space whole = columns;
+  whole.sizes.append(rows.sizes);
+  whole.count = std::max(columns.count, rows.count);
+  for (std::size_t i = 0; i < whole.operands.size(); ++i)
+    whole.operands[i].view.strides.append(rows.operands[i].view.strides);
+  for (std::int64_t& size : whole.sizes) size = std::max<std::int64_t>(size, 1);
+  return whole.needs_wide_offsets();
+}
+
+View spread_over_rows(View view, std::size_t rank, DimSet dims) {
+  if (view.shape.size() == rank) return view;
+  view.shape.insert(view.shape.begin(), rank - dims.count() - view.shape.size(), 1);
+  view.strides.insert(view.strides.begin(), view.shape.size() - view.strides.size(), 0);
+  for (std::size_t d = 0; d < rank; ++d) {
+    if (!dims[d]) continue;
+    view.shape.insert(view.shape.begin() + d, 1);
+    view.strides.insert(view.strides.begin() + d, 0);
+  }
+  return view;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,37 @@
+// The two iteration spaces of a row or scan kernel: that of its rows, and that of a row's elements.
+#pragma once
+
+#include "codegen/call/row_ops.h"
+#include "codegen/plan/space.h"
+
+namespace kiln::detail {
+
+// What a kernel does with its rows, as far as its schedule depends on that.
+struct RowWork {
+  int reductions = 0;
+  int cost = 0;                // As Op::cost.
+  bool has_effects = false;    // An element's run writes, prints or may report a fault.
+  bool needs_order = false;    // Elements must be taken in row-major order.
+  bool has_own_merge = false;  // Its reducers may differ from row to row, and their states may be large.
+  std::optional<Combine> scan = {};
+
+  [[nodiscard]] int passes() const { return reductions + (has_effects ? 1 : 0); }
+};
+
+// Both have the same operands. The addresses are those of `columns`.
+struct RowSpace {
+  Space rows;
+  Space columns;
+  std::size_t lead = 0;  // The input with the most bytes, or else the output, which both are ordered for.
+
+  [[nodiscard]] std::int64_t length() const { return columns.count; }
+  [[nodiscard]] bool needs_wide_offsets() const;
+};
+
+// The operands are broadcast to `shape`.
+RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order);
+
+// A view with one element for each row, whose row dimensions are left out or of size 1, with the call's rank.
+View spread_over_rows(View view, std::size_t rank, DimSet dims);
+
+}  // namespace kiln::detail

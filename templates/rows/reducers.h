@@ -1,0 +1,199 @@
+// The reductions of a row body. A reducer has:
+//   Value, State           what it takes from each element, and what it keeps
+//   identity()
+//   add(state, values, at) takes several values at once; at(n) is the place of value n in the row, and grows with n
+//   merge(a, b)            is_symmetric if swapping a and b changes no bit
+//   result(state, length)
+#pragma once
+
+#include "templates/arguments.h"
+#include "templates/combine.h"
+#include "templates/convert.h"
+#include "templates/rows/team.h"
+
+namespace kiln::device {
+
+// In a tree, which is more accurate than a chain and doesn't wait on itself.
+template <Combine How, class Total, int First, int Count, class T, int All>
+KILN_FN Total combine_all(const T (&values)[All]) {
+  if constexpr (Count == 1) {
+    return Total(values[First]);
+  } else {
+    return combine<How>(combine_all<How, Total, First, Count / 2>(values),
+                        combine_all<How, Total, First + Count / 2, Count - Count / 2>(values));
+  }
+}
+
+template <class T>
+using Summed = If<is_integer<T> || is_same<T, bool>, If<sizeof(T) == 8 && !is_same<T, long long>, T, i64>, T>;
+template <class T>
+using Averaged = If<is_integer<T> || is_same<T, bool>, float, T>;
+
+template <Combine How, class T, class Total = T>
+struct Fold {
+  using Value = T;
+  using State = Total;
+  static constexpr bool is_symmetric = true;
+
+  KILN_FN State identity() const { return identity_of<How, State>(); }
+  KILN_FN State merge(State a, State b) const { return combine<How>(a, b); }
+  template <int Count, class At>
+  KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
+    using Enough = If<How == Combine::sum && sizeof(T) < 4 && is_integer<Total>, i32, Total>;
+    return merge(state, combine_all<How, Enough, 0, Count>(values));
+  }
+  KILN_FN State result(State state, i64 /*length*/) const { return state; }
+};
+
+// @when mean
+template <class T>
+struct Mean : Fold<Combine::sum, T> {
+  KILN_FN T result(T total, i64 length) const {
+    if constexpr (is_complex<T>) {
+      return {total.re / length, total.im / length};
+    } else {
+      return total / length;
+    }
+  }
+};
+
+// @when argmax argmin
+// The first of equals wins, and a NaN beats any number.
+template <Combine How, class T, class Index>
+struct Extreme {
+  using Value = T;
+  struct State {
+    T value;
+    Index at;
+  };
+  static constexpr bool is_symmetric = true;
+  static constexpr Index nowhere = ~Index(0);
+
+  KILN_FN State identity() const { return {identity_of<How, T>(), nowhere}; }
+  KILN_FN State merge(State a, State b) const {
+    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.at < a.at) ? b : a;
+  }
+
+  template <int Count, class At>
+  KILN_FN State add(State state, const T (&values)[Count], const At& at) const {
+    const T best = combine_all<How, T, 0, Count>(values);
+    if (!beats(best, state.value) && state.at != nowhere) return state;
+    int first = Count - 1;
+    KILN_UNROLL
+    for (int n = Count - 2; n >= 0; --n) first = values[n] == best || values[n] != values[n] ? n : first;
+    return {best, at(first)};
+  }
+  KILN_FN i64 result(State state, i64 length) const { return length > 0 ? i64(state.at) : 0; }
+
+ private:
+  static KILN_FN bool beats(T a, T b) { return b == b && !(How == Combine::amax ? a <= b : a >= b); }
+};
+
+// @when var
+// Chan's update, on distances from a value of the row: a mean that is far from zero has no bits left for the spread.
+template <class T>
+struct Variance {
+  using Value = T;
+  struct State {
+    T origin, count, mean, squares;
+  };
+  static constexpr bool is_symmetric = false;
+  double correction;
+
+  KILN_FN State identity() const { return {}; }
+  KILN_FN State merge(State a, State b) const {
+    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+    b.mean += b.origin - a.origin;
+    return joined(a, b);
+  }
+
+  template <int Count, class At>
+  KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
+    if (state.count == 0) state.origin = values[0];
+    T distances[Count];
+    KILN_UNROLL
+    for (int n = 0; n < Count; ++n) distances[n] = values[n] - state.origin;
+    State part{state.origin, Count, combine_all<Combine::sum, T, 0, Count>(distances) * (T(1) / Count), 0};
+    KILN_UNROLL
+    for (const T distance : distances) part.squares = ::fma(distance - part.mean, distance - part.mean, part.squares);
+    return joined(state, part);
+  }
+
+  KILN_FN T result(State state, i64 length) const {
+    const T freedom = T(length) - T(correction);
+    return state.squares / (freedom > 0 && length > 0 ? freedom : T(0));
+  }
+
+ private:
+  static KILN_FN State joined(State a, State b) {
+    const T count = a.count + b.count;
+    const T share = sizeof(T) == 4 ? T(__fdividef(float(b.count), float(count))) : b.count / count;
+    const T step = (b.mean - a.mean) * share;
+    return {a.origin, count, a.mean + step, a.squares + ::fma((b.mean - a.mean) * a.count, step, b.squares)};
+  }
+};
+
+// @when logsumexp
+// One pass: the sum is kept relative to the largest value so far.
+template <class T>
+struct LogSumExp {
+  using Value = T;
+  struct State {
+    T largest, total;
+  };
+  static constexpr bool is_symmetric = true;
+
+  KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
+  KILN_FN State merge(State a, State b) const {
+    const T largest = combine<Combine::amax>(a.largest, b.largest);
+    return {largest, a.total * ::exp(a.largest - base(largest)) + b.total * ::exp(b.largest - base(largest))};
+  }
+
+  template <int Count, class At>
+  KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
+    const T largest = combine<Combine::amax>(state.largest, combine_all<Combine::amax, T, 0, Count>(values));
+    T powers[Count];
+    KILN_UNROLL
+    for (int n = 0; n < Count; ++n) powers[n] = ::exp(values[n] - base(largest));
+    return {largest,
+            state.total * ::exp(state.largest - base(largest)) + combine_all<Combine::sum, T, 0, Count>(powers)};
+  }
+  KILN_FN T result(State state, i64 /*length*/) const {
+    return is_finite(state.largest) ? state.largest + ::log(state.total) : state.largest;
+  }
+
+ private:
+  static KILN_FN bool is_finite(T x) { return x - x == 0; }
+  static KILN_FN T base(T largest) { return is_finite(largest) ? largest : T(0); }
+};
+
+// @when reduce
+// The author's own value and merge. It travels as words, since a type that a body defines is another one in each pass.
+template <class T, class Merge>
+struct Custom {
+  static_assert(sizeof(T) <= max_state_bytes, "reduce() takes a value of 64 bytes at most");
+  static_assert(__is_trivially_copyable(T), "reduce() takes a value that can be copied byte by byte");
+  using Value = Words<sizeof(T)>;
+  using State = Value;
+  static constexpr bool is_symmetric = false;
+  T nothing;
+  Merge& merge_values;
+
+  static KILN_FN State words_of(const T& value) {
+    State state;
+    state.set(value);
+    return state;
+  }
+  KILN_FN State identity() const { return words_of(nothing); }
+  KILN_FN State merge(State a, State b) const { return words_of(merge_values(a.as(nothing), b.as(nothing))); }
+  template <int Count, class At>
+  KILN_FN State add(State state, const Value (&values)[Count], const At& /*at*/) const {
+    KILN_UNROLL
+    for (const Value& value : values) state = merge(state, value);
+    return state;
+  }
+  KILN_FN T result(State state, i64 /*length*/) const { return state.as(nothing); }
+};
+// @end
+
+}  // namespace kiln::device

@@ -1,0 +1,158 @@
+// The threads that share a row, and how they merge and scan their values. The order is fixed, so results repeat.
+#pragma once
+
+#include "templates/types.h"
+
+namespace kiln::device {
+
+// Any value as plain words, which can be shuffled, shared and left unset.
+template <int Bytes>
+struct Words {
+  static constexpr int count = (Bytes + 3) / 4;
+  u32 word[count];
+
+  // Both go through a copy, or memory would be accessed a byte at a time.
+  template <class T>
+  KILN_FN void set(const T& value) {
+    Words copy{};
+    KILN_MEMCPY(copy.word, &value, sizeof(T));
+    KILN_UNROLL
+    for (int w = 0; w < count; ++w) word[w] = copy.word[w];
+  }
+  template <class T>
+  KILN_FN T as(T value) const {
+    Words copy;
+    KILN_UNROLL
+    for (int w = 0; w < count; ++w) copy.word[w] = word[w];
+    KILN_MEMCPY(&value, copy.word, sizeof(T));
+    return value;
+  }
+};
+
+template <class T>
+KILN_FN T value_in_thread(const T& value, u32 thread) {
+  Words<sizeof(T)> words;
+  words.set(value);
+  KILN_UNROLL
+  for (u32& word : words.word) word = __shfl_sync(~0U, word, int(thread));
+  return words.as(value);
+}
+
+// S::lanes threads of each of S::cluster blocks. They are neighbours, or if the schedule goes across, neighbouring
+// threads belong to neighbouring teams.
+template <class S>
+struct Team {
+  static constexpr u32 teams = S::threads / S::lanes;
+  static constexpr u32 spacing = S::across ? teams : 1;
+  static constexpr u32 in_warp = spacing >= 32 ? 1 : S::lanes < 32 / spacing ? S::lanes : 32 / spacing;
+  static constexpr u32 warps = S::lanes / in_warp;
+
+  // Exchanges take turns with two buffers, so each needs only one barrier.
+  u32 turn = 0;
+
+  static KILN_FN u32 index() { return S::across ? threadIdx.x % teams : threadIdx.x / S::lanes; }
+  static KILN_FN u32 lane_in_block() { return S::across ? threadIdx.x / teams : threadIdx.x % S::lanes; }
+  static KILN_FN u32 lane() { return blockIdx.x % S::cluster * S::lanes + lane_in_block(); }
+
+  // Every lane gets the same bits.
+  template <class Reducer, class State>
+  KILN_FN State merge(const Reducer& reducer, State state) {
+    state = merge_in_warp<in_warp>(reducer, state);
+    if constexpr (warps > 1) {
+      auto* slot = next_buffer<sizeof(State), warps * teams + 1>();
+      if (lane_in_block() % in_warp == 0) slot[place_of(lane_in_block() / in_warp)].set(state);
+      __syncthreads();
+      constexpr u32 readers = warps < in_warp ? warps : in_warp;
+      const u32 first = lane_in_block() % readers * (warps / readers);
+      state = slot[place_of(first)].as(state);
+      KILN_UNROLL
+      for (u32 w = 1; w < warps / readers; ++w) state = reducer.merge(state, slot[place_of(first + w)].as(state));
+      state = merge_in_warp<readers>(reducer, state);
+      if constexpr (S::cluster > 1) state = merge_in_cluster(reducer, state, slot + warps * teams);
+    }
+    return state;
+  }
+
+  // Replaces each value by the merge of the earlier lanes' values, and gives the merge of all.
+  template <class Reducer, class State, int Count>
+  KILN_FN void scan(const Reducer& reducer, State (&values)[Count], State (&totals)[Count]) {
+    const u32 place = lane_in_block() % in_warp;
+    KILN_UNROLL
+    for (int n = 0; n < Count; ++n) {
+      totals[n] = values[n];
+      values[n] = reducer.identity();
+      KILN_UNROLL
+      for (u32 step = 1; step < in_warp; step *= 2) {
+        const State other = value_in_thread(totals[n], threadIdx.x ^ step * spacing);
+        if ((place & step) != 0) values[n] = reducer.merge(other, values[n]);
+        totals[n] = reducer.merge(other, totals[n]);
+      }
+    }
+    if constexpr (warps > 1) {
+      auto* slot = next_buffer<sizeof(State), Count * warps * teams>();
+      const u32 warp = lane_in_block() / in_warp;
+      KILN_UNROLL
+      for (int n = 0; n < Count; ++n) {
+        if (place == 0) slot[place_of(n * warps + warp)].set(totals[n]);
+      }
+      __syncthreads();
+      KILN_UNROLL
+      for (int n = 0; n < Count; ++n) {
+        State before = reducer.identity();
+        totals[n] = before;
+        KILN_UNROLL
+        for (u32 w = 0; w < warps; ++w) {
+          if (w == warp) before = totals[n];
+          totals[n] = reducer.merge(totals[n], slot[place_of(n * warps + w)].as(before));
+        }
+        values[n] = reducer.merge(before, values[n]);
+      }
+    }
+  }
+
+  // A block must stay while others may still read its shared memory.
+  static KILN_FN void announce_last_merge() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+  }
+  static KILN_FN void wait_for_last_merges() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+  }
+
+ private:
+  static KILN_FN u32 place_of(u32 warp) { return warp * teams + index(); }
+
+  template <int Bytes, int Count>
+  KILN_FN Words<Bytes>* next_buffer() {
+    __shared__ Words<Bytes> buffers[2][Count];
+    return buffers[turn++ % 2];
+  }
+
+  template <u32 Lanes, class Reducer, class State>
+  static KILN_FN State merge_in_warp(const Reducer& reducer, State state) {
+    KILN_UNROLL
+    for (u32 step = 1; step < Lanes; step *= 2) {
+      const State other = value_in_thread(state, threadIdx.x ^ step * spacing);
+      // Where the order could show in the last bit, both lanes use the same one.
+      const bool swaps = !Reducer::is_symmetric && (lane_in_block() & step) != 0;
+      state = reducer.merge(swaps ? other : state, swaps ? state : other);
+    }
+    return state;
+  }
+
+  template <class Reducer, class State, class Slot>
+  static KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if (threadIdx.x == 0) slot->set(state);
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    asm volatile("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(threadIdx.x % S::cluster));
+    state = merge_in_warp<S::cluster>(reducer, slot->as(state));
+#endif
+    return state;
+  }
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,218 @@
+// Runs a row body: a pass for each of its reductions, one that stores, and one more run for the row's own outputs.
+#pragma once
+
+#include "templates/rows/layout.h"
+#include "templates/rows/pass.h"
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define KILN_CLUSTER(blocks) __cluster_dims__(blocks)
+#define KILN_HAS_CLUSTERS true
+#else
+#define KILN_CLUSTER(blocks)
+#define KILN_HAS_CLUSTERS false
+#endif
+
+namespace kiln::device {
+
+template <class Value>
+struct KeepValue {
+  Value* kept;
+  template <class Reducer>
+  KILN_FN void operator()(const Reducer& /*reducer*/, const Value& value) const {
+    *kept = value;
+  }
+};
+
+template <class S, int Reductions, class Arguments, class... Ops>
+class RowKernel {
+ public:
+  KILN_FN RowKernel(const Arguments& args, u32 block) : args_(args), place_(args.space, block) {
+    if constexpr (S::held) held_.load(place_, 0);
+    sample_.template load<true>(place_, 0, 0);
+    if (S::held || S::abreast || place_.length() > 0) {
+      sample_.template load<false>(place_, place_.begin, 0);
+    } else {
+      (make_up<Ops>(), ...);
+    }
+  }
+
+  template <bool HasEffects>
+  KILN_FN void run() {
+    if (!reduce_from<0>()) return;
+    team_.announce_last_merge();
+    if constexpr (HasEffects) for_each_batch(LastPass{*this});
+    if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
+    team_.wait_for_last_merges();
+  }
+
+ private:
+  using Index = typename S::Index;
+  static constexpr int step = S::lanes * S::cluster * S::width;
+
+  template <int Number, class Chunk, class Use>
+  KILN_FN void run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
+    const Pass<Number, Index, Use> pass{reduced_[d], i64(place_.length()), effects, use};
+    args_.body(pass, args_.faults, argument<Ops>(chunk, d, k)...);
+  }
+
+  template <class Op, class Chunk>
+  KILN_FN decltype(auto) argument(Chunk& chunk, int d, int k) {
+    if constexpr (Op::is_per_row) {
+      return sample_.template argument<Op>(d, 0);
+    } else {
+      return chunk.template argument<Op>(d, k);
+    }
+  }
+
+  template <class Work>
+  KILN_FN void for_each_batch(const Work& work) {
+    if constexpr (S::held) {
+      work(held_);
+    } else {
+      stream_batches<S, step, Ops...>(place_, work);
+    }
+  }
+
+  // An empty row has no element to run the body on, so it gets ones.
+  template <class Op>
+  KILN_FN void make_up() {
+    if constexpr (!S::abreast && !Op::is_per_row && Op::is_read) {
+      KILN_UNROLL
+      for (int d = 0; d < S::depth; ++d) {
+        auto& loaded = sample_.template of<Op>(d).loaded;
+        loaded = {};
+        if constexpr (Op::access != Access::counter) loaded.element[0] = convert<typename Op::Stored>(1);
+      }
+    }
+  }
+
+  template <int K, class Reducer>
+  struct Accumulate {
+    using Value = typename Reducer::Value;
+    RowKernel& kernel;
+    const Reducer& reducer;
+    typename Reducer::State (&states)[S::depth];
+
+    // Hands the reducer the elements of Count chunks at a time.
+    template <int Count, class Batch>
+    KILN_FN void add(Batch& batch, int from, int to) const {
+      KILN_UNROLL
+      for (int c = from; c < to; c += Count) {
+        KILN_UNROLL
+        for (int d = 0; d < S::depth; ++d) {
+          Value values[Count * S::width];
+          KILN_UNROLL
+          for (int n = 0; n < Count * S::width; ++n) {
+            kernel.template run_body<K>(batch.chunk[c + n / S::width], d, n % S::width, Effects::held_back,
+                                        KeepValue<Value>{values + n});
+          }
+          const Index first = batch.first + c * step;
+          const auto added = reducer.add(states[d], values,
+                                         [=](int n) { return first + u32(n) / S::width * step + u32(n) % S::width; });
+          if (batch.has(c)) states[d] = added;
+        }
+      }
+    }
+
+    template <class Batch>
+    KILN_FN void operator()(Batch& batch) const {
+      constexpr int together = S::width < 8 ? 8 / S::width : 1;
+      constexpr int grouped = Batch::certain / together * together;
+      if constexpr (grouped > 0) add<together>(batch, 0, grouped);
+      if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);
+      if constexpr (Batch::certain < S::chunks) add<1>(batch, Batch::certain, S::chunks);
+    }
+  };
+
+  // Only the body knows a reduction's types, so the whole pass runs inside one run of it, on the sample.
+  template <int K>
+  struct Reduce {
+    RowKernel& kernel;
+
+    template <class Reducer>
+    KILN_FN void operator()(const Reducer& reducer, const typename Reducer::Value& /*sample*/) const {
+      kernel.template reduce<K>(reducer);
+    }
+  };
+
+  template <int K, class Reducer>
+  KILN_FN void reduce(const Reducer& reducer) {
+    using State = typename Reducer::State;
+    const RowShare& share = args_.space.share;
+    State states[S::depth];
+    KILN_UNROLL
+    for (State& state : states) state = reducer.identity();
+    if (S::split && share.phase > K) {
+      place_.merge_partials(reducer, K, share.segments, states);
+    } else {
+      for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
+    }
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      const State state = team_.merge(reducer, states[d]);
+      reduced_[d][K].set(state);
+      if (S::split && share.phase == K && team_.lane() == 0 && place_.has_row(d)) {
+        place_.template partial<State>(K, d, place_.segment).set(state);
+      }
+    }
+  }
+
+  // Returns whether this launch goes on to the last pass.
+  template <int K>
+  KILN_FN bool reduce_from() {
+    if constexpr (K == Reductions) {
+      return true;
+    } else {
+      run_body<K>(sample_, 0, 0, Effects::made_up, Reduce<K>{*this});
+      return !(S::split && args_.space.share.phase == K) && reduce_from<K + 1>();
+    }
+  }
+
+  struct LastPass {
+    RowKernel& kernel;
+
+    template <class Batch>
+    KILN_FN void operator()(Batch& batch) const {
+      KILN_UNROLL
+      for (int c = 0; c < S::chunks; ++c) {
+        if (!batch.has(c)) return;
+        KILN_UNROLL
+        for (int n = 0; n < S::depth * S::width; ++n) {
+          const Effects effects = kernel.place_.has_row(n / S::width) ? Effects::real : Effects::made_up;
+          kernel.template run_body<Reductions>(batch.chunk[c], n / S::width, n % S::width, effects, 0);
+        }
+        batch.store(kernel.place_, c);
+      }
+    }
+  };
+
+  KILN_FN void write_rows() {
+    // The other lanes must have read the old value.
+    if constexpr (S::lanes > 1 && ((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...)) __syncthreads();
+    if (team_.lane() != 0 || (S::split && (place_.segment != 0 || !args_.space.share.writes_rows))) return;
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) run_body<Reductions>(sample_, d, 0, Effects::made_up, 0);
+    sample_.template store<true>(place_, 0, 0);
+  }
+
+  const Arguments& args_;
+  RowPlace<S, decltype(Arguments::space)> place_;
+  Team<S> team_;
+  // The operands that have one element for each row, and the segment's first element of the others.
+  RowChunk<S, 1, Ops...> sample_;
+  RowBatch<S, step, S::tested, Ops...> held_;
+  ReducedState reduced_[S::depth][Reductions + 1];
+};
+
+// HasEffects means that an element's run writes, prints or may report a fault.
+template <class S, int Reductions, bool HasEffects, class Arguments, class... Ops>
+KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/) {
+  // Where there are no clusters, the first block of each streams the row alone.
+  constexpr bool alone = S::cluster > 1 && !KILN_HAS_CLUSTERS;
+  if (alone && blockIdx.x % S::cluster != 0) return;
+  RowKernel<If<alone, typename S::WithoutClusters, S>, Reductions, Arguments, Ops...> kernel(args,
+                                                                                             blockIdx.x / S::cluster);
+  kernel.template run<HasEffects>();
+}
+
+}  // namespace kiln::device

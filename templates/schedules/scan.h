@@ -1,0 +1,88 @@
+// Running sums and products along rows. A split row takes two launches: the first only leaves each segment's total.
+#pragma once
+
+#include "templates/rows/layout.h"
+#include "templates/rows/reducers.h"
+
+namespace kiln::device {
+
+template <class S, Combine How, class Out, class Arguments, class... Ops>
+struct ScanWork {
+  using T = typename Out::Value;
+  // A thread scans runs of consecutive elements by itself. Going across, all its chunks make one.
+  static constexpr int runs = S::across || S::lanes == 1 ? 1 : S::chunks;
+  static constexpr int run_length = S::chunks / runs * S::width;
+  static constexpr int step = runs == 1 ? S::width : S::lanes * S::width;
+
+  const Arguments& args;
+  const RowPlace<S, decltype(Arguments::space)>& place;
+  Team<S>& team;
+  T (&carried)[S::depth];
+
+  template <class Batch>
+  KILN_FN void operator()(Batch& batch) const {
+    T before[S::depth * runs];
+    T totals[S::depth * runs];
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      KILN_UNROLL
+      for (int n = 0; n < S::chunks * S::width; ++n) {
+        args.body(args.faults, batch.chunk[n / S::width].template argument<Ops>(d, n % S::width)...);
+        T& value = element(batch, d, n);
+        if (!batch.has(n / S::width)) value = identity_of<How, T>();
+        if (n % run_length > 0) value = combine<How>(element(batch, d, n - 1), value);
+        before[d * runs + n / run_length] = value;
+      }
+    }
+    team.scan(Fold<How, T>{}, before, totals);
+    KILN_UNROLL
+    for (int r = 0; r < S::depth * runs; ++r) {
+      before[r] = combine<How>(carried[r / runs], before[r]);
+      carried[r / runs] = combine<How>(carried[r / runs], totals[r]);
+    }
+    if (S::split && args.space.share.phase == 0) return;
+    KILN_UNROLL
+    for (int c = 0; c < S::chunks; ++c) {
+      if (!batch.has(c)) return;
+      KILN_UNROLL
+      for (int i = 0; i < S::depth * S::width; ++i) {
+        const int d = i / S::width;
+        const int n = c * S::width + i % S::width;
+        element(batch, d, n) = combine<How>(before[d * runs + n / run_length], element(batch, d, n));
+      }
+      batch.store(place, c);
+    }
+  }
+
+  template <class Batch>
+  static KILN_FN T& element(Batch& batch, int d, int n) {
+    auto& chunk = batch.chunk[n / S::width];
+    return chunk.template of<Out>(d).result[chunk.place_of(d, n % S::width)];
+  }
+};
+
+template <class S, Combine How, class Out, class Arguments, class... Ins>
+KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
+  using Work = ScanWork<S, How, Out, Arguments, Ins..., Out>;
+  using T = typename Out::Value;
+  const RowPlace<S, decltype(Arguments::space)> place(args.space, blockIdx.x);
+  const Fold<How, T> fold;
+  Team<S> team;
+  T carried[S::depth];
+  KILN_UNROLL
+  for (T& total : carried) total = fold.identity();
+  if (S::split && args.space.share.phase > 0) {
+    place.merge_partials(fold, 0, place.segment, carried);
+    KILN_UNROLL
+    for (T& total : carried) total = team.merge(fold, total);
+  }
+  stream_batches<S, Work::step, Ins..., Out>(place, Work{args, place, team, carried});
+  if (S::split && args.space.share.phase == 0 && team.lane() == 0) {
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      if (place.has_row(d)) place.template partial<T>(0, d, place.segment).set(carried[d]);
+    }
+  }
+}
+
+}  // namespace kiln::device
