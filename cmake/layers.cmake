@@ -15,6 +15,15 @@ kiln_layer(codegen kiln_core nlohmann_json::nlohmann_json)
 kiln_layer(runtime kiln_codegen kiln_cache kiln_cuda_headers Boost::context Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(kiln_runtime PUBLIC KILN_VERSION="${PROJECT_VERSION}" KILN_SANITIZERS="${KILN_SANITIZERS}")
 
+# Unoptimised, most of a file's time goes to these headers. A release build goes without, so a missing include shows.
+if(KILN_SANITIZERS)
+  target_precompile_headers(kiln_cache PRIVATE <algorithm> <chrono> <complex> <filesystem> <functional> <map> <memory>
+                            <mutex> <set> <variant> <llvm/ADT/DenseMap.h> <llvm/ADT/SmallVector.h> <llvm/ADT/StringRef.h>)
+  foreach(layer core codegen runtime)
+    target_precompile_headers(kiln_${layer} REUSE_FROM kiln_cache)
+  endforeach()
+endif()
+
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} templates/*.h)
 file(GLOB_RECURSE generator CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/* codegen/* runtime/*_compiler.cpp)
 set(embedded ${PROJECT_BINARY_DIR}/embedded_templates.cpp)

@@ -38,7 +38,8 @@ void convert_pair(std::byte* to, const std::byte* from, std::ptrdiff_t from_stri
 
 template <std::size_t... Pairs>
 constexpr auto all_converters(std::index_sequence<Pairs...> /*pairs*/) {
-  return std::array{&convert_pair<Pairs>...};
+  // Not deduced, which would pass clang's limit on folds.
+  return std::array<decltype(&convert_pair<0>), sizeof...(Pairs)>{&convert_pair<Pairs>...};
 }
 
 }  // namespace

@@ -104,6 +104,13 @@ TEST(ListedCalls, ReachEverySchedule) {
   EXPECT_EQ(kinds.size(), std::variant_size_v<Schedule>) << "add a line to schedules.jsonl for the new schedule";
 }
 
+TEST(AddressSanitizer, SeesAKernelReadPastItsTensor) {
+  if (std::string_view(KILN_SANITIZERS).find("address") == std::string_view::npos || reference::on_gpu())
+    GTEST_SKIP() << "needs the sanitize preset and the cpu device";
+  const std::string line = R"({"op": "take", "args": ["f32:4", "i32:99"], "bounds": "unchecked"})";
+  EXPECT_DEATH(run_line(line, false), "heap-buffer-overflow");
+}
+
 TEST(ListedCalls, GiveTheSameResultsWithTunedAndGeneralKernels) {
   std::vector<std::string> lines = listed_calls();
   std::erase_if(lines, is_too_large_to_run);

@@ -179,6 +179,7 @@ template <class Make>
 std::vector<Workload> sweep(std::uint64_t seed, int count, const Make& make) {
   Dice dice(seed);
   std::vector<Workload> workloads;
+  workloads.reserve(count);
   for (int i = 0; i < count; ++i) workloads.push_back(make(dice, i));
   return workloads;
 }

@@ -79,6 +79,7 @@ constexpr std::array<Row, 34> rows{{
 
 std::vector<Workload> table_rows() {
   std::vector<Workload> workloads;
+  workloads.reserve(std::size(rows));
   for (const Row& row : rows) workloads.push_back({row.name, nlohmann::json::parse(row.call), row.target, row.bytes});
   return workloads;
 }
