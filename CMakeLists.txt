@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(kiln VERSION 0.1.0 DESCRIPTION "A JIT generator of CUDA tensor kernels" LANGUAGES CXX)
 
-option(BUILD_TESTING "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, examples and benchmark" ON)
+else()
+  set(BUILD_TESTING OFF) # The option is the parent project's.
+endif()
 option(KILN_WERROR "Treat warnings as errors" OFF)
 set(KILN_SANITIZERS "" CACHE STRING "Sanitizers for kiln and its cpu kernels, such as address,undefined")
 
@@ -15,8 +19,12 @@ include(cmake/targets.cmake)
 include(cmake/layers.cmake)
 add_subdirectory(tools)
 
-install(DIRECTORY include/kiln DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS kiln kernel-cache)
+include(cmake/notices.cmake)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(python)
+else()
+  include(cmake/package.cmake)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

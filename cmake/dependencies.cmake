@@ -25,6 +25,8 @@ if(NOT KILN_CUDA_INCLUDE_DIRS)
   cmake_path(GET nvcc_path PARENT_PATH nvcc_dir)
   find_path(KILN_CUDA_TOOLKIT_HEADERS nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH ${nvcc_dir}/.. /usr/local/cuda
             PATH_SUFFIXES include)
+  # Failing that, in NVIDIA's packages, which pip installs to build the wheel.
+  find_path(KILN_CUDA_TOOLKIT_HEADERS nvrtc.h PATH_SUFFIXES nvidia/cu13/include)
   if(NOT KILN_CUDA_TOOLKIT_HEADERS)
     message(FATAL_ERROR "No CUDA headers: install the toolkit, set KILN_CUDA_INCLUDE_DIRS, or build with tools/dev")
   endif()

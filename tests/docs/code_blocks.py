@@ -5,8 +5,8 @@ import sys
 import textwrap
 from pathlib import Path
 
-HEADERS = """kiln/kiln.h kiln/dlpack.h dlpack/dlpack.h algorithm array cassert cmath complex cstdint cstdio cstdlib filesystem
-fstream iostream memory numeric optional string thread vector"""
+HEADERS = """kiln/kiln.h kiln/dlpack.h dlpack/dlpack.h algorithm array cassert cmath complex cstdint cstdio
+cstdlib filesystem fstream iostream memory numeric optional string thread vector"""
 
 
 def code_blocks(page: Path, language: str) -> list[tuple[int, str]]:

@@ -1,0 +1,39 @@
+// What the parts of the module offer each other.
+#pragma once
+
+#include "codegen/call/node.h"
+#include "kiln/expr.h"
+#include "python/src/placement.h"
+
+namespace kiln::python {
+
+// kiln.Tensor: an Expr that is one tensor, so that it has the same operators.
+struct TensorObject : Expr {
+  TensorObject(const Tensor& tensor) : Expr(tensor) {}
+  [[nodiscard]] const Tensor& tensor() const { return detail::Access::node(*this)->tensor(); }
+};
+
+// Null unless the value is an array, a number or an Expr.
+detail::NodePtr try_operand(nb::handle value, Slot slot);
+// Null for None. Throws TypeError.
+detail::NodePtr operand_from(nb::handle value, Slot slot);
+Tensor tensor_from(nb::handle value, Slot slot);
+
+// Queues a call whose root writes.
+void perform(const detail::Node& root, Target target);
+TensorObject evaluate(nb::handle value, Target target);
+
+// Puts pip's NVRTC in the settings, unless they name one. Only the first call does anything.
+void provide_nvrtc();
+
+nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle device,
+                         nb::handle copy);
+
+void bind_tensors(nb::module_& module);
+void bind_contexts(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_kernels(nb::module_& module);
+void bind_settings(nb::module_& module);
+void bind_inspection(nb::module_& module);
+
+}  // namespace kiln::python

@@ -1,0 +1,155 @@
+// A Python function for each row of the op tables, with its arguments in the order of the C++ API.
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "kiln/error.h"
+#include "python/src/bindings.h"
+
+namespace kiln::python {
+namespace {
+
+using detail::Op;
+using detail::Options;
+using detail::text;
+
+struct OpParameter {
+  std::string_view name;
+  std::string type;
+  std::string_view fallback;  // As the stub shows it. Empty if the parameter must be given.
+  // Null for an operand.
+  void (*read)(const Op& op, nb::handle value, Slot slot, Options& options) = nullptr;
+};
+
+std::string literal_of(std::span<const std::string_view> words) {
+  std::vector<std::string> quoted;
+  for (const std::string_view word : words) {
+    if (!word.empty()) quoted.push_back(text("'{}'", word));
+  }
+  return text("typing.Literal[{}]", detail::joined(quoted));
+}
+
+std::vector<OpParameter> parameters_of(const Op& op) {
+  namespace takes = detail::takes;
+  std::vector<OpParameter> list;
+  for (std::size_t i = 0; i < op.arity(); ++i) {
+    const bool is_written = i == 0 && op.writes();
+    list.push_back(
+        {op.parameters[i], is_written ? "kiln._types.Array" : "kiln._types.Operand", i < op.required ? "" : "None"});
+  }
+#define KILN_READ(field, expression) \
+  []([[maybe_unused]] const Op& op, nb::handle value, Slot slot, Options& options) { options.field = (expression); }
+  if ((op.options & takes::dim) != 0)
+    list.insert(list.begin() + 1, {"dim", "int", "", KILN_READ(dim, integer_from(value, slot))});
+  if ((op.options & takes::dtype) != 0)
+    list.push_back({"dtype", "kiln._types.DTypeLike", "", KILN_READ(dtype, dtype_from(value, slot))});
+  if (!op.choice_key.empty()) {
+    list.push_back({op.choice_key, literal_of(op.choices), op.writes() ? "" : "None",
+                    KILN_READ(choice, op.choose(word_from(value, slot)))});
+  }
+  if ((op.options & takes::bounds) != 0) {
+    list.push_back(
+        {"bounds", "kiln._types.Bounds", "None", KILN_READ(bounds, detail::parse_bounds(word_from(value, slot)))});
+  }
+#undef KILN_READ
+  return list;
+}
+
+class OpFunction {
+ public:
+  explicit OpFunction(const Op& op) : op_(op), parameters_(parameters_of(op)) {}
+
+  [[nodiscard]] std::string signature(bool with_context) const {
+    std::vector<std::string> items;
+    if (with_context) items = {"context: Context", "/"};
+    for (const OpParameter& parameter : parameters_) {
+      items.push_back(text("{}: {}{}{}{}", parameter.name, parameter.type,
+                           parameter.fallback == "None" ? " | None" : "", parameter.fallback.empty() ? "" : " = ",
+                           parameter.fallback));
+    }
+    if (op_.writes() && !with_context) items.emplace_back("*, stream: kiln._types.StreamLike | None = None");
+    return text("def {}({}) -> {}", op_.name, detail::joined(items), op_.writes() ? "None" : "Expr");
+  }
+
+  nb::object operator()(const ContextObject* context, const nb::args& positional, const nb::kwargs& named) const {
+    Target target{.context = context};
+    const llvm::SmallVector<nb::handle, 8> values = match(positional, named, target);
+    detail::Arguments operands;
+    Options options;
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const OpParameter& parameter = parameters_[i];
+      const nb::handle value = values[i].is_valid() ? values[i] : nb::handle(Py_None);
+      const Slot slot{op_.name, parameter.name};
+      if (value.is_none() && parameter.fallback.empty())
+        detail::fail<TypeError>("{}: {} is missing", op_.name, parameter.name);
+      if (parameter.read == nullptr) {
+        operands.push_back(operand_from(value, slot));
+      } else if (!value.is_none()) {
+        parameter.read(op_, value, slot, options);
+      }
+    }
+    detail::NodePtr node = detail::build(op_, std::move(operands), options);
+    if (!op_.writes()) return nb::cast(detail::Access::expr(std::move(node)));
+    perform(*node, target);
+    return nb::none();
+  }
+
+ private:
+  // The value of each parameter, or null.
+  llvm::SmallVector<nb::handle, 8> match(const nb::args& positional, const nb::kwargs& named, Target& target) const {
+    if (positional.size() > parameters_.size())
+      detail::fail<TypeError>("{}: takes {} arguments, but was given {}", op_.name, parameters_.size(),
+                              positional.size());
+    llvm::SmallVector<nb::handle, 8> values(parameters_.size());
+    for (std::size_t i = 0; i < positional.size(); ++i) values[i] = positional[i];
+    for (const auto [key, value] : named) {
+      const std::string name = word_from(key, {});
+      if (name == "stream" && op_.writes()) {
+        target.stream = value;
+        continue;
+      }
+      const auto found = std::ranges::find(parameters_, name, &OpParameter::name);
+      if (found == parameters_.end()) refuse_keyword(name);
+      nb::handle& place = values[static_cast<std::size_t>(found - parameters_.begin())];
+      if (place.is_valid()) detail::fail<TypeError>("{}: {} is given twice", op_.name, name);
+      place = value;
+    }
+    return values;
+  }
+
+  [[noreturn]] void refuse_keyword(const std::string& name) const {
+    std::vector<std::string_view> names(parameters_.size());
+    std::ranges::transform(parameters_, names.begin(), &OpParameter::name);
+    detail::fail<TypeError>("{}: it has no parameter {}{}", op_.name, detail::in_quotes(name),
+                            detail::suggestion(name, names));
+  }
+
+  const Op& op_;
+  std::vector<OpParameter> parameters_;
+};
+
+}  // namespace
+
+void bind_ops(nb::module_& module) {
+  for (const Op* op : detail::all_ops()) {
+    const auto function = std::make_shared<const OpFunction>(*op);
+    const std::string name(op->name);
+    if (op->writes()) {
+      module.def(
+          name.c_str(),
+          [function](const ContextObject& context, const nb::args& positional, const nb::kwargs& named) {
+            return (*function)(&context, positional, named);
+          },
+          nb::sig(function->signature(true).c_str()));
+    }
+    module.def(
+        name.c_str(),
+        [function](const nb::args& positional, const nb::kwargs& named) {
+          return (*function)(nullptr, positional, named);
+        },
+        nb::sig(function->signature(false).c_str()));
+  }
+}
+
+}  // namespace kiln::python

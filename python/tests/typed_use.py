@@ -1,0 +1,26 @@
+"""Is checked by mypy against the installed stubs. Each `type: ignore` is an error unless the stubs refuse its line."""
+
+import numpy as np
+from typing_extensions import assert_type
+
+import kiln
+
+
+def calls(context: kiln.Context) -> None:
+    x, index = np.zeros((2, 3)), np.array([0])
+    assert_type(kiln.lerp(x, x, np.float32(0.25)) * 2 < x, kiln.Expr)
+    assert_type(kiln.eval(kiln.cast(x, np.float16), stream=0).transpose(0, 1).shape, tuple[int, ...])
+    assert_type(kiln.explain("sm_90", calls)[0].source, str)
+    kiln.index_fill_(x, 0, index, -1.0, bounds="clamp")
+    kiln.index_fill_(context, context.empty([2], "f32"), 0, index, -1.0)
+    kiln.elementwise("copy", "T x -> T y", "y = x;").over((2, 3))(context, x, None)
+    np.from_dlpack(context.eval(x))
+
+    kiln.add(x, "one")  # type: ignore[arg-type]
+    kiln.take(x, index, bounds="ignore")  # type: ignore[arg-type]
+    kiln.assign(kiln.neg(x), 1)  # type: ignore[call-overload]
+    kiln.gather(x, index)  # type: ignore[arg-type, call-arg]
+    try:
+        kiln.synchronize()
+    except kiln.IndexError as error:
+        assert_type(error.position, int)
