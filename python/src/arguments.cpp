@@ -42,6 +42,11 @@ std::int64_t integer_from(nb::handle value, Slot slot) {
   return std::get<std::int64_t>(number);
 }
 
+bool flag_from(nb::handle value, Slot slot) {
+  if (!nb::isinstance<nb::bool_>(value)) refuse_type(slot, value, "a bool");
+  return value.is(Py_True);
+}
+
 std::string word_from(nb::handle value, Slot slot) {
   if (!nb::isinstance<nb::str>(value)) refuse_type(slot, value, "a string");
   Py_ssize_t size = 0;

@@ -44,6 +44,7 @@ struct Slot {
 std::optional<detail::Number> number_from(nb::handle value, Slot slot);
 
 std::int64_t integer_from(nb::handle value, Slot slot);
+bool flag_from(nb::handle value, Slot slot);
 std::string word_from(nb::handle value, Slot slot);
 Dims dims_from(nb::handle value, Slot slot);
 DType dtype_from(nb::handle value, Slot slot);

@@ -72,7 +72,14 @@ void bind_kernels(nb::module_& module) {
           [](const KernelObject& self, const DimsLike& shape) {
             return KernelObject{self.kernel.over(dims_from(shape, {"over", "shape"})), self.name};
           },
-          "shape"_a, "This kernel, run over a shape: for when no operand gives the call its shape.");
+          "shape"_a, "This kernel, run over a shape: for when no operand gives the call its shape.")
+      .def(
+          "along",
+          [](const KernelObject& self, const DimsLike& dims) {
+            return KernelObject{self.kernel.along(dims_from(dims, {"along", "dims"})), self.name};
+          },
+          "dims"_a, "This rowwise kernel, with rows that run along these dimensions instead of the last.");
+  bind_definer<&rowwise>(module, "rowwise", "Defines a kernel whose body may also reduce over its element's row.");
   bind_definer<&elementwise>(module, "elementwise", "Defines a kernel whose body runs once for each element.");
 }
 

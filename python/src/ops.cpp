@@ -40,8 +40,12 @@ std::vector<OpParameter> parameters_of(const Op& op) {
   }
 #define KILN_READ(field, expression) \
   []([[maybe_unused]] const Op& op, nb::handle value, Slot slot, Options& options) { options.field = (expression); }
-  if ((op.options & takes::dim) != 0)
+  if ((op.options & takes::dims) != 0) {
+    list.insert(list.begin() + 1, {"dims", "kiln._types.Dims", "None", KILN_READ(dims, dims_from(value, slot))});
+    list.push_back({"keepdim", "bool", "False", KILN_READ(keepdim, flag_from(value, slot))});
+  } else if ((op.options & takes::dim) != 0) {
     list.insert(list.begin() + 1, {"dim", "int", "", KILN_READ(dim, integer_from(value, slot))});
+  }
   if ((op.options & takes::dtype) != 0)
     list.push_back({"dtype", "kiln._types.DTypeLike", "", KILN_READ(dtype, dtype_from(value, slot))});
   if (!op.choice_key.empty()) {

@@ -26,6 +26,18 @@ def test_over_gives_the_shape():
     assert counts.tolist() == [5, 5]
 
 
+def test_row_kernels_and_reductions_take_their_dimensions():
+    x, y = np.float32([[0, 0], [5, 5]]), np.zeros((2, 2), np.float32)
+    softmax = kiln.rowwise("softmax", "T x -> T y", "T e = exp(x - amax(x)); y = e * (1 / sum(e));")
+    softmax(x, y)
+    assert y.tolist() == [[0.5, 0.5], [0.5, 0.5]]
+    kiln.rowwise("centre", "T x -> T y", "y = x - mean(x);").along([0])(x, y)
+    assert y.tolist() == [[-2.5, -2.5], [2.5, 2.5]]
+    assert np.from_dlpack(kiln.eval(kiln.sum(kiln.mul(x, x), dims=[1]))).tolist() == [0, 50]
+    assert np.from_dlpack(kiln.eval(kiln.var(x, 0, correction=0, keepdim=True))).tolist() == [[6.25, 6.25]]
+    assert kiln.sum(x).shape == ()
+
+
 def test_mistake_in_a_body_is_raised_by_the_first_call_with_its_line():
     kernel = kiln.elementwise("broken", "T x -> T y", "y = x;\ny = größe;")
     with pytest.raises(kiln.CompileError, match=r"broken(:|\()2"):

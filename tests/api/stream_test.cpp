@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <semaphore>
+#include <thread>
 #include <vector>
 
 #include <kiln/kiln.h>
@@ -150,6 +151,46 @@ TEST_F(GpuGraph, ReplaysALerpThatNeedsScratch) {
     for (std::int64_t i = 0; i < size; ++i) expected[i] = 0.75 * before[i] + 0.25 * before[size - 1 - i];
     EXPECT_EQ(ctx.download<double>(x), expected);
     EXPECT_THAT(ctx.download<double>(bystander), Each(-1));
+  }
+}
+
+TEST_F(GpuGraph, ReplaysEveryFamilyWhileAnotherThreadKeepsCalling) {
+  const Context ctx = context({.stream = stream});
+  const Tensor x = ctx.empty({64, 40000}, DType::f32);
+  const Tensor index = tensor_of(ctx, iota(64));
+  const std::vector<Expr> calls = {sum(x),
+                                   var(x, {0}),
+                                   softmax(x, 1),
+                                   cumsum(x.reshape({-1}), 0),
+                                   x.transpose(0, 1) + 1,
+                                   index_select(x - amax(x, {1}, true), 0, index)};
+  std::vector<Tensor> results;
+  results.reserve(calls.size());
+  for (const Expr& call : calls) results.push_back(ctx.empty(call.shape(), DType::f32));
+  const Tensor doubled = ctx.empty(x.shape(), DType::f32);
+
+  const std::jthread bystander([](const std::stop_token& stop) {
+    const CurrentGpu current(device());
+    CUstream own = nullptr;
+    KILN_DRIVER(cuStreamCreate, &own, CU_STREAM_NON_BLOCKING);
+    for (const Context other = context({.stream = own}); !stop.stop_requested();) {
+      const Tensor ones = other.empty({100000}, DType::i32);
+      other.assign(ones, 1);
+      ASSERT_THAT(values_of<int>(other, sum(ones)), ElementsAre(100000));
+    }
+    KILN_DRIVER(cuStreamDestroy, own);
+  });
+  const Graph graph(stream, [&] {
+    for (std::size_t i = 0; i < calls.size(); ++i) ctx.assign(results[i], calls[i]);
+    ctx.assign(doubled, x);
+    index_add_(ctx, doubled, 0, index, x);
+  });
+  for (const int period : {7, 11}) {
+    elementwise("pattern", "int period -> T y", "y = (coord(0) + coord(1)) % period;")(ctx, period, x);
+    graph.replay();
+    for (std::size_t i = 0; i < calls.size(); ++i)
+      EXPECT_TRUE(ctx.download<float>(results[i]) == values_of<float>(ctx, calls[i])) << "call " << i;
+    EXPECT_TRUE(ctx.download<float>(doubled) == values_of<float>(ctx, x * 2));
   }
 }
 

@@ -103,6 +103,15 @@ const DeployedCall calls[] = {
        kiln::elementwise("swiglu", "T gate, T up -> T y", "y = silu(gate) * up;")(make.ctx, gate, make.matrix(), y);
        return y;
      }},
+    {"var", [](Operands& make) { return make.ctx.eval(kiln::var(make.matrix() * 2, {0})); }},
+    {"cumsum", [](Operands& make) { return make.ctx.eval(kiln::cumsum(make.matrix(), 1)); }},
+    {"rowwise",
+     [](Operands& make) {
+       const Tensor x = make.matrix(DType::f16);
+       Tensor y = make.output_for(x);
+       kiln::rowwise("softmax", "T x -> T y", "T e = exp(x - amax(x)); y = e * (1 / sum(e));")(make.ctx, x, y);
+       return y;
+     }},
     {"table",
      [](Operands& make) {
        const Tensor table = make.matrix(DType::f16);

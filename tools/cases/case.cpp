@@ -159,12 +159,6 @@ class CaseRun {
 };
 
 // Every op that the call names, nested ones too.
-void collect_ops(const Json& call, std::vector<std::string>& ops) {
-  if (!call.is_object() || !call.contains("op")) return;
-  ops.push_back(call.at("op"));
-  for (const Json& argument : call.value("args", Json::array())) collect_ops(argument, ops);
-}
-
 }  // namespace
 
 std::string run_case(std::string_view line, Device device) {
@@ -179,12 +173,6 @@ std::string run_case(std::string_view line, Device device) {
   } catch (const std::exception& error) {
     return text("{}: {}", ops.empty() ? "case" : ops.front(), error.what());
   }
-}
-
-bool calls_any_of(std::string_view line, const std::vector<std::string>& ops) {
-  std::vector<std::string> called;
-  if (!ops.empty()) collect_ops(Json::parse(line, nullptr, false), called);
-  return std::ranges::find_first_of(called, ops) != called.end();
 }
 
 }  // namespace kiln::tools

@@ -12,6 +12,4 @@ namespace kiln::tools {
 // Returns how the case failed, or nothing if it passed.
 std::string run_case(std::string_view line, Device device);
 
-bool calls_any_of(std::string_view line, const std::vector<std::string>& ops);
-
 }  // namespace kiln::tools

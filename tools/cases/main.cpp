@@ -23,13 +23,9 @@ int run(int argc, char** argv) {
                "kiln-cases");
   std::vector<std::string> files;
   std::string device_name;
-  std::vector<std::string> left_out;
   unsigned jobs = core_count();
   app.add_option("files", files, "JSON Lines, one case a line")->required();
   app.add_option("--device", device_name, "Such as cpu or cuda:1; by default, that of Context()");
-  app.add_option("--without", left_out, "Leave out the cases that call these ops")
-      ->delimiter(',')
-      ->allow_extra_args(false);
   app.add_option("-j,--jobs", jobs, "Cases at a time")->check(CLI::Range(1U, 1024U));
   try {
     app.parse(argc, argv);
@@ -40,14 +36,9 @@ int run(int argc, char** argv) {
   const Device device = device_name.empty() ? Context().device() : resolve(device_name);
   std::deque<std::string> contents;
   std::vector<Case> cases;
-  std::size_t skipped = 0;
   for (const std::string& file : files) {
     for (const detail::ManifestLine& line : detail::split_manifest(contents.emplace_back(detail::read_file(file)))) {
-      if (calls_any_of(line.text, left_out)) {
-        ++skipped;
-      } else {
-        cases.push_back({detail::text("{}:{}", file, line.number), line.text});
-      }
+      cases.push_back({detail::text("{}:{}", file, line.number), line.text});
     }
   }
   run_in_parallel(cases.size(), jobs, [&](std::size_t i) { cases[i].failure = run_case(cases[i].line, device); });
@@ -58,7 +49,6 @@ int run(int argc, char** argv) {
     std::cout << item.origin << ": " << item.failure << '\n';
     ++failed;
   }
-  if (skipped > 0) std::cout << skipped << " left out by --without\n";
   std::cout << cases.size() - failed << " passed, " << failed << " failed\n";
   return failed == 0 && !cases.empty() ? 0 : 1;
 }

@@ -29,7 +29,7 @@ Json operand_json(const std::string& word) {
 
 // What reads as JSON is JSON, lists may leave out their brackets, and the rest is text.
 Json option_json(std::string_view key, const std::string& word) {
-  const bool is_list = (key == "over" || key == "dims") && !word.starts_with('[');
+  const bool is_list = (key == "over" || key == "dims" || key == "along") && !word.starts_with('[');
   const Json value = Json::parse(is_list ? "[" + word + "]" : word, nullptr, false);
   return value.is_discarded() ? Json(word) : value;
 }

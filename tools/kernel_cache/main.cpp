@@ -15,6 +15,7 @@ Examples:
   kernel-cache dump lerp f16:8x16 f16:8x16 0.5 --out f16:8x16:1,8 --arch sm_90
   kernel-cache dump index_fill_ f32:5x3 i64:2 1.5 --dim 0 --bounds clamp --emit plan
   kernel-cache dump --signature 'T x -> T y' --body 'y = x * x;' f32:1024 f32:1024 --arch sm_90 --emit ptx
+  kernel-cache dump --rowwise --signature 'T x -> row T y' --body 'y = sum(x);' f32:8x64 f32:64 --along 0
   kernel-cache dump '{"op": "neg", "args": ["f32:8"]}')";
 
 constexpr const char* precompile_help =

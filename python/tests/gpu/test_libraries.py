@@ -24,6 +24,7 @@ from torch.testing import assert_close
 DELAY_CYCLES = 200_000_000
 
 swiglu = kiln.elementwise("swiglu", "T gate, T up -> T y", "y = silu(gate) * up;")
+softmax = kiln.rowwise("softmax", "T x -> T y", "T e = exp(x - amax(x)); y = e * (1 / sum(e));")
 
 
 def random(*shape):
@@ -41,10 +42,13 @@ class Calls:
     def __init__(self):
         self.a, self.b = random(33, 130), random(130).half()
         self.out, self.y, self.x = random(130, 33), random(33, 130), random(5, 8)
+        self.shares, self.total = random(33, 130), random(1)[0]
         self.index = torch.tensor([-3, 9], device="cuda")
 
     def queue(self):
         swiglu(self.a, self.b, self.y)
+        softmax(self.a, self.shares)
+        kiln.assign(self.total, kiln.mean(self.a.expand(100, 33, 130)))
         kiln.assign(self.out.T, kiln.lerp(self.a, self.b, 0.25))
         kiln.index_fill_(self.x, 0, self.index, -1.0, bounds="clamp")
 
@@ -53,6 +57,8 @@ class Calls:
         self.x.fill_(2)
 
     def check(self):
+        assert_close(self.shares, self.a.softmax(1))
+        assert_close(self.total, self.a.mean())
         assert_close(self.y, torch.nn.functional.silu(self.a) * self.b)
         assert_close(self.out.T, torch.lerp(self.a, self.b.float(), 0.25))
         assert self.x[:, 0].tolist() == [-1, 2, 2, 2, -1]
@@ -67,9 +73,9 @@ def test_calls_are_ordered_with_pytorchs_current_stream(side):
             torch.cuda._sleep(DELAY_CYCLES)
             calls.change_inputs()
             calls.queue()
-            product = torch.from_dlpack(kiln.eval(kiln.mul(calls.a, calls.b)))
+            dots = torch.from_dlpack(kiln.eval(kiln.sum(kiln.mul(calls.a, calls.b), dims=[1])))
             calls.check()
-            assert_close(product, calls.a * calls.b)
+            assert_close(dots, (calls.a * calls.b).sum(1), atol=1e-4, rtol=1e-5)
 
 
 def test_calls_are_captured_and_replayed():

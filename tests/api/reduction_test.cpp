@@ -1,0 +1,178 @@
+// The built-in reductions and row ops: what they mean, how accurate they are, and that their bits repeat.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include <kiln/kiln.h>
+
+#include "tests/support/buffer.h"
+#include "tests/support/random.h"
+
+namespace kiln::testing {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using ::testing::Pointwise;
+
+constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+
+std::vector<float> draw_floats(std::int64_t count, float low = -1) {
+  Random random("floats");
+  std::vector<float> values(count);
+  for (float& value : values) value = low + (1 - low) * static_cast<float>(random.between(0, 1 << 24)) / (1 << 24);
+  return values;
+}
+
+TEST(Reduction, TakesEverythingWithoutDimsAndNothingWithAnEmptyList) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(iota(6), {2, 3}, DType::i8);
+  EXPECT_THAT(values_of<int>(ctx, sum(x)), ElementsAre(15));
+  EXPECT_THAT(values_of<int>(ctx, sum(x, {})), ElementsAre(0, 1, 2, 3, 4, 5));
+  EXPECT_THAT(values_of<int>(ctx, sum(x, {1})), ElementsAre(3, 12));
+  EXPECT_EQ(sum(x, {0}, true).shape(), (Dims{1, 3}));
+  EXPECT_EQ(sum(x).dtype(), DType::i64);
+  EXPECT_THROW((void)sum(x, {2}), ShapeError);
+  EXPECT_THROW((void)sum(x, {1, -1}), ShapeError);
+  EXPECT_THROW((void)mean(x), TypeError);
+  EXPECT_THROW((void)amax(x.slice(1, 0, 0), {1}), ShapeError);
+}
+
+TEST(Reduction, FusesItsInputAndFeedsFurtherOps) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(iota(6), {2, 3}, DType::f32);
+  EXPECT_EQ(schedules_of([&](Context& dry) { (void)dry.eval(sum(x * x + 1, {1})); }).size(), 1U);
+  EXPECT_THAT(values_of<float>(ctx, sum(x * x + 1, {1})), ElementsAre(8, 53));
+  EXPECT_THAT(values_of<float>(ctx, cumsum(x - mean(x, {1}, true), 1)), ElementsAre(-1, -1, 0, -1, -1, 0));
+}
+
+TEST(Reduction, ReadsAnInputThatOverlapsItsOutputFirst) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(iota(9), {3, 3}, DType::f32);
+  ctx.assign(x.select(0, 2), sum(x, {1}));
+  EXPECT_THAT(ctx.download<float>(x), ElementsAre(0, 1, 2, 3, 4, 5, 3, 12, 21));
+  ctx.assign(x, cumsum(x.transpose(0, 1), 1));
+  EXPECT_THAT(ctx.download<float>(x), ElementsAre(0, 3, 6, 1, 5, 17, 2, 7, 28));
+}
+
+class RowOp : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(OfLength, RowOp, ::testing::Values(7, 2048, 40001));
+
+TEST_P(RowOp, AgreesWithDoubles) {
+  const int length = GetParam();
+  const Context ctx = context();
+  const Tensor x = tensor_of(ctx, draw_floats(length), DType::f16);
+  const std::vector<double> values = ctx.download<double>(x);
+  double total = 0, squares = 0, powers = 0;
+  for (const double value : values) {
+    total += value;
+    squares += value * value;
+    powers += std::exp(value);
+  }
+  const double average = total / length;
+  const double variance = squares / length - average * average;
+  const auto expect = [&](const Expr& result, double tolerance, auto of_element) {
+    const Tensor out = ctx.empty({length}, DType::f32);
+    ctx.assign(out, result);
+    std::vector<double> expected(length);
+    std::ranges::transform(values, expected.begin(), of_element);
+    EXPECT_THAT(ctx.download<double>(out), Pointwise(DoubleNear(tolerance), expected));
+  };
+  expect(softmax(x, 0), 1e-5 / length, [&](double v) { return std::exp(v) / powers; });
+  expect(log_softmax(x, 0), 1e-5, [&](double v) { return v - std::log(powers); });
+  expect(layer_norm(x, x, 2), 1e-5, [&](double v) { return (v - average) / std::sqrt(variance + 1e-5) * v + 2; });
+  expect(rms_norm(x, none, 0.5), 1e-5, [&](double v) { return v / std::sqrt(squares / length + 0.5); });
+  expect(logsumexp(x), 1e-5, [&](double) { return std::log(powers); });
+  expect(kiln::std(x, none, 0), 1e-5, [&](double) { return std::sqrt(variance); });
+}
+
+TEST(Reduction, RepeatsBitForBit) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(draw_floats(600000), {6, 100000});
+  for (const Expr& call : {sum(x), var(x.reshape({-1, 6}), {0}), softmax(x, 1), cumsum(x.reshape({-1}), 0)}) {
+    const std::vector<float> first = values_of<float>(ctx, call);
+    for (int run = 0; run < (on_gpu() ? 20 : 1); ++run) EXPECT_TRUE(values_of<float>(ctx, call) == first);
+  }
+}
+
+TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
+  const Context ctx = context();
+  const std::int64_t most_rows = on_gpu() ? 3000 : 40;
+  for (const std::int64_t length : {6, 1000, 4099, 16384}) {
+    const Tensor x = ctx.upload(draw_floats(most_rows * length), {most_rows, length});
+    for (const auto call : {+[](const Tensor& t) { return sum(t, {1}, true); },
+                            +[](const Tensor& t) { return softmax(t, 1); },
+                            +[](const Tensor& t) { return cumsum(t, 1); }}) {
+      const Tensor of_all = ctx.eval(call(x));
+      for (const std::int64_t rows : {1, 2, 33}) {
+        const std::int64_t first = most_rows - rows;
+        EXPECT_TRUE(values_of<float>(ctx, call(x.slice(0, first, most_rows))) ==
+                    ctx.download<float>(of_all.slice(0, first, most_rows)))
+            << rows << " rows of " << length;
+      }
+    }
+  }
+}
+
+TEST(Accuracy, TheSumOf2To28OnesIsExact) {
+  const Context ctx = context();
+  const Tensor ones = ctx.empty({on_gpu() ? 1 << 28 : 1 << 12}, DType::f32);
+  ctx.assign(ones, 1);
+  const Tensor all = ones.unsqueeze(0).expand({(1 << 28) / ones.numel(), ones.numel()});
+  EXPECT_THAT(values_of<double>(ctx, sum(all)), ElementsAre(1 << 28));
+}
+
+TEST(Accuracy, ASumOf2To26ValuesIsWithinAMillionthOfTheirMagnitude) {
+  const Context ctx = context();
+  const std::vector<float> values = draw_floats(1 << 20, 0);
+  double exact = 0;
+  for (const float value : values) exact += 64.0 * value;
+  const Tensor x = ctx.eval(tensor_of(ctx, values).unsqueeze(0).expand({64, 1 << 20}));
+  EXPECT_THAT(values_of<double>(ctx, sum(x)), ElementsAre(DoubleNear(exact, 1e-6 * exact)));
+  EXPECT_THAT(values_of<double>(ctx, sum(sum(x.reshape({-1, 4}), {0}))), ElementsAre(DoubleNear(exact, 1e-6 * exact)));
+}
+
+TEST(Accuracy, AVarianceSurvivesALargeMean) {
+  const Context ctx = context();
+  const Tensor three = tensor_of<float>(ctx, {1e7, 1e7 + 1, 1e7 + 2});
+  for (const int repeats : {1, 1000, 1 << 20}) {
+    const Tensor x = ctx.eval(three.unsqueeze(0).expand({repeats, 3}));
+    EXPECT_THAT(values_of<float>(ctx, var(x, none, 0)), ElementsAre(FloatNear(2.0 / 3, 1e-5))) << repeats;
+  }
+}
+
+void expect_first_extremes(std::int64_t size, std::int64_t first, DType dtype) {
+  const Context ctx = context();
+  const Tensor x = ctx.empty({size}, dtype);
+  const auto set = [&](std::int64_t at, float value) { ctx.assign(x.select(0, at), value); };
+  const auto places = [&] {
+    return std::pair(values_of<std::int64_t>(ctx, argmax(x))[0], values_of<std::int64_t>(ctx, argmin(x))[0]);
+  };
+  ctx.assign(x, 0);
+  EXPECT_EQ(places(), std::pair(std::int64_t{0}, std::int64_t{0}));
+  for (const std::int64_t at : {first, first + 2, size - 1}) set(at, 3);
+  for (const std::int64_t at : {first + 1, size - 2}) set(at, -3);
+  EXPECT_EQ(places(), std::pair(first, first + 1));
+  for (const std::int64_t at : {first + 3, first + 4, size - 1}) set(at, nan);
+  EXPECT_EQ(places(), std::pair(first + 3, first + 3));
+}
+
+TEST(Argmax, GivesTheFirstOfEqualsAndTheFirstNaN) {
+  for (const std::int64_t size : {24, 5000, 200001}) expect_first_extremes(size, size / 2, DType::f16);
+}
+
+using GpuArgmax = GpuTest;
+
+TEST_F(GpuArgmax, FindsPlacesPast2To32) {
+  constexpr std::int64_t two_to_32 = std::int64_t{1} << 32;
+  expect_first_extremes(two_to_32 + 100000, two_to_32 + 77, DType::f8e4m3);
+}
+
+}  // namespace
+}  // namespace kiln::testing
