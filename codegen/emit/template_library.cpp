@@ -37,14 +37,15 @@ Header parse_header(llvm::StringRef rest) {
   while (!rest.empty()) {
     llvm::StringRef line;
     std::tie(line, rest) = rest.split('\n');
+    llvm::StringRef marker = line.ltrim();
     if (line.consume_front("#include \"")) {
       header.includes.push_back(line.drop_back());
-    } else if (line.consume_front("// @when ")) {
+    } else if (marker.consume_front("// @when ")) {
       Section& section = header.sections.emplace_back();
       Names alternatives;
-      line.split(alternatives, ' ');
+      marker.split(alternatives, ' ');
       for (const llvm::StringRef names : alternatives) names.split(section.conditions.emplace_back(), '+');
-    } else if (line == "// @end") {
+    } else if (marker == "// @end") {
       header.sections.emplace_back();
     } else if (line != "#pragma once" && !(line.empty() && header.sections.back().text.ends_with("\n\n"))) {
       header.sections.back().text.append(line).append("\n");

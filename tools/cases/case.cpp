@@ -159,6 +159,12 @@ class CaseRun {
 };
 
 // Every op that the call names, nested ones too.
+void collect_ops(const Json& call, std::vector<std::string>& ops) {
+  if (!call.is_object() || !call.contains("op")) return;
+  ops.push_back(call.at("op"));
+  for (const Json& argument : call.value("args", Json::array())) collect_ops(argument, ops);
+}
+
 }  // namespace
 
 std::string run_case(std::string_view line, Device device) {
