@@ -30,6 +30,11 @@ std::string literal_of(std::span<const std::string_view> words) {
   return text("typing.Literal[{}]", detail::joined(quoted));
 }
 
+detail::IntList list_from(nb::handle value, Slot slot) {
+  const Dims dims = dims_from(value, slot);
+  return {dims.begin(), dims.end()};
+}
+
 std::vector<OpParameter> parameters_of(const Op& op) {
   namespace takes = detail::takes;
   std::vector<OpParameter> list;
@@ -41,7 +46,7 @@ std::vector<OpParameter> parameters_of(const Op& op) {
 #define KILN_READ(field, expression) \
   []([[maybe_unused]] const Op& op, nb::handle value, Slot slot, Options& options) { options.field = (expression); }
   if ((op.options & takes::dims) != 0) {
-    list.insert(list.begin() + 1, {"dims", "kiln._types.Dims", "None", KILN_READ(dims, dims_from(value, slot))});
+    list.insert(list.begin() + 1, {"dims", "kiln._types.Dims", "None", KILN_READ(dims, list_from(value, slot))});
     list.push_back({"keepdim", "bool", "False", KILN_READ(keepdim, flag_from(value, slot))});
   } else if ((op.options & takes::dim) != 0) {
     list.insert(list.begin() + 1, {"dim", "int", "", KILN_READ(dim, integer_from(value, slot))});

@@ -53,8 +53,8 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
     Fragments<1, Ins...> source[Batch];
     KILN_UNROLL
     for (int b = 0; b < Batch; ++b) {
-      const Index j = first + b * Threads;
-      if (j >= size) continue;
+      // Without a branch, so that the loads are in flight together.
+      const Index j = first + b * Threads < size ? first + b * Threads : first;
       (source[b].template of<Ins>().load(OneElement<typename Ins::Stored, decltype(to_signed(j))>{
            static_cast<typename Ins::Stored*>(space.operand[Ins::slot].data),
            to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j))}),
@@ -62,10 +62,9 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
     }
     KILN_UNROLL
     for (int b = 0; b < Batch; ++b) {
-      if (first + b * Threads >= size) continue;
       typename Out::Value value{};
       args.body(args.faults, source[b].template of<Ins>().argument(0)..., value);
-      row[first + b * Threads] = convert<T>(value);
+      if (first + b * Threads < size) row[first + b * Threads] = convert<T>(value);
     }
   }
   __syncthreads();

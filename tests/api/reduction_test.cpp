@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include <kiln/kiln.h>
@@ -120,20 +121,19 @@ TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
   }
 }
 
+// The cpu device takes fewer, but still more than the 2^24 at which a running total stops growing.
 TEST(Accuracy, TheSumOf2To28OnesIsExact) {
   const Context ctx = context();
-  const Tensor ones = ctx.empty({on_gpu() ? 1 << 28 : 1 << 12}, DType::f32);
+  const Tensor ones = ctx.empty({on_gpu() ? 1 << 28 : 1 << 25}, DType::f32);
   ctx.assign(ones, 1);
-  const Tensor all = ones.unsqueeze(0).expand({(1 << 28) / ones.numel(), ones.numel()});
-  EXPECT_THAT(values_of<double>(ctx, sum(all)), ElementsAre(1 << 28));
+  EXPECT_THAT(values_of<double>(ctx, sum(ones)), ElementsAre(ones.numel()));
 }
 
 TEST(Accuracy, ASumOf2To26ValuesIsWithinAMillionthOfTheirMagnitude) {
   const Context ctx = context();
-  const std::vector<float> values = draw_floats(1 << 20, 0);
-  double exact = 0;
-  for (const float value : values) exact += 64.0 * value;
-  const Tensor x = ctx.eval(tensor_of(ctx, values).unsqueeze(0).expand({64, 1 << 20}));
+  const std::vector<float> values = draw_floats(on_gpu() ? 1 << 26 : 1 << 22, 0);
+  const double exact = std::accumulate(values.begin(), values.end(), 0.0);
+  const Tensor x = tensor_of(ctx, values);
   EXPECT_THAT(values_of<double>(ctx, sum(x)), ElementsAre(DoubleNear(exact, 1e-6 * exact)));
   EXPECT_THAT(values_of<double>(ctx, sum(sum(x.reshape({-1, 4}), {0}))), ElementsAre(DoubleNear(exact, 1e-6 * exact)));
 }

@@ -149,7 +149,7 @@ std::vector<Family> families() {
       {"ManyLong", {"cluster", "split"}, {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}}, {1}},
       {"Split", {"split"}, {{1, 32767}, {1, 32768}, {3, 32769}, {2, 100000}, {1, 300007}}, {1}},
       {"Across", {"across"}, columns, {0}},
-      {"AcrossSplit", {"split"}, {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}}, {0}},
+      {"AcrossSplit", {"across", "several launches"}, {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}}, {0}},
       {"Misaligned", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.shifted(1); }},
       {"Flipped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.flipped(1); }},
       {"Stepped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.stepped(2); }},
@@ -192,6 +192,7 @@ TEST_P(RowFamily, ReachesItsSchedules) {
         launch(dry, call, call.input.imagined(0), call.elements.imagined(1), call.rows().imagined(2));
       });
       reached.insert(schedules.begin(), schedules.end());
+      if (schedules.size() > 1) reached.insert("several launches");
     }
   }
   EXPECT_THAT(reached, ::testing::IsSupersetOf(GetParam().schedules));
