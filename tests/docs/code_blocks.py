@@ -5,7 +5,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-HEADERS = """kiln/kiln.h kiln/dlpack.h dlpack/dlpack.h algorithm array cassert cmath complex cstdint cstdio
+HEADERS = """kiln/kiln.h kiln/dlpack.h dlpack/dlpack.h algorithm array atomic cassert cmath complex cstdint cstdio
 cstdlib filesystem fstream iostream memory numeric optional string thread vector"""
 
 
