@@ -34,6 +34,21 @@ Json option_json(std::string_view key, const std::string& word) {
   return value.is_discarded() ? Json(word) : value;
 }
 
+bool is_operand(const std::string& word) {
+  try {
+    operand_json(word);
+    return true;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+// Some options may stand alone, and then an operand may follow them.
+bool is_value_of(std::string_view key, const std::string& word) {
+  if (key == "keepdim") return word == "true" || word == "false";
+  return !word.starts_with("--") && !((key == "rowwise" || key == "elementwise") && is_operand(word));
+}
+
 // The manifest line that the words of the command stand for.
 Json line_of(const DumpOptions& options) {
   Json line = options.kernel_text;
@@ -46,7 +61,7 @@ Json line_of(const DumpOptions& options) {
     const std::size_t equals = word->find('=');
     std::string key = word->substr(2, equals - 2);
     std::ranges::replace(key, '-', '_');
-    const bool is_flag = equals == std::string::npos && (word + 1 == options.call.end() || word[1].starts_with("--"));
+    const bool is_flag = equals == std::string::npos && (word + 1 == options.call.end() || !is_value_of(key, word[1]));
     line[key] =
         is_flag ? Json(true) : option_json(key, equals != std::string::npos ? word->substr(equals + 1) : *++word);
   }
