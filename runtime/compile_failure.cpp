@@ -21,13 +21,35 @@ std::string blamed_line(std::string_view name, llvm::StringRef log) {
   return "";
 }
 
+// Without the generated scopes that the user's names lie in, and the host compiler's tour of the templates.
+std::string readable(llvm::StringRef log) {
+  std::string kept;
+  while (!log.empty()) {
+    llvm::StringRef line;
+    std::tie(line, log) = log.split('\n');
+    if (line.contains(": In ") || line.contains("required from") || line.contains("in instantiation of")) continue;
+    for (constexpr llvm::StringLiteral scope("kiln::device::"); line.contains(scope);) {
+      kept += line.split(scope).first;
+      line = line.split(scope).second;
+      if (line.startswith("in_kiln_")) line = line.split("::").second;
+      line.consume_front("user::");
+    }
+    kept.append(line).append("\n");
+  }
+  return kept;
+}
+
+std::string_view advice(llvm::StringRef source) {
+  return source.contains("std::") ? "A kernel has no standard library: write sqrt or max, without std::.\n" : "";
+}
+
 }  // namespace
 
 CompileError compile_failure(const CompileRequest& request, std::string_view compiler, std::string_view log) {
   constexpr std::size_t longest_log = 8000;
-  return CompileError{text("{}: the kernel does not compile{} (for {}; {}):\n{}", request.name,
+  return CompileError{text("{}: the kernel does not compile{} (for {}; {}):\n{}{}", request.name,
                            blamed_line(request.name, log), request.architecture.name(), compiler,
-                           log.substr(0, longest_log))};
+                           readable(log).substr(0, longest_log), advice(request.source))};
 }
 
 }  // namespace kiln::detail

@@ -2,44 +2,91 @@
 
 #include <set>
 
+#include "codegen/body/callees.h"
+
 namespace kiln::detail {
 namespace {
 
 class DependenceTracer {
  public:
-  DependenceTracer(const BodySyntax& syntax, const std::vector<Reduction>& reductions, const Signature& signature)
-      : syntax_(syntax) {
+  DependenceTracer(const BodySyntax& syntax, const std::vector<Reduction>& reductions, std::string_view preamble,
+                   const Signature& signature)
+      : syntax_(syntax), callees_(find_callees(split_directives(preamble), syntax.text())) {
+    for (const auto& [name, callee] : callees_) {
+      if (!callee.names.empty()) stands_for_[name].insert(callee.names.begin(), callee.names.end());
+    }
     for (const Reduction& reduction : reductions) reduced_.insert(reduction.open);
     for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
       const Parameter& parameter = signature.parameters[i];
       if (parameter.role != Role::out && !parameter.is_row && !parameter.is_table)
         sources_[parameter.name] = ParameterSet{1} << i;
     }
-    visit(syntax.root(), {}, false);
+    for (const Statement& statement : syntax.root().children) visit(statement, {}, false);
   }
 
   [[nodiscard]] ParameterSet sources_of(std::string_view name) const {
-    const auto found = sources_.find(name);
-    return found != sources_.end() ? found->second : 0;
+    ParameterSet all = 0;
+    for (const std::string_view meant : meanings_of(name)) {
+      if (const auto found = sources_.find(meant); found != sources_.end()) all |= found->second;
+    }
+    return all;
   }
 
  private:
   // Nothing where the code always runs; else the sources of the conditions under which it does.
   using Condition = std::optional<ParameterSet>;
 
+  // The name, and all that it stands for.
+  [[nodiscard]] std::set<std::string_view> meanings_of(std::string_view name) const {
+    std::set<std::string_view> meanings{name};
+    for (std::vector<std::string_view> open{name}; !open.empty();) {
+      const auto found = stands_for_.find(open.back());
+      open.pop_back();
+      if (found == stands_for_.end()) continue;
+      for (const std::string_view meant : found->second) {
+        if (meanings.insert(meant).second) open.push_back(meant);
+      }
+    }
+    return meanings;
+  }
+
+  // The names that a statement may declare for its own scope, with the sources of the variables that they hide.
+  [[nodiscard]] std::map<std::string_view, ParameterSet> hidden_by(const Statement& scope) const {
+    std::map<std::string_view, ParameterSet> hidden;
+    const auto add = [&](TokenRange declaration) {
+      for (const TokenRange piece : syntax_.split_at_commas(declaration)) {
+        for (std::size_t i = piece.begin; i < piece.end && !is_assignment(syntax_.at(i)); i = syntax_.partner(i) + 1) {
+          if (i > declaration.begin && syntax_.is_name(i)) hidden[syntax_.at(i)] = sources_of(syntax_.at(i));
+        }
+      }
+    };
+    if (scope.form != Statement::Form::simple) add(scope.head);
+    for (const Statement& child : scope.children) {
+      if (child.form == Statement::Form::simple) add(child.head);
+    }
+    return hidden;
+  }
+
   void visit(const Statement& statement, Condition condition, bool in_loop) {
     using Form = Statement::Form;
+    const std::map<std::string_view, ParameterSet> hidden = hidden_by(statement);
+    const bool ends_jumps = statement.form == Form::loop ? !in_loop : !condition;
     // A later statement of a loop can feed an earlier one.
     const int rounds = statement.form == Form::loop && !in_loop ? 3 : 1;
     for (int round = 0; round < rounds; ++round) {
       if (returned_) condition = condition.value_or(0) | *returned_;
+      if (jumped_ != 0) condition = condition.value_or(0) | jumped_;
       const ParameterSet head = trace(statement.head, condition);
       if (statement.form == Form::simple && syntax_.at(statement.head.begin) == "return")
         returned_ = condition.value_or(0);
+      if (statement.form == Form::simple && syntax_.is_any(statement.head.begin, {"break", "continue"}))
+        jumped_ |= condition.value_or(0);
       if (statement.form == Form::branch || statement.form == Form::loop) condition = condition.value_or(0) | head;
       for (const Statement& child : statement.children)
         visit(child, condition, in_loop || statement.form == Form::loop);
     }
+    if (ends_jumps) jumped_ = 0;
+    for (const auto& [name, sources] : hidden) sources_[name] |= sources;
   }
 
   // Returns the sources of the expressions' values.
@@ -52,7 +99,7 @@ class DependenceTracer {
   ParameterSet trace_assignments(TokenRange piece, Condition condition) {
     std::vector<TokenRange> parts{piece};
     for (std::size_t i = piece.begin; i < piece.end; i = syntax_.partner(i) + 1) {
-      if (!syntax_.is_any(i, {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})) continue;
+      if (!is_assignment(syntax_.at(i))) continue;
       parts.back().end = i;
       parts.push_back({i + 1, piece.end});
     }
@@ -67,6 +114,16 @@ class DependenceTracer {
     for (std::size_t p = parts.size() - 1; p-- > 0;) {
       const std::size_t target = target_in(parts[p]);
       const bool replaces = target + 1 == parts[p].end && syntax_.at(parts[p].end) == "=";
+      if (replaces && points_elsewhere(target, parts[p], parts[p + 1])) {
+        if (syntax_.is_name(target - 2)) {
+          stands_for_.erase(syntax_.at(target));
+          sources_.erase(syntax_.at(target));
+        }
+        sources_[syntax_.at(target)] |= value;
+        stands_for_[syntax_.at(target)].insert(syntax_.at(root_of(parts[p + 1])));
+        continue;
+      }
+      if (replaces && target > parts[p].begin && syntax_.is_name(target - 1)) stands_for_.erase(syntax_.at(target));
       value |= beside[p] | (replaces ? 0 : sources_of(syntax_.at(target)));
       const bool binds_several = syntax_.at(parts[p].end - 1) == "]" &&
                                  syntax_.is_any(syntax_.partner(parts[p].end - 1) - 1, {"auto", "&", "&&"});
@@ -86,10 +143,39 @@ class DependenceTracer {
     return i;
   }
 
+  // The first name of an operand such as `&a[i]`.
+  [[nodiscard]] std::size_t root_of(TokenRange operand) const {
+    return operand.begin + (syntax_.is_any(operand.begin, {"&", "*"}) ? 1 : 0);
+  }
+
+  // Whether `left = right` makes a reference or a pointer through which the body may write.
+  [[nodiscard]] bool points_elsewhere(std::size_t target, TokenRange left, TokenRange right) const {
+    const bool declares_one = target >= left.begin + 2 && syntax_.is_any(target - 1, {"&", "*"});
+    return (declares_one || syntax_.at(right.begin) == "&") && syntax_.at(left.begin) != "const";
+  }
+
   void assign(std::size_t name, ParameterSet value, Condition condition) {
     if (!syntax_.is_name(name)) return;
-    ParameterSet& sources = sources_[syntax_.at(name)];
-    sources = value | (condition ? *condition | sources : 0);
+    const std::set<std::string_view> meanings = meanings_of(syntax_.at(name));
+    // It may reach only a part of what it stands for.
+    if (meanings.size() > 1) condition = condition.value_or(0);
+    for (const std::string_view meant : meanings) {
+      ParameterSet& sources = sources_[meant];
+      sources = value | (condition ? *condition | sources : 0);
+    }
+  }
+
+  // A call may store what it is given in its object, and through an address or a reference.
+  void trace_call(std::size_t open, ParameterSet given, Condition condition) {
+    const auto callee = callees_.find(syntax_.at(open - 1));
+    std::uint64_t written = callee != callees_.end() ? callee->second.written_arguments : 0;
+    for (const TokenRange argument : syntax_.split_at_commas({open + 1, syntax_.partner(open)})) {
+      if ((written & 1) != 0 || syntax_.at(argument.begin) == "&")
+        assign(root_of(argument), given, condition.value_or(0));
+      written >>= 1;
+    }
+    const bool is_statement = syntax_.at(syntax_.partner(open) + 1) == ";" && !is_assignment(syntax_.at(open - 4));
+    if (is_statement && syntax_.is_any(open - 2, {".", "->"})) assign(open - 3, given, condition.value_or(0));
   }
 
   ParameterSet read(TokenRange part, Condition& condition, std::size_t except) {
@@ -119,20 +205,24 @@ class DependenceTracer {
     const bool declares =
         !is_code && syntax_.is_name(open - 2) && !syntax_.is_any(open - 2, {"return", "else", "and", "or", "not"});
     if (declares) assign(open - 1, value, condition);
+    if (!declares && syntax_.at(open) == "(" && syntax_.is_name(open - 1)) trace_call(open, value, condition);
     return value;
   }
 
   const BodySyntax& syntax_;
+  const std::map<std::string_view, Callee> callees_;
   std::set<std::size_t> reduced_;
+  std::map<std::string_view, std::set<std::string_view>> stands_for_;  // For references, pointers and macros.
   std::map<std::string_view, ParameterSet> sources_;
   Condition returned_;
+  ParameterSet jumped_ = 0;  // The sources of whether a break or continue was taken.
 };
 
 }  // namespace
 
 std::vector<ParameterSet> find_element_sources(const BodySyntax& syntax, const std::vector<Reduction>& reductions,
-                                               const Signature& signature) {
-  const DependenceTracer tracer(syntax, reductions, signature);
+                                               std::string_view preamble, const Signature& signature) {
+  const DependenceTracer tracer(syntax, reductions, preamble, signature);
   std::vector<ParameterSet> sources;
   for (const Parameter& parameter : signature.parameters) sources.push_back(tracer.sources_of(parameter.name));
   return sources;

@@ -1,6 +1,7 @@
 // Which parameters each of a body's outputs depends on other than through a reduction.
 //
-// It follows assignments, declarations and conditions by name. It can't see a write through a pointer or a reference.
+// It follows assignments, conditions, references and the arguments of calls by name. It can't see what a lambda or a
+// macro writes to a variable that it is not handed.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +16,6 @@ using ParameterSet = std::uint64_t;
 
 // By parameter: the elementwise inputs and inouts that its last value may come from.
 std::vector<ParameterSet> find_element_sources(const BodySyntax& syntax, const std::vector<Reduction>& reductions,
-                                               const Signature& signature);
+                                               std::string_view preamble, const Signature& signature);
 
 }  // namespace kiln::detail

@@ -94,7 +94,8 @@ class ReductionFinder {
   [[nodiscard]] std::optional<std::size_t> reduction_at(std::size_t i) const {
     if (syntax_.at(i + 1) != "(") return std::nullopt;
     if (syntax_.at(i - 1) == "::") {
-      return syntax_.at(i - 2) == "kiln" && names_.contains(syntax_.at(i)) ? std::optional(i - 2) : std::nullopt;
+      if (syntax_.at(i - 2) != "kiln" || !names_.contains(syntax_.at(i))) return std::nullopt;
+      return syntax_.at(i - 3) == "::" ? i - 3 : i - 2;
     }
     const bool is_declared = syntax_.is_name(i - 1) &&
                              !syntax_.is_any(i - 1, {"return", "else", "do", "and", "or", "not", "sizeof"}) &&

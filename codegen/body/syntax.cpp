@@ -22,6 +22,39 @@ const char* end_of_directive(llvm::StringRef rest) {
   return rest.end();
 }
 
+// One text of a kernel, to place mistakes in.
+struct Part {
+  std::string_view kernel;
+  std::string_view source;
+  std::string_view name;
+
+  [[noreturn]] void refuse(std::string_view token, std::string_view cause) const {
+    fail<CompileError>("{}: at line {} of the {}: {}", kernel, 1 + std::count(source.data(), token.data(), '\n'), name,
+                       cause);
+  }
+};
+
+std::vector<std::size_t> match_brackets(const Part& part, const std::vector<Token>& tokens, std::size_t most_open) {
+  constexpr std::string_view opening = "([{", closing = ")]}";
+  std::vector<std::size_t> partners(tokens.size());
+  std::iota(partners.begin(), partners.end(), 0);
+  std::vector<std::size_t> open;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const std::string_view token = tokens[i].text;
+    if (opening.find(token[0]) != std::string_view::npos) {
+      open.push_back(i);
+      if (open.size() > most_open) part.refuse(token, "brackets nest too deeply");
+    } else if (const std::size_t kind = closing.find(token[0]); kind != std::string_view::npos) {
+      if (open.empty() || tokens[open.back()].text[0] != opening[kind])
+        part.refuse(token, in_quotes(token) + " closes nothing");
+      std::swap(partners[i], partners[open.back()]);
+      open.pop_back();
+    }
+  }
+  if (!open.empty()) part.refuse(tokens[open.back()].text, in_quotes(tokens[open.back()].text) + " is never closed");
+  return partners;
+}
+
 }  // namespace
 
 Preprocessed split_directives(std::string_view source) {
@@ -47,9 +80,24 @@ Preprocessed split_directives(std::string_view source) {
   return text;
 }
 
+void require_closed(std::string_view kernel, std::string_view body, std::string_view preamble) {
+  // With #if or macros, brackets that don't match here may still match for the compiler.
+  bool has_directives = false;
+  for (const auto& [name, source] : {std::pair("preamble", preamble), std::pair("body", body)}) {
+    const std::string probed = std::string(source) + "\nend";
+    const std::vector<Token> tokens = tokenize(probed);
+    const Part part{kernel, probed, name};
+    const std::size_t read = tokens.empty() ? 0 : tokens.back().text.end() - part.source.begin();
+    if (read < probed.size())
+      part.refuse(part.source.substr(std::min(probed.find("/*", read), probed.size())), "a comment is never closed");
+    has_directives |= std::ranges::count(tokens, "#", &Token::text) > 0;
+    if (!has_directives) match_brackets(part, tokens, tokens.size());
+  }
+}
+
 BodySyntax::BodySyntax(std::string_view kernel, std::string_view body)
-    : kernel_(kernel), body_(body), text_(split_directives(body)), partner_(size()) {
-  match_brackets();
+    : kernel_(kernel), body_(body), text_(split_directives(body)) {
+  partner_ = match_brackets({kernel, body, "body"}, text_.tokens, deepest);
   root_ = parse_block({0, size()}, 0);
 }
 
@@ -58,25 +106,7 @@ bool BodySyntax::is_any(std::size_t i, std::initializer_list<std::string_view> w
 }
 
 void BodySyntax::refuse(std::string_view token, std::string_view cause) const {
-  fail<CompileError>("{}: at line {} of the body: {}", kernel_, 1 + std::count(body_.data(), token.data(), '\n'),
-                     cause);
-}
-
-void BodySyntax::match_brackets() {
-  std::iota(partner_.begin(), partner_.end(), 0);
-  std::vector<std::size_t> open;
-  for (std::size_t i = 0; i < size(); ++i) {
-    if (is_any(i, {"(", "[", "{"})) {
-      open.push_back(i);
-      if (open.size() > deepest) refuse(at(i), "brackets nest too deeply");
-    } else if (is_any(i, {")", "]", "}"})) {
-      if (open.empty() || at(open.back()) != (at(i) == ")" ? "(" : at(i) == "]" ? "[" : "{"))
-        refuse(at(i), in_quotes(at(i)) + " closes nothing");
-      std::swap(partner_[i], partner_[open.back()]);
-      open.pop_back();
-    }
-  }
-  if (!open.empty()) refuse(at(open.back()), in_quotes(at(open.back())) + " is never closed");
+  Part{kernel_, body_, "body"}.refuse(token, cause);
 }
 
 Statement BodySyntax::parse_block(TokenRange inside, int depth) const {

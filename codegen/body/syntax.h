@@ -35,6 +35,10 @@ struct Preprocessed {
 
 Preprocessed split_directives(std::string_view source);
 
+// Throws CompileError for a comment or bracket that would take in the generated code after it, where a
+// compiler would blame a line that the user never wrote.
+void require_closed(std::string_view kernel, std::string_view body, std::string_view preamble);
+
 class BodySyntax {
  public:
   // Throws CompileError for brackets that don't match or nest too deeply.
@@ -61,7 +65,6 @@ class BodySyntax {
   [[noreturn]] void refuse(std::string_view token, std::string_view cause) const;
 
  private:
-  void match_brackets();
   [[nodiscard]] Statement parse(std::size_t begin, std::size_t limit, int depth) const;
   [[nodiscard]] Statement parse_block(TokenRange inside, int depth) const;
   [[nodiscard]] std::size_t end_of_template_arguments(std::size_t open) const;

@@ -54,7 +54,7 @@ RowAnalysis analyse_rows(const KernelText& kernel, const Signature& signature) {
   RowAnalysis row{.numbered_body = number_reductions(syntax, reductions),
                   .reductions = static_cast<int>(reductions.size()),
                   .prints = (kernel.body + kernel.options.preamble).find("printf") != std::string::npos,
-                  .element_sources = find_element_sources(syntax, reductions, signature)};
+                  .element_sources = find_element_sources(syntax, reductions, kernel.options.preamble, signature)};
   for (const Reduction& reduction : reductions) {
     row.needs_order |= syntax.is_any(reduction.open - 1, {"argmax", "argmin"});
     row.has_own_merge |= syntax.at(reduction.open - 1) == "reduce";
@@ -75,6 +75,7 @@ KernelAnalysis analyse(const KernelText& kernel) {
   analysis.may_define_functions = !kernel.options.preamble.empty();
   scan(kernel.body, analysis);
   scan(kernel.options.preamble, analysis);
+  require_closed(kernel.name, kernel.body, kernel.options.preamble);
   if (kernel.is_rowwise) {
     analysis.row = analyse_rows(kernel, analysis.signature);
   } else if (std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {

@@ -48,6 +48,12 @@ constexpr std::array<TypeName, 26> cpp_types{{
     {"bfloat16", DType::bf16},
 }};
 
+// Those that someone might take for a name.
+constexpr std::string_view keywords =
+    " and auto bool break case char class continue default delete do double else enum export false float for friend if"
+    " int long namespace new not operator or private public register return short signed static struct switch template"
+    " this true try union unsigned using virtual void volatile while xor ";
+
 bool is_type_variable(std::string_view name) {
   return !name.empty() && name[0] >= 'A' && name[0] <= 'Z' && std::all_of(name.begin() + 1, name.end(), llvm::isDigit);
 }
@@ -58,12 +64,18 @@ class SignatureParser {
       : kernel_(kernel), text_(text), tokens_(tokenize(text)) {}
 
   Signature parse() && {
+    if (std::ranges::count(tokens_, "->", &Token::text) == 0)
+      refuse("there is no \"->\" between the inputs and the outputs");
     parse_side(Role::in);
-    if (!accept("->")) refuse(at_end() ? "there is no \"->\" between the inputs and the outputs" : unexpected());
+    if (!accept("->")) refuse(unexpected());
     const std::size_t inputs = signature_.parameters.size();
     parse_side(Role::out);
     if (!at_end()) refuse(unexpected());
     if (signature_.parameters.size() == inputs) refuse("there is no output after \"->\"");
+    for (const std::string& variable : signature_.variables) {
+      if (std::ranges::count(signature_.parameters, variable, &Parameter::name) > 0)
+        refuse(text("{} names both a type variable and a parameter", variable));
+    }
     return std::move(signature_);
   }
 
@@ -172,6 +184,8 @@ class SignatureParser {
       refuse(text("the name {} is reserved", name));
     if (std::ranges::count(signature_.parameters, name, &Parameter::name) > 0)
       refuse(text("there are two parameters named {}", name));
+    if (keywords.find(" " + name + " ") != std::string_view::npos)
+      refuse(text("{} is a keyword of C++, so it can't name a parameter", name));
     if (parameter.fallback && (parameter.role != Role::in || parameter.is_table))
       refuse(text("{} can't have a default: only an input that is no table can", name));
     if (parameter.is_row && (parameter.is_table || parameter.is_constant))

@@ -22,6 +22,7 @@ using ::testing::ElementsAre;
 using ::testing::FloatNear;
 using ::testing::HasSubstr;
 using ::testing::Ne;
+using ::testing::Not;
 using ::testing::SizeIs;
 using ::testing::ThrowsMessage;
 
@@ -291,13 +292,14 @@ TEST_F(Mistakes, InASignatureAreCompileErrorsAtTheFirstCall) {
   const Buffer out(ctx, dense(DType::f32, {2}));
   for (const char* signature :
        {"T x, T y", "T x -> T y -> T z", "Real x -> Real y", "x -> T y", "T x, -> T y", "T y -> T y", "T 1x -> T y",
-        "T x[sometimes] -> T y", "T x[ -> T y", "inout T x -> T y", "T x -> T y = 1", "T x -> constexpr int y"}) {
+        "T x[sometimes] -> T y", "T x[ -> T y", "inout T x -> T y", "T x -> T y = 1", "T x -> constexpr int y",
+        "T x => T y", "T new -> T y", "T T -> T y"}) {
     const Kernel kernel = elementwise("misdeclared", signature, "");
     EXPECT_THAT(
         [&] {
           kernel(ctx, floats({1, 2}), out.tensor());
         },
-        ThrowsMessage<CompileError>(HasSubstr("misdeclared")))
+        ThrowsMessage<CompileError>(HasSubstr("misdeclared: in the signature")))
         << signature;
   }
   EXPECT_THROW(nonsense(ctx, out.tensor()), CompileError);
@@ -315,6 +317,21 @@ TEST_F(Mistakes, InABodyGiveTheKernelAndTheLineEveryTime) {
   }
   EXPECT_TRUE(out.unchanged());
   EXPECT_THAT(run(copy, 2, 1.0), Each(1));
+}
+
+TEST_F(Mistakes, ThatWouldRunOnIntoGeneratedCodeAreStillPlaced) {
+  for (const std::string text : {"\n}", "\n{", "\nint a = (1;", "\n/* open\n\n"}) {
+    EXPECT_THAT([&] { run(elementwise("open", "-> float y", "y = 1;" + text), 1); },
+                ThrowsMessage<CompileError>(HasSubstr("at line 2 of the body")));
+    EXPECT_THAT([&] { run(elementwise("open", "-> float y", "y = 1;", {.preamble = text}), 1); },
+                ThrowsMessage<CompileError>(HasSubstr("at line 2 of the preamble")));
+  }
+  EXPECT_THAT(run(elementwise("closed", "-> float y", "#if 0\n{\n#endif\ny = '}'; // (\n"), 1), Each('}'));
+}
+
+TEST_F(Mistakes, AreToldInTheUsersOwnNames) {
+  EXPECT_THAT([&] { run(elementwise("root", "T x -> T y", "y = std::sqrt(x) + x[0];"), 1, 4.0); },
+              ThrowsMessage<CompileError>(AllOf(HasSubstr("no standard library"), Not(HasSubstr("in_kiln_")))));
 }
 
 TEST_F(Mistakes, IncludeWritingATableThatIsAnInput) {

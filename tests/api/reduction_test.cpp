@@ -107,9 +107,9 @@ TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
   const std::int64_t most_rows = on_gpu() ? 3000 : 40;
   for (const std::int64_t length : {6, 1000, 4099, 16384}) {
     const Tensor x = ctx.upload(draw_floats(most_rows * length), {most_rows, length});
-    for (const auto call : {+[](const Tensor& t) { return sum(t, {1}, true); },
-                            +[](const Tensor& t) { return softmax(t, 1); },
-                            +[](const Tensor& t) { return cumsum(t, 1); }}) {
+    for (const auto call :
+         {+[](const Tensor& t) { return sum(t, {1}, true); }, +[](const Tensor& t) { return softmax(t, 1); },
+          +[](const Tensor& t) { return cumsum(t, 1); }}) {
       const Tensor of_all = ctx.eval(call(x));
       for (const std::int64_t rows : {1, 2, 33}) {
         const std::int64_t first = most_rows - rows;
