@@ -18,7 +18,9 @@ ROOT = Path(__file__).resolve().parent.parent
 MOST_FILES = 40
 
 # What a file declares at namespace scope, which clang-format doesn't indent. Members, aliases and macros aside.
-DECLARED = re.compile(r"^(?!namespace|using |[A-Z_]+\()[\w\[][^(){}=;\n]*?[ *&](\w+) *(?:[(={;\[]|: |final)", re.MULTILINE)
+DECLARED = re.compile(
+    r"^(?!namespace|using |[A-Z_]+\()[\w\[][^(){}=;\n]*?[ *&](\w+) *(?:[(={;\[]|: |final)", re.MULTILINE
+)
 
 
 @dataclass
