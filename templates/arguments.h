@@ -123,6 +123,58 @@ struct TileArguments {
 };
 // @end
 
+// @when ExchangeArguments
+struct BoxDim {
+  Divisor blocks_apart;
+  Divisor boxes;
+  i64 size;
+  u32 extent;
+  u32 reach;  // More than the extent where boxes overlap.
+};
+
+// How an operand lies in a box. A run covers some dimensions whole and part of `dim`, with `scale` elements for each
+// step along that.
+struct BoxRuns {
+  Divisor threads;  // That copy one run.
+  i64 lowest, end;              // The offsets that bound the whole operand.
+  i64 step;                     // Between the elements of a run.
+  i32 dim;
+  u32 scale;
+  u32 lead;  // The elements that its backward whole dimensions put ahead of the box's origin.
+  u32 own_length;
+  u32 count;
+  u32 shared_byte;
+  u32 is_backward;
+  u32 overlaps;
+};
+
+// A dimension that runs are lined up along.
+struct BoxAxis {
+  Divisor count;
+  i64 stride;
+  i32 dim;
+  u32 pitch;  // In bytes of shared memory.
+};
+
+template <int Rank, int Box>
+struct BoxOperand {
+  OperandLayout<Rank> layout;
+  BoxRuns runs;
+  i64 shared_stride[Box];  // In bytes.
+  i64 run_stride[Box];     // In elements, and 0 along the axes.
+  BoxAxis axis[Box];
+};
+
+// The first Box dimensions span a box.
+template <int Operands, int Rank, int Box>
+struct ExchangeArguments {
+  BoxDim dim[Rank];
+  Divisor count[Box];
+  u64 items;
+  BoxOperand<Rank, Box> operand[Operands];
+};
+// @end
+
 // @when RowArguments
 // Which part of its rows' work a launch does. Where rows are split over blocks, launch k leaves each block's share of
 // reduction k in `partials`, and later launches merge those.

@@ -45,6 +45,20 @@ struct Operand {
   static constexpr bool is_indexed = (Traits & indexed) != 0;
 };
 
+// A Run of one element.
+template <class T, class Offset>
+struct OneElement {
+  T* data;
+  Offset at;
+  KILN_FN bool has(int /*k*/) const { return true; }
+  KILN_FN Offset offset(int /*k*/) const { return at; }
+};
+
+template <class T, class Offset>
+KILN_FN OneElement<T, Offset> one_element(T* data, Offset at) {
+  return {data, at};
+}
+
 // The elements of a chunk as loaded. Nothing here uses what it loads, so that all of a thread's loads are in flight
 // together.
 template <class Op, int Width,

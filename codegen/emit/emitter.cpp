@@ -40,6 +40,7 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
            stored_type(operand.dtype), value_type(operand.value),
            access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
+  if (operand.run_axes) return text("Shared<{}, /*Axes=*/{}>", type, *operand.run_axes);
   return operand.staged_width > 0 ? text("Staged<{}, {}, {}>", type, operand.staged_width, operand.pad_unit) : type;
 }
 
@@ -85,6 +86,16 @@ Driver driver_of(const KernelSpec& spec, const TileSchedule& tile) {
                index_type(spec), tile.rank, tile.box, tile.threads, tile.capacity, tile.batch, tile.width,
                tile.interleaved, tile.ragged),
           text("run_tile<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
+}
+
+Driver driver_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
+  return {"templates/schedules/exchange.h",
+          text("ExchangeArguments<{}, {}, {}>", spec.operands.size(), exchange.rank, exchange.box),
+          text("Exchange<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Bytes=*/{}, /*Along=*/{}, /*Steps=*/{},\n"
+               "                          /*Exact=*/{}, {}>",
+               index_type(spec), exchange.rank, exchange.box, exchange.threads, exchange.bytes, exchange.along,
+               exchange.steps, exchange.exact, exchange.granule),
+          text("run_exchange<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
 }
 
 Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {

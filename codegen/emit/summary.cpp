@@ -35,7 +35,7 @@ std::string definition_of(const KernelSpec& spec) {
 }
 
 std::string layout_of(const OperandSpec& operand) {
-  return text("{}{}{}{}{}", operand.staged_width > 0 ? "staged-" : "",
+  return text("{}{}{}{}{}", operand.staged_width > 0 || operand.run_axes ? "staged-" : "",
               operand.indexed   ? "indexed-"
               : operand.per_row ? "row-"
                                 : "",
@@ -60,6 +60,9 @@ std::string schedule_of(const KernelSpec& spec) {
   } else if (const auto* tile = std::get_if<TileSchedule>(&spec.schedule)) {
     name +=
         text(", rank {}, {}-D boxes of {} elements, {} at a time", tile->rank, tile->box, tile->capacity, tile->width);
+  } else if (const auto* exchange = std::get_if<ExchangeSchedule>(&spec.schedule)) {
+    name += text(", rank {}, {}-D boxes, {} at a time along dimension {}", exchange->rank, exchange->box,
+                 exchange->steps, exchange->along);
   } else if (const auto* row = std::get_if<RowSchedule>(&spec.schedule)) {
     name += text(", ranks {} and {}, {} threads to {} row{}, {} x {} elements a thread, {} tested, {}, {}",
                  row->rows_rank, row->columns_rank, row->lanes * row->cluster, row->depth, row->depth > 1 ? "s" : "",

@@ -6,6 +6,8 @@
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tile_box.h"
+#include "codegen/plan/tuning.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -134,7 +136,12 @@ void Planner::gate(Launch& launch) const {
 }
 
 void Planner::schedule_map(const Space& space, int cost, Launch& launch) const {
-  if (mode_ != PlanMode::tuned || !try_tile_schedule(space, cost, launch)) schedule_walk(space, cost, launch);
+  constexpr std::size_t most_transposed_operands = 24;
+  if (mode_ == PlanMode::tuned && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
+    if (knob("X_MODE", 1) == 0 && try_tile_schedule(space, cost, launch)) return;
+    if (try_exchange_schedule(space, cost, launch)) return;
+  }
+  schedule_walk(space, cost, launch);
 }
 
 void Planner::schedule_walk(const Space& space, int cost, Launch& launch) const {

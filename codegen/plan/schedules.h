@@ -9,6 +9,7 @@ namespace kiln::detail {
 
 // `cost` is the body's, as Op::cost.
 bool try_tile_schedule(const Space& space, int cost, Launch& launch);
+bool try_exchange_schedule(const Space& space, int cost, Launch& launch);
 bool try_vector_schedule(const Space& space, int cost, Launch& launch);
 bool try_staged_gather_schedule(const Space& space, int cost, Launch& launch);
 void use_general_schedule(const Space& space, std::string_view reason, Launch& launch);

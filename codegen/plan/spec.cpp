@@ -39,6 +39,7 @@ std::string_view KernelSpec::schedule_name() const {
   if (index && index->only_checks) return "check";
   if (std::holds_alternative<GeneralSchedule>(schedule)) return "general";
   if (std::holds_alternative<TileSchedule>(schedule)) return "tile";
+  if (std::holds_alternative<ExchangeSchedule>(schedule)) return "exchange";
   if (std::holds_alternative<StagedGatherSchedule>(schedule)) return "staged";
   if (const auto* row = std::get_if<RowSchedule>(&schedule)) return name_of(*row);
   return index ? "indexed" : "vector";

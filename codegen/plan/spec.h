@@ -37,9 +37,10 @@ struct OperandSpec {
   bool reread = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
+  std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged_width, pad_unit);
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged_width, pad_unit, run_axes);
   }
 };
 
@@ -140,6 +141,20 @@ struct TileSchedule {
   }
 };
 
+// See templates/schedules/exchange.h.
+struct ExchangeSchedule {
+  int rank = 2;
+  int box = 2;
+  int threads = 256;
+  int bytes = 0;
+  int along = 0;
+  int steps = 1;
+  bool exact = false;
+  int granule = 32;
+
+  [[nodiscard]] auto fields() const { return std::tie(rank, box, threads, bytes, along, steps, exact, granule); }
+};
+
 // See templates/schedules/staged_gather.h.
 struct StagedGatherSchedule {
   static constexpr int threads = 512;
@@ -175,7 +190,7 @@ struct RowSchedule {
   [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }
 };
 
-using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, StagedGatherSchedule, RowSchedule>;
+using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, ExchangeSchedule, StagedGatherSchedule, RowSchedule>;
 
 struct KernelSpec {
   std::string_view op;  // Empty for a user's kernel.

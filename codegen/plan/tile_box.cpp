@@ -21,12 +21,6 @@ int floor_power_of_two(std::int64_t n) {
 
 std::int64_t step_bytes(const Operand& operand, std::size_t d) { return std::abs(operand.stride(d)) * operand.bytes(); }
 
-// An operand that stays in a few cache lines, or whose elements share no sector, costs the same in any order.
-bool cares_about_order(const Space& space, const Operand& operand) {
-  if (operand.is_counter() || space.footprint(operand) <= 8 * line_bytes / operand.bytes()) return false;
-  return step_bytes(operand, own_order(space, operand).front()) < sector_bytes;
-}
-
 bool walk_suits(const Space& space, const Operand& operand) {
   if (operand.stride(0) == 0 && space.sizes[0] >= 2 * line_bytes) return true;
   std::size_t walked = 0;
@@ -147,6 +141,27 @@ DimList own_order(const Space& space, const Operand& operand) {
   return order;
 }
 
+bool cares_about_order(const Space& space, const Operand& operand) {
+  if (operand.is_counter() || space.footprint(operand) <= 8 * line_bytes / operand.bytes()) return false;
+  return step_bytes(operand, own_order(space, operand).front()) < sector_bytes;
+}
+
+bool is_gapless(const Space& space, const Operand& operand) {
+  std::int64_t next = 1;
+  for (const std::size_t d : own_order(space, operand)) {
+    if (std::abs(operand.stride(d)) != next) return false;
+    next *= space.sizes[d];
+  }
+  return true;
+}
+
+bool needs_transposing(const Space& space) {
+  return space.rank() > 1 && space.count >= fewest_elements &&
+         std::ranges::any_of(space.operands, [&](const Operand& operand) {
+           return cares_about_order(space, operand) && !walk_suits(space, operand);
+         });
+}
+
 TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& extents) {
   TileRows rows;
   for (const std::size_t d : own_order(space, operand)) {
@@ -167,14 +182,10 @@ TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& 
 }
 
 std::optional<TileBox> choose_box(const Space& space) {
-  if (space.rank() < 2 || space.count < fewest_elements) return std::nullopt;
   std::vector<const Operand*> ordered;
   for (const Operand& operand : space.operands) {
     if (cares_about_order(space, operand)) ordered.push_back(&operand);
   }
-  if (std::ranges::all_of(ordered, [&](const Operand* operand) { return walk_suits(space, *operand); }))
-    return std::nullopt;
-
   const std::optional<std::size_t> inner = shared_inner_dim(space, ordered);
   TileBox box{.extents = IntList(space.rank(), 1),
               .threads = knob("K_TTHREADS", 256),

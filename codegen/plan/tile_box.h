@@ -13,6 +13,15 @@ using DimList = llvm::SmallVector<std::size_t, 6>;
 // The dimensions that an operand moves along, from its smallest stride up.
 DimList own_order(const Space& space, const Operand& operand);
 
+// An operand that stays in a few cache lines, or whose elements share no sector, costs the same in any order.
+bool cares_about_order(const Space& space, const Operand& operand);
+
+// Whether every byte from its lowest element to its highest belongs to it.
+bool is_gapless(const Space& space, const Operand& operand);
+
+// Whether a walk would read or write some operand in short runs.
+bool needs_transposing(const Space& space);
+
 // An operand's elements in a box, as rows that step evenly.
 struct TileRows {
   DimList run;              // The dimensions that make a row. All but the last are whole.

@@ -9,16 +9,6 @@
 namespace kiln::detail {
 namespace {
 
-// Whether every byte from its lowest element to its highest belongs to it.
-bool is_gapless(const Space& space, const Operand& operand) {
-  std::int64_t next = 1;
-  for (const std::size_t d : own_order(space, operand)) {
-    if (std::abs(operand.stride(d)) != next) return false;
-    next *= space.sizes[d];
-  }
-  return true;
-}
-
 // Whether all chunks of the rows made by `run` are whole and aligned.
 bool can_pack(const Space& space, const TileBox& box, const Operand& operand, const DimList& run, std::int64_t scale,
               int width) {
@@ -199,8 +189,6 @@ class TileLayout {
 }  // namespace
 
 bool try_tile_schedule(const Space& space, int cost, Launch& launch) {
-  constexpr std::size_t most_operands = 24;
-  if (space.operands.size() > most_operands) return false;
   const std::optional<TileBox> box = choose_box(space);
   if (!box || std::ranges::count(box->extents, 1) + 2 > std::ssize(space.sizes)) return false;
   const TileLayout layout(space, *box, cost);

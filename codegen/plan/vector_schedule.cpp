@@ -20,7 +20,7 @@ struct Chunking {
   Rows rows = Rows::whole;
 };
 
-bool is_gapless(const Space& space, const Operand& operand) {
+bool is_flat(const Space& space, const Operand& operand) {
   for (std::size_t d = 1; d < space.rank(); ++d) {
     if (operand.stride(d) / space.sizes[d - 1] != operand.stride(d - 1) || operand.stride(d) % space.sizes[d - 1] != 0)
       return false;
@@ -47,7 +47,7 @@ bool can_pack(const Space& space, const Operand& operand, const Chunking& chunki
   if (chunking.spacing != 1 || chunking.width == 1 || std::abs(operand.stride(0)) != 1) return false;
   if (operand.is_written() && operand.stride(0) < 0) return false;
   if (!operand.starts_aligned(0, chunking.width, chunking.head)) return false;
-  if (is_gapless(space, operand)) return true;
+  if (is_flat(space, operand)) return true;
   const auto keeps_alignment = [&](std::int64_t stride) { return stride % chunking.width == 0; };
   return chunking.rows == Rows::whole && (!operand.spec.indexed || has_uniform_index(space, chunking)) &&
          std::all_of(operand.view.strides.begin() + 1, operand.view.strides.end(), keeps_alignment) &&
@@ -58,7 +58,7 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
   if (operand.is_counter()) return AccessKind::counter;
   if (can_pack(space, operand, chunking)) return AccessKind::packed;
   if (operand.is_written() || operand.spec.indexed || chunking.width == 1) return AccessKind::strided;
-  const bool gapless = is_gapless(space, operand);
+  const bool gapless = is_flat(space, operand);
   if (operand.stride(0) == 0 && (gapless || chunking.rows == Rows::whole)) return AccessKind::broadcast;
   // Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
   const bool long_rows = gapless || space.sizes[0] >= std::int64_t{knob("K_LONG", 8)} * chunking.width;
@@ -80,7 +80,7 @@ Chunking choose_chunking(const Space& space, int most_elements) {
   const auto first_output = std::ranges::find_if(space.operands, &Operand::is_written);
   for (int width = std::min(vector_bytes / widest, most_elements); width > 1; width /= 2) {
     std::int64_t head = 0;
-    if (first_output != space.operands.end() && is_gapless(space, *first_output) &&
+    if (first_output != space.operands.end() && is_flat(space, *first_output) &&
         !first_output->starts_aligned(0, width)) {
       head = static_cast<std::int64_t>((known_alignment - first_output->view.address % known_alignment) /
                                        first_output->bytes());
@@ -159,7 +159,7 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
     OperandSpec spec = operand.spec;
     spec.access = access_of(space, operand, chunking);
     spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
-    spec.gapless = is_gapless(space, operand);
+    spec.gapless = is_flat(space, operand);
     launch.spec.operands.push_back(spec);
   }
   if (launch.spec.index) launch.spec.index->uniform = has_uniform_index(space, chunking);

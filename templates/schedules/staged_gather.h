@@ -6,14 +6,6 @@
 
 namespace kiln::device {
 
-template <class T, class Offset>
-struct OneElement {
-  T* data;
-  Offset at;
-  KILN_FN bool has(int /*k*/) const { return true; }
-  KILN_FN Offset offset(int /*k*/) const { return at; }
-};
-
 template <class Index, int Threads, int Batch, int RowBytes, int Segment>
 struct StagedGather {};
 
@@ -55,9 +47,9 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
     for (int b = 0; b < Batch; ++b) {
       // Without a branch, so that the loads are in flight together.
       const Index j = first + b * Threads < size ? first + b * Threads : first;
-      (source[b].template of<Ins>().load(OneElement<typename Ins::Stored, decltype(to_signed(j))>{
+      (source[b].template of<Ins>().load(one_element(
            static_cast<typename Ins::Stored*>(space.operand[Ins::slot].data),
-           to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j))}),
+           to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j)))),
        ...);
     }
     KILN_UNROLL

@@ -5,7 +5,7 @@
 // memory, where the threads then pick out single elements.
 #pragma once
 
-#include "templates/async_copy.h"
+#include "templates/shared_copy.h"
 #include "templates/divide.h"
 #include "templates/gate.h"
 #include "templates/operand.h"
@@ -224,7 +224,7 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
   KILN_FN void fetch(const Arguments& args, const TilePlace<S>& place) {
     if constexpr (Op::is_read && copies_directly) {
       for_each_chunk(args, place, [&](int /*round*/, bool active, const Run& run, u32 byte) {
-        if (active) start_copy_to_shared(shared(args, byte), run.data + run.offset(0));
+        if (active) start_copy_to_shared<16>(shared(args, byte), run.data + run.offset(0));
       });
     } else if constexpr (Op::is_read) {
       for_each_chunk(args, place, [&](int round, bool active, const Run& run, u32 /*byte*/) {

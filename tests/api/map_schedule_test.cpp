@@ -92,6 +92,14 @@ void check(const Call& call, const Memory& memory, Random& random) {
   }
 }
 
+std::string schedule_of(const Call& call) {
+  std::vector<Tensor> tensors;
+  for (const Layout& layout : call.operands) tensors.push_back(layout.imagined(tensors.size()));
+  const auto schedules = schedules_of([&](Context& dry) { launch(dry, call.op, tensors); });
+  EXPECT_EQ(schedules.size(), 1U) << seed_note() << ", into " << call.operands[0];
+  return schedules.at(0);
+}
+
 // Layouts of one kind, and the sizes at which their schedule changes its behaviour.
 struct Family {
   std::string name;
@@ -196,11 +204,7 @@ TEST_P(LayoutFamily, ReachesItsSchedule) {
     Random random(GetParam().name, round);
     std::set<std::string> reached;
     for (const Call& call : draw_round(GetParam(), round, random)) {
-      std::vector<Tensor> tensors;
-      for (const Layout& layout : call.operands) tensors.push_back(layout.imagined(tensors.size()));
-      const auto schedules = schedules_of([&](Context& dry) { launch(dry, call.op, tensors); });
-      ASSERT_EQ(schedules.size(), 1U) << seed_note() << ", into " << call.operands[0];
-      reached.insert(schedules[0]);
+      reached.insert(schedule_of(call));
     }
     EXPECT_THAT(reached, ::testing::Contains(GetParam().schedule)) << seed_note() << ", round " << round;
   }
@@ -219,6 +223,18 @@ Shape draw_shape(Random& random, int rank) {
   return shape;
 }
 
+Call draw_call(Random& random, Op op, const Shape& shape) {
+  Call call{op, {}};
+  for (const DType dtype : draw_dtypes(random, op)) {
+    const bool written = call.operands.empty() || (op == Op::update && call.operands.size() == 3);
+    Layout layout = written ? random.layout(dtype, shape) : random.broadcasting_layout(dtype, shape);
+    // A 0-dim tensor beside others is weak, which the naive loop doesn't model.
+    if (layout.shape.empty() && !shape.empty()) layout = dense(dtype, {1});
+    call.operands.push_back(layout);
+  }
+  return call;
+}
+
 class AnyLayout : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(OfRank, AnyLayout, ::testing::Range(0, 9));
 
@@ -226,15 +242,45 @@ TEST_P(AnyLayout, AgreesWithANaiveLoop) {
   for (int round = 0; round < scaled(8) && !HasFailure(); ++round) {
     Random random("rank " + std::to_string(GetParam()), round);
     const Shape shape = draw_shape(random, GetParam());
-    Call call{static_cast<Op>(round / 2 % op_count), {}};
-    for (const DType dtype : draw_dtypes(random, call.op)) {
-      const bool written = call.operands.empty() || (call.op == Op::update && call.operands.size() == 3);
-      Layout layout = written ? random.layout(dtype, shape) : random.broadcasting_layout(dtype, shape);
-      // A 0-dim tensor beside others is weak, which the naive loop doesn't model.
-      if (layout.shape.empty() && !shape.empty()) layout = dense(dtype, {1});
-      call.operands.push_back(layout);
+    check(draw_call(random, static_cast<Op>(round / 2 % op_count), shape), memory_for_round(round), random);
+  }
+}
+
+class AnyExchange : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(OfRank, AnyExchange, ::testing::Range(2, 7));
+
+TEST_P(AnyExchange, AgreesWithANaiveLoop) {
+  for (int round = 0; round < scaled(2 * op_count) && !HasFailure(); ++round) {
+    Random random("exchange of rank " + std::to_string(GetParam()), round);
+    for (;;) {
+      Shape shape(GetParam());
+      for (std::int64_t& size : shape) size = random.between(2, std::int64_t{2} << random.between(0, 11));
+      if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) > 100000) continue;
+      const Call call = draw_call(random, static_cast<Op>(round / 2 % op_count), shape);
+      if (schedule_of(call) != "exchange") continue;
+      check(call, memory_for_round(round), random);
+      break;
     }
-    check(call, memory_for_round(round), random);
+  }
+}
+
+TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
+  const Context ctx = context();
+  const Kernel tally = elementwise("tally", "T a -> inout T z, inout int64_t runs[]", "z += a; atomic_add(runs(0), 1);");
+  for (const DType dtype : {DType::f16, DType::f64}) {
+    const Layout layout = dense(dtype, {701, 1003}).shifted(3);
+    Random random("overlapping boxes");
+    const Buffer a(ctx, layout.transposed(), random.modest_values(layout));
+    const Buffer z(ctx, layout, random.modest_values(layout));
+    const Tensor runs = tensor_of<std::int64_t>(ctx, {0});
+    const auto call = [&](const Context& in) { tally(in, a.tensor(), z.tensor(), runs); };
+    EXPECT_THAT(explain("sm_90", call).at(0).source, ::testing::HasSubstr("/*Exact=*/true"));
+    call(ctx);
+    Values expected = z.initial();
+    const Values added = a.initial();
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += added[i];
+    EXPECT_TRUE(z.holds(expected));
+    EXPECT_THAT(ctx.download<std::int64_t>(runs), ::testing::ElementsAre(layout.numel()));
   }
 }
 

@@ -1,0 +1,234 @@
+// Given an exchange's box, orders its threads and blocks, and fills in its arguments.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "codegen/plan/exchange_box.h"
+#include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+constexpr int warp = 32;
+
+// For each dimension, in elements.
+IntList shared_strides(const Operand& operand, const BoxRuns& runs) {
+  IntList strides(operand.view.strides.size(), 0);
+  for (const std::size_t d : runs.dims) strides[d] = operand.stride(d) / runs.step;
+  for (std::size_t a = 0; a < runs.axes.size(); ++a) strides[runs.axes[a]] = runs.pitches[a] / operand.bytes();
+  return strides;
+}
+
+// How threads count through the box.
+struct Sweep {
+  DimList order;
+  std::size_t along = 0;
+  std::int64_t spacing = 1;  // The threads that share a line of the box in that dimension.
+};
+
+class ExchangeLayout {
+ public:
+  ExchangeLayout(const Space& space, const ExchangeBox& box, const ExchangeSchedule& schedule)
+      : space_(space), box_(box), schedule_(schedule) {
+    double least = 0;
+    for (std::size_t i = 0; i < space.operands.size(); ++i) {
+      if (!box.runs[i]) continue;
+      Sweep sweep{order_following(*box.runs[i])};
+      for (const std::size_t along : sweep.order) {
+        sweep.along = along;
+        const double cost = space_out(sweep) * weight_of(sweep);
+        if (sweep_.order.empty() || cost < least) std::tie(sweep_, least) = std::pair(sweep, cost);
+      }
+    }
+  }
+
+  void apply(Launch& launch) const {
+    ExchangeSchedule schedule = schedule_;
+    DimList dims = sweep_.order;
+    for (std::size_t d = 0; d < space_.rank(); ++d) {
+      if (std::ranges::count(dims, d) == 0) dims.push_back(d);
+    }
+    schedule.rank = static_cast<int>(dims.size());
+    schedule.box = static_cast<int>(sweep_.order.size());
+    schedule.along = place_of(sweep_.along);
+    launch.spec.schedule = schedule;
+    launch.spec.wide = space_.needs_wide_offsets();
+
+    IntList blocks_apart(space_.rank());
+    std::int64_t blocks = 1;
+    for (const std::size_t d : block_order()) blocks_apart[d] = std::exchange(blocks, blocks * boxes(d));
+    launch.blocks = static_cast<std::uint32_t>(blocks);
+    for (const std::size_t d : dims) {
+      launch.arguments.append(device::BoxDim{make_divisor(blocks_apart[d], false), make_divisor(boxes(d), false),
+                                             space_.sizes[d], static_cast<std::uint32_t>(box_.extents[d]),
+                                             static_cast<std::uint32_t>(box_.reaches[d])});
+    }
+    for (const std::size_t d : sweep_.order) launch.arguments.append(make_divisor(count(sweep_, d), false));
+    launch.arguments.append(items(sweep_));
+    std::int64_t shared_byte = 0;
+    for (std::size_t i = 0; i < space_.operands.size(); ++i) {
+      launch.spec.operands.push_back(spec_of(i));
+      launch.arguments.append_address(space_.operands[i].view.place);
+      for (const std::size_t d : dims) launch.arguments.append(space_.operands[i].stride(d));
+      append_runs(i, shared_byte, launch.arguments);
+      shared_byte += box_.runs[i] ? box_.runs[i]->bytes : 0;
+    }
+  }
+
+ private:
+  [[nodiscard]] std::int64_t boxes(std::size_t d) const { return ceil_div(space_.sizes[d], box_.extents[d]); }
+  [[nodiscard]] int place_of(std::size_t d) const {
+    return static_cast<int>(std::ranges::find(sweep_.order, d) - sweep_.order.begin());
+  }
+  [[nodiscard]] std::int64_t count(const Sweep& sweep, std::size_t d) const {
+    return d == sweep.along ? sweep.spacing : box_.reaches[d];
+  }
+  [[nodiscard]] std::int64_t items(const Sweep& sweep) const {
+    std::int64_t items = 1;
+    for (const std::size_t d : sweep.order) items *= count(sweep, d);
+    return items;
+  }
+
+  // The dimensions of the box, so that neighbouring threads follow these runs.
+  [[nodiscard]] DimList order_following(const BoxRuns& runs) const {
+    DimList order = runs.dims;
+    order.append(runs.axes);
+    for (std::size_t d = 0; d < space_.rank(); ++d) {
+      const bool ends_runs = std::ranges::any_of(box_.runs, [&](const auto& of) { return of && of->dims.back() == d; });
+      if ((box_.reaches[d] > 1 || ends_runs) && std::ranges::count(order, d) == 0) order.push_back(d);
+    }
+    return order;
+  }
+
+  // Sets the spacing that keeps the block busiest, and returns the time that then takes, in elements of one thread.
+  double space_out(Sweep& sweep) const {
+    constexpr std::int64_t setting_out = 6;
+    const std::int64_t reach = box_.reaches[sweep.along];
+    sweep.spacing = 1;
+    const std::int64_t lines = items(sweep);
+    std::int64_t least = INT64_MAX;
+    for (const std::int64_t rounds : {1, 2, 3}) {
+      const std::int64_t spacing = std::clamp<std::int64_t>(rounds * schedule_.threads / lines, 1, reach);
+      const std::int64_t each = ceil_div(reach, spacing);
+      const std::int64_t time = ceil_div(lines * spacing, schedule_.threads) * (setting_out + each + each % schedule_.steps);
+      if (time < least) std::tie(sweep.spacing, least) = std::pair(spacing, time);
+    }
+    return static_cast<double>(least);
+  }
+
+  // Of one element: its instructions, and the turns that the first warp takes at the banks of shared memory.
+  [[nodiscard]] double weight_of(const Sweep& sweep) const {
+    std::int64_t turns = 2;
+    for (std::size_t i = 0; i < space_.operands.size(); ++i) {
+      if (!box_.runs[i]) continue;
+      const IntList strides = shared_strides(space_.operands[i], *box_.runs[i]);
+      std::array<std::int64_t, warp> words{};
+      std::array<int, warp> queues{};
+      for (int lane = 0; lane < warp; ++lane) {
+        std::int64_t rest = lane;
+        for (const std::size_t d : sweep.order) words[lane] += std::exchange(rest, rest / count(sweep, d)) % count(sweep, d) * strides[d];
+        words[lane] = words[lane] * space_.operands[i].bytes() >> 2;
+        if (std::count(words.begin(), words.begin() + lane, words[lane]) == 0) ++queues[words[lane] & (warp - 1)];
+      }
+      turns += std::ranges::max(queues);
+    }
+    return static_cast<double>(turns);
+  }
+
+  // Boxes that share cache lines should run at about the same time.
+  [[nodiscard]] DimList block_order() const {
+    IntList urgency(space_.rank(), 0);
+    const int mode = knob("X_ORDER", 0);
+    for (std::size_t i = 0; i < space_.operands.size(); ++i) {
+      const Operand& operand = space_.operands[i];
+      if (!box_.runs[i]) continue;
+      for (std::size_t d = 0; d < space_.rank(); ++d) urgency[d] = std::max<std::int64_t>(urgency[d], operand.stride(d) == 0 ? 1 : 0);
+      const DimList order = own_order(space_, operand);
+      const auto* cut = std::ranges::find_if(order, [&](std::size_t d) { return boxes(d) > 1; });
+      if (cut != order.end())
+        urgency[*cut] = std::max<std::int64_t>(urgency[*cut], mode == 0 ? (operand.is_written() ? 3 : 2) : mode == 1 ? 2 : operand.is_written() ? 2 : 3);
+    }
+    DimList order(space_.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::pair(-urgency[d], urgency[d] > 1 ? boxes(d) : 0); });
+    return order;
+  }
+
+  [[nodiscard]] OperandSpec spec_of(std::size_t i) const {
+    const Operand& operand = space_.operands[i];
+    OperandSpec spec = operand.spec;
+    if (!box_.runs[i]) return spec;
+    spec.access = box_.runs[i]->access;
+    spec.gapless = spec.access == AccessKind::shifted && operand.is_read() && is_gapless(space_, operand);
+    spec.run_axes = static_cast<int>(box_.runs[i]->axes.size());
+    return spec;
+  }
+
+  // Each takes a few chunks, in pairs that make whole sectors, or else single elements.
+  [[nodiscard]] static std::int64_t threads_for(const BoxRuns& runs, int size) {
+    constexpr int elements_each = 8;
+    if (runs.access == AccessKind::strided) return ceil_div(runs.length, elements_each);
+    return round_up(ceil_div(runs.length * size + vector_bytes, knob("X_PER", 3) * vector_bytes), 2);
+  }
+
+  // The rest of a device::BoxOperand.
+  void append_runs(std::size_t i, std::int64_t shared_byte, LaunchArguments& arguments) const {
+    const Operand& operand = space_.operands[i];
+    const BoxRuns runs = box_.runs[i].value_or(BoxRuns{.dims = {sweep_.along}});
+    const std::size_t last = runs.dims.back();
+    const IntList strides = shared_strides(operand, runs);
+    const Reach reach = *reach_of(space_.sizes, operand.view.strides, 1);
+    const std::int64_t own_length = runs.scale * (box_.overlapped == i ? box_.extents[last] : box_.reaches[last]);
+    std::int64_t lead = 0;
+    for (const std::size_t d : runs.dims) lead -= d != last && strides[d] < 0 ? strides[d] * (space_.sizes[d] - 1) : 0;
+    const auto narrow = [](std::int64_t value) { return static_cast<std::uint32_t>(value); };
+    arguments.append(device::BoxRuns{.threads = make_divisor(threads_for(runs, operand.bytes()), false),
+.lowest = reach.lowest,
+                                     .end = reach.highest + 1,
+                                     .step = runs.step,
+                                     .dim = place_of(last),
+                                     .scale = narrow(runs.scale),
+                                     .lead = narrow(lead),
+                                     .own_length = narrow(own_length),
+                                     .count = narrow(runs.count),
+                                     .shared_byte = narrow(shared_byte),
+                                     .is_backward = operand.stride(last) < 0 ? 1U : 0U,
+                                     .overlaps = box_.overlapped == i ? 1U : 0U});
+    for (const std::size_t d : sweep_.order) arguments.append(strides[d] * operand.bytes());
+    for (const std::size_t d : sweep_.order) arguments.append(std::ranges::count(runs.dims, d) > 0 ? strides[d] : 0);
+    for (std::size_t a = 0; a < sweep_.order.size(); ++a) {
+      const std::size_t d = a < runs.axes.size() ? runs.axes[a] : last;
+      arguments.append(device::BoxAxis{make_divisor(box_.reaches[d], false), operand.stride(d), place_of(d),
+                                       narrow(strides[d] * operand.bytes())});
+    }
+  }
+
+  const Space& space_;
+  const ExchangeBox& box_;
+  ExchangeSchedule schedule_;
+  Sweep sweep_;
+};
+
+}  // namespace
+
+bool try_exchange_schedule(const Space& space, int cost, Launch& launch) {
+  ExchangeSchedule schedule{.threads = knob("X_THREADS", 256), .bytes = knob("X_BYTES", 44 * 1024), .granule = knob("X_GRAIN", 32)};
+  const std::optional<ExchangeBox> box = choose_exchange_box(space, schedule.bytes);
+  if (!box) return false;
+  // A user's body may have effects, or trap on what another block has already overwritten.
+  schedule.exact = box->overlapped && launch.spec.user;
+  schedule.steps = std::min({knob("X_STEPS", 4), unroll_limit(cost),
+                              static_cast<int>(std::bit_floor(std::max<std::size_t>(32 / space.operands.size(), 1)))});
+  ExchangeLayout(space, *box, schedule).apply(launch);
+  if (knob("X_SHOW", 0)) {
+    for (std::size_t d = 0; d < space.rank(); ++d) fprintf(stderr, "%ld+%ld/%ld ", box->extents[d], box->reaches[d] - box->extents[d], space.sizes[d]);
+    for (const auto& runs : box->runs) if (runs) fprintf(stderr, "[%ldx%ld %ldB]", runs->count, runs->length, runs->bytes);
+    fprintf(stderr, "\n");
+  }
+  launch.reason = "operands disagree about the innermost dimensions and don't line up, so all pass through shared memory";
+  return true;
+}
+
+}  // namespace kiln::detail
