@@ -48,8 +48,10 @@ Strength Node::strength() const {
 
 NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
   const std::size_t arity = op.arity();
-  if (arguments.size() > arity)
-    fail<TypeError>("{}: takes {} arguments, but was given {}", op.name, arity, arguments.size());
+  if (arguments.size() > arity) {
+    fail<TypeError>("{}: was given {} arguments, but takes only: {}", op.name, arguments.size(),
+                    joined({op.parameters.begin(), op.parameters.begin() + arity}));
+  }
   arguments.resize(arity);
   for (std::size_t i = 0; i < op.required; ++i) {
     if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, op.parameters[i]);

@@ -61,6 +61,7 @@ const Json& list_of(const Json& value, std::string_view key) {
 }
 
 IntList integers_of(const Json& value, std::string_view key) {
+  if (value.is_number()) return {integer_of(value, key)};
   Dims integers;
   for (const Json& item : list_of(value, key)) integers.push_back(integer_of(item, key));
   return {integers.begin(), integers.end()};
@@ -99,7 +100,8 @@ class LineReader {
     known.insert(known.end(), more.begin(), more.end());
     for (const auto& [key, value] : object.items()) {
       if (std::ranges::count(known, key) + std::ranges::count(options_.other_keys, key) > 0) continue;
-      fail<ValueError>("{} is not a key of {}{}", in_quotes(key), owner, suggestion(key, known));
+      fail<ValueError>("{} is not a key of {}{} It may have: {}", in_quotes(key), owner, suggestion(key, known),
+                       joined({known.begin(), known.end()}));
     }
   }
 

@@ -64,7 +64,9 @@ class Dump(Sandbox):
 
     def test_an_option_without_a_value_may_come_before_the_operands(self):
         last = self.tool("dump", "sum", "f32:8x64", "--dims", "1", "--out", "f32:8x1", "--keepdim").stdout
-        self.assertEqual(self.tool("dump", "sum", "--keepdim", "f32:8x64", "--dims", "1", "--out", "f32:8x1").stdout, last)
+        self.assertEqual(
+            self.tool("dump", "sum", "--keepdim", "f32:8x64", "--dims", "1", "--out", "f32:8x1").stdout, last
+        )
 
     def test_source_needs_no_nvrtc(self):
         self.assertIn("__global__", self.tool("dump", "neg", "f32:8", "--arch", "sm_90", KILN_NVRTC="/missing").stdout)

@@ -33,10 +33,19 @@ class Manifests(Sandbox):
             with self.subTest(contents):
                 self.assertRegex(self.read(contents).stdout, "^0 compiled, 2 already there, 0 failed")
 
+    def test_one_dimension_needs_no_list(self):
+        def plan(dims):
+            return self.tool("dump", json.dumps({"op": "sum", "args": ["f32:8x64"], "dims": dims})).stdout
+
+        self.assertEqual(plan(0), plan([0]))
+        self.assertNotEqual(plan(0), plan(1))
+
     def test_a_bad_line_gets_its_file_number_and_cause(self):
         for line, cause in [
             ('{"op": "lrep", "args": []}', 'did you mean "lerp"'),
             (SECOND.replace("bounds", "bonds"), 'did you mean "bounds"'),
+            (SECOND.replace('"dim"', '"axis"'), "It may have: op, args, dim, bounds"),
+            (SECOND.replace('"i64:4"', '1, "i64:4"'), "takes only: input, index"),
             (SECOND.replace("clamp", "clip"), "check, clamp, wrap"),
             (SECOND.replace('"dim": 1', '"dim": 1.5'), '"dim" must be an integer'),
             (SECOND.replace('"dim": 1', '"dim": 2'), "dim"),
