@@ -6,8 +6,6 @@ if(NOT KILN_SANITIZERS MATCHES fuzzer)
   return()
 endif()
 
-include(${PROJECT_SOURCE_DIR}/cmake/quick_layers.cmake)
-kiln_precompile_layers()
 # Without optimisation, tracing each comparison costs more than it finds; words.dict stands in for it.
 foreach(layer core codegen)
   target_compile_options(kiln_${layer} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)

@@ -1,3 +1,6 @@
 #include "tests/fuzz/exercise.h"
 
-void kiln::fuzzing::fuzz(std::string_view input) { exercise_kernel("T x, T w = 1, T t[] -> T y", input, "f32:4x64"); }
+// A row body goes through all that an elementwise one does, and is parsed too.
+void kiln::fuzzing::fuzz(std::string_view input) {
+  exercise_kernel("rowwise", "T x, T w = 1, T t[] -> T y, row T r", input, "f32");
+}

@@ -20,8 +20,9 @@ void read(const std::string& bytes) {
 }
 
 }  // namespace
+}  // namespace kiln::fuzzing
 
-void fuzz(std::string_view input) {
+void kiln::fuzzing::fuzz(std::string_view input) {
   std::string bytes(input);
   read(bytes);
   // No mutation would find the checksum, and what lies behind it must hold without it.
@@ -30,5 +31,3 @@ void fuzz(std::string_view input) {
   llvm::support::endian::write64le(&bytes[checksum_at], llvm::xxHash64(llvm::StringRef(bytes).substr(checked_from)));
   read(bytes);
 }
-
-}  // namespace kiln::fuzzing

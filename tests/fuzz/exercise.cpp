@@ -63,11 +63,13 @@ void exercise_line(std::string_view line) {
 }
 
 // The line is built as JSON values and never written out, so the text need not be UTF-8.
-void exercise_kernel(std::string_view signature, std::string_view body, std::string_view operand) {
+void exercise_kernel(const char* family, std::string_view signature, std::string_view body, std::string_view dtype) {
   nlohmann::json arguments = nlohmann::json::array();
-  for (const Parameter& parameter : parse_signature("fuzzed", signature).parameters)
+  for (const Parameter& parameter : parse_signature("fuzzed", signature).parameters) {
+    const std::string operand = std::string(dtype) + (parameter.is_row ? ":4" : ":4x64");
     arguments.push_back(parameter.is_constant ? nlohmann::json(1) : nlohmann::json(operand));
-  const nlohmann::json line{{"elementwise", "fuzzed"}, {"signature", signature}, {"body", body}, {"args", arguments}};
+  }
+  const nlohmann::json line{{family, "fuzzed"}, {"signature", signature}, {"body", body}, {"args", arguments}};
   exercise_call(Call(*read_calls(line).at(0), Bounds::check));
 }
 

@@ -16,7 +16,7 @@ void require(bool holds, std::string_view claim, std::string_view about = "");
 // Plans and emits each call of a manifest line, and checks that the line that kiln writes for it means the same.
 void exercise_line(std::string_view line);
 
-// The same for a user's kernel of each family, with a tensor of that layout for each parameter that takes one.
-void exercise_kernel(std::string_view signature, std::string_view body, std::string_view operand);
+// The same for a user's kernel, with a tensor of that dtype for each parameter that takes one.
+void exercise_kernel(const char* family, std::string_view signature, std::string_view body, std::string_view dtype);
 
 }  // namespace kiln::fuzzing

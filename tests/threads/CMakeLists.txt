@@ -7,8 +7,6 @@ set_tests_properties(threads PROPERTIES ENVIRONMENT_MODIFICATION
                      LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
 
 if(KILN_SANITIZERS STREQUAL thread)
-  include(${PROJECT_SOURCE_DIR}/cmake/quick_layers.cmake)
-  kiln_precompile_layers()
   # A fiber's first frames never return, and would pile up on the sanitizer's own stack.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/cpu/grid.cpp TARGET_DIRECTORY kiln_runtime PROPERTIES
                               COMPILE_OPTIONS --param=tsan-instrument-func-entry-exit=0 SKIP_PRECOMPILE_HEADERS ON)
