@@ -13,5 +13,5 @@ def main() -> None:
     with contextlib.suppress(Error):
         if nvrtc := settings().nvrtc:
             os.environ["KILN_NVRTC"] = str(nvrtc)
-    program = Path(__file__).with_name("kernel-cache")
+    program = str(Path(__file__).with_name("kernel-cache"))
     os.execv(program, [program, *sys.argv[1:]])

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/text.h"
 #include "python/src/bindings.h"
 #include "runtime/cuda/driver.h"
 
@@ -23,11 +24,16 @@ bool add_nvrtc_from_pip(Settings& settings) {
   return !found.is_none();
 }
 
+// nanobind would write a bare os.PathLike, which a strict type checker refuses.
+std::string setter(std::string_view name, std::string_view type) {
+  return detail::text("def {}(self, value: {}, /) -> None", name, type);
+}
+
 void bind_path(nb::class_<Settings>& type, const char* name, Path Settings::*field) {
   type.def_prop_rw(
       name, [field](const Settings& self) { return (self.*field).empty() ? std::nullopt : std::optional(self.*field); },
       [field](Settings& self, const std::optional<Path>& path) { self.*field = path.value_or(Path()); },
-      nb::arg("value").none());
+      nb::arg("value").none(), nb::for_setter(nb::sig(setter(name, "str | os.PathLike[str] | None").c_str())));
 }
 
 }  // namespace
@@ -44,9 +50,11 @@ void bind_settings(nb::module_& module) {
   nb::class_<Settings> type(module, "Settings", "A copy of the process's settings. configure() puts one in force.");
   type.def_rw("log_cache", &Settings::log_cache)
       .def_rw("cache_max", &Settings::cache_max)
-      .def_rw("bundles", &Settings::bundles)
+      .def_rw("bundles", &Settings::bundles,
+              nb::for_setter(nb::sig(setter("bundles", "collections.abc.Sequence[str | os.PathLike[str]]").c_str())))
       .def_rw("compile", &Settings::compile)
-      .def_rw("host_compiler", &Settings::host_compiler)
+      .def_rw("host_compiler", &Settings::host_compiler,
+              nb::for_setter(nb::sig(setter("host_compiler", "str | os.PathLike[str]").c_str())))
       .def_rw("debug", &Settings::debug)
       .def_prop_rw(
           "device", [](const Settings& self) { return self.device ? std::optional(self.device->str()) : std::nullopt; },
