@@ -14,8 +14,9 @@ int main() {
   std::vector<float> residuals(tokens * hidden);
   std::vector<float> weights(hidden);
   for (int i = 0; i < tokens * hidden; ++i) {
+    const int token = i / hidden;
     inputs[i] = static_cast<float>(i * 7 % 31) / 8;
-    residuals[i] = static_cast<float>(i % 13 - 20 * (i / hidden)) / 4;
+    residuals[i] = static_cast<float>(i % 13 - 20 * token) / 4;
     weights[i % hidden] = 1 + static_cast<float>(i % hidden % 5) / 4;
   }
 

@@ -88,10 +88,10 @@ Expr take(const Expr& input, const Expr& index, std::optional<Bounds> bounds) {
   return make_expr(KILN_THIS_OP, {.bounds = bounds}, input, index);
 }
 
-#define KILN_SCATTER(name, source)                                                                               \
-  void name(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr& source, \
-            std::optional<Bounds> bounds) {                                                                      \
-    perform(context, KILN_THIS_OP, {.dim = dim, .bounds = bounds}, self, index, source);                         \
+#define KILN_SCATTER(name, source)                                                                                \
+  void name(const Context& context, const Tensor& self, std::int64_t dim, const Expr& index, const Expr&(source), \
+            std::optional<Bounds> bounds) {                                                                       \
+    perform(context, KILN_THIS_OP, {.dim = dim, .bounds = bounds}, self, index, source);                          \
   }
 KILN_SCATTER(index_fill_, value)
 KILN_SCATTER(index_copy_, source)

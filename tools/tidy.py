@@ -10,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,9 +18,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MOST_FILES = 40
 
-# What a file declares at namespace scope, which clang-format doesn't indent. Members, aliases and macros aside.
+# What a file declares at namespace scope, which clang-format doesn't indent. Aliases and macros aside.
 DECLARED = re.compile(
-    r"^(?!namespace|using |[A-Z_]+\()[\w\[][^(){}=;\n]*?[ *&](\w+) *(?:[(={;\[]|: |final)", re.MULTILINE
+    r"^(?!namespace|using |[A-Z_]+\()[\w\[][^(){}=;\n]*?[ *&]([\w:]*\w) *(?:[(={;\[]|: |final)", re.MULTILINE
 )
 
 
@@ -49,7 +50,7 @@ def gather(files: list[Path]) -> list[Unit]:
     units: list[Unit] = []
     for file in files:
         source = file.read_text(encoding="utf-8")
-        names = set(DECLARED.findall(source))
+        names = set(DECLARED.findall(source)) - {"main"}
         # A macro ahead of the includes changes what they mean.
         folder = str(file) if re.search(r"^#define", source.split("#include")[0], re.MULTILINE) else top_folder(file)
         fits = (u for u in units if u.folder == folder and len(u.files) < MOST_FILES and not u.names & names)
@@ -67,9 +68,13 @@ def top_folder(file: Path) -> str:
 
 
 def findings(files: list[Path], flags: list[str]) -> str:
-    # Warnings are the compiler's job.
-    command = ["clang-tidy", "--quiet", str(files[-1]), "--", "-w", *flags, *(f"-include{file}" for file in files[:-1])]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp", encoding="utf-8") as unit:
+        # Each program's main gets a name of its own.
+        unit.writelines(f'#define main main_{i}\n#include "{file}"\n#undef main\n' for i, file in enumerate(files))
+        unit.flush()
+        # Warnings are the compiler's job.
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit.name, "--", "-w", *flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         return ""
     errors = re.findall(r"^(.*?):\d+:\d+: error: .*\[clang-diagnostic-error\]", result.stdout, re.MULTILINE)

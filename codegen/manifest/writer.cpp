@@ -14,21 +14,23 @@
 namespace kiln::detail {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-Json real_json(double value) {
-  return std::isfinite(value) ? Json(value) : std::isnan(value) ? Json("nan") : Json(value > 0 ? "inf" : "-inf");
+OrderedJson real_json(double value) {
+  return std::isfinite(value) ? OrderedJson(value)
+         : std::isnan(value)  ? OrderedJson("nan")
+                              : OrderedJson(value > 0 ? "inf" : "-inf");
 }
 
-Json number_json(const Number& number) {
+OrderedJson number_json(const Number& number) {
   return std::visit(
       []<class T>(const T& value) {
         if constexpr (is_complex<T>) {
-          return Json::array({real_json(value.real()), real_json(value.imag())});
+          return OrderedJson::array({real_json(value.real()), real_json(value.imag())});
         } else if constexpr (std::is_floating_point_v<T>) {
           return real_json(value);
         } else {
-          return Json(value);
+          return OrderedJson(value);
         }
       },
       number);
@@ -41,13 +43,13 @@ class LineWriter {
     find_buffers();
   }
 
-  Json write() && {
+  OrderedJson write() && {
     const Node& root = call_.root();
-    Json line{{"version", manifest_version}};
+    OrderedJson line{{"version", manifest_version}};
     const bool assigns = root.op->name == "assign";
     const Node& value = assigns ? root.argument(1) : root;
     if (value.is(Family::tensor) || value.is(Family::number)) {
-      line.update(Json{{"op", "assign"}, {"args", Json::array({argument_json(&value)})}});
+      line.update(OrderedJson{{"op", "assign"}, {"args", OrderedJson::array({argument_json(&value)})}});
     } else {
       line.update(call_json(value));
     }
@@ -88,7 +90,7 @@ class LineWriter {
     }
   }
 
-  Json tensor_json(const Node& node) {
+  OrderedJson tensor_json(const Node& node) {
     const TensorData& tensor = Access::data(node.tensor());
     const Buffer& buffer = buffers_[buffer_of_[call_.slot_of(node)]];
     const auto offset =
@@ -100,15 +102,15 @@ class LineWriter {
     return {{"tensor", operand}, {"buffer", text("b{}", number)}};
   }
 
-  Json call_json(const Node& node) {
-    Json arguments = Json::array();
+  OrderedJson call_json(const Node& node) {
+    OrderedJson arguments = OrderedJson::array();
     for (const NodePtr& argument : node.arguments) arguments.push_back(argument_json(argument.get()));
     return with_options(node, std::move(arguments));
   }
 
   // Not inlined into the recursion, where its locals would add up.
-  [[gnu::noinline]] Json with_options(const Node& node, Json&& arguments) const {
-    Json call{{"op", node.op->name}};
+  [[gnu::noinline]] OrderedJson with_options(const Node& node, OrderedJson&& arguments) const {
+    OrderedJson call{{"op", node.op->name}};
     if (node.definition) {
       const KernelText& kernel = node.definition->text();
       call = {{kernel.is_rowwise ? "rowwise" : "elementwise", kernel.name},
@@ -131,21 +133,21 @@ class LineWriter {
     return call;
   }
 
-  [[gnu::noinline]] Json add_to_let(const Node& node, Json&& json) {
+  [[gnu::noinline]] OrderedJson add_to_let(const Node& node, OrderedJson&& json) {
     const std::string name = text("v{}", let_.size());
-    Json item{{"name", name}};
-    item.update(json.is_string() ? Json{{"tensor", json}} : json);
+    OrderedJson item{{"name", name}};
+    item.update(json.is_string() ? OrderedJson{{"tensor", json}} : json);
     let_.push_back(std::move(item));
     return references_[&node] = "$" + name;
   }
 
-  Json argument_json(const Node* node) {
+  OrderedJson argument_json(const Node* node) {
     // Long chains are cut into named parts too, which keeps the JSON shallow.
     constexpr int deepest = 16;
     if (node == nullptr) return nullptr;
     if (node->is(Family::number)) return number_json(node->number());
     if (const auto known = references_.find(node); known != references_.end()) return known->second;
-    Json json = node->is(Family::tensor) ? tensor_json(*node) : call_json(*node);
+    OrderedJson json = node->is(Family::tensor) ? tensor_json(*node) : call_json(*node);
     const bool is_named = uses_[node] > 1 || (node->depth > 0 && node->depth % deepest == 0);
     return is_named ? add_to_let(*node, std::move(json)) : std::move(json);
   }
@@ -157,13 +159,13 @@ class LineWriter {
   std::vector<std::size_t> buffer_of_;
   std::map<std::size_t, std::size_t> names_;
   std::map<const Node*, std::string> references_;
-  Json let_ = Json::array();
+  OrderedJson let_ = OrderedJson::array();
 };
 
 }  // namespace
 
 std::string manifest_line(const Call& call) {
-  return LineWriter(call).write().dump(-1, ' ', false, Json::error_handler_t::replace);
+  return LineWriter(call).write().dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace kiln::detail

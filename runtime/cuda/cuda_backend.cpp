@@ -72,6 +72,7 @@ Backend& cuda_backend() {
 
 std::vector<GpuInfo> list_gpus() {
   std::vector<GpuInfo> gpus;
+  gpus.reserve(static_cast<std::size_t>(driver().device_count));
   for (int index = 0; index < driver().device_count; ++index)
     gpus.push_back({gpu_at(index).name(), gpu_at(index).architecture()});
   return gpus;

@@ -219,6 +219,7 @@ TEST(ModuleCache, KnowsAKernelByItsWholeTextAndNotByItsName) {
 void run_on_threads(int count, const std::function<void(int)>& work) {
   std::latch ready(count);
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (int i = 0; i < count; ++i) {
     threads.emplace_back([&, i] {
       ready.arrive_and_wait();

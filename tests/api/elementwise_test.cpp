@@ -238,8 +238,8 @@ TEST_F(Table, TakesItsOwnModeOrElseTheContexts) {
       const Context other = context({.bounds = mode.empty() ? c.bounds : Bounds::unchecked});
       const Buffer got(other, dense(DType::i32, {3}));
       const Buffer target(other, dense(DType::i32, {4}), Values(4, 0));
-      const Kernel both = elementwise("both", "T from[" + mode + "], int64_t at -> T y, T to[" + mode + "]",
-                                      "y = from(at); to(at) = coord(0) + 1;");
+      const std::string inputs = "T from[" + mode + "], int64_t at", outputs = " -> T y, T to[" + mode + "]";
+      const Kernel both = elementwise("both", inputs + outputs, "y = from(at); to(at) = coord(0) + 1;");
       both(other, ints({10, 20, 30, 40}), tensor_of(other, Shape{-1, 2, (std::int64_t{1} << 32) + 1}), got.tensor(),
            target.tensor());
       EXPECT_EQ(fault_of(other).has_value(), c.bounds == Bounds::check);

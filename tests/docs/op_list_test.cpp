@@ -107,7 +107,7 @@ TEST(OpList, PageListsEveryOpWithItsDtypesAndNothingElse) {
       unmatched.erase(entry->first);
     }
   }
-  EXPECT_THAT(unmatched, testing::IsEmpty()) << "these are no ops";
+  EXPECT_THAT(unmatched, ::testing::IsEmpty()) << "these are no ops";
 }
 
 }  // namespace

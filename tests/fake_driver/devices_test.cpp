@@ -19,13 +19,13 @@ using kiln::Context;
 using kiln::Device;
 using kiln::DeviceError;
 using kiln::DType;
-using testing::AllOf;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::SizeIs;
-using testing::ThrowsMessage;
-using testing::UnorderedElementsAre;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+using ::testing::ThrowsMessage;
+using ::testing::UnorderedElementsAre;
 
 std::vector<int> launch_devices() {
   std::vector<int> devices;
