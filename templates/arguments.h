@@ -177,21 +177,24 @@ struct ExchangeArguments {
 
 // @when RowArguments
 // Which part of its rows' work a launch does. Where rows are split over blocks, launch k leaves each block's share of
-// reduction k in `partials`, and later launches merge those.
+// reduction k in `partials`, and later launches merge those: each for itself, or once for all if they are many.
 struct RowShare {
   Divisor groups;  // Of rows, each taken by one block in every segment.
   u64 segment;     // In elements.
   u32 segments;
+  u32 shares;  // That are left of each earlier reduction.
+  u32 head;    // The first column that is aligned, in the row at offset 0.
   u32 phase;
-  u32 writes_rows;
   u32 slot_bytes;  // The room for one partial result.
-  void* partials;
+  u16 settles;     // This launch only merges the shares of its reduction, into the first.
+  u16 writes_rows;
 };
 
 // An element lies at the sum of its offsets in both spaces, from the address in `columns`.
 template <int Operands, int RowsRank, int ColumnsRank>
 struct RowArguments {
   RowShare share;
+  void* partials;
   WalkArguments<Operands, RowsRank> rows;
   WalkArguments<Operands, ColumnsRank> columns;
 };

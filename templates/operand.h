@@ -28,6 +28,7 @@ constexpr int gapless = 2;   // Its rows follow each other, so a chunk may run f
 constexpr int indexed = 4;   // An index adds to its offset.
 constexpr int per_row = 8;   // It has one element for each row of a row kernel.
 constexpr int reread = 16;   // Several passes read it, so it is converted once, as it is loaded.
+constexpr int staged = 32;   // A row kernel takes it through shared memory.
 
 // Stored is the type in memory, and Value the type that the body sees.
 template <int Slot, Role TheRole, class StoredType, class ValueType, Access TheAccess, int Traits = plain>
@@ -42,6 +43,7 @@ struct Operand {
   static constexpr bool is_gapless = (Traits & gapless) != 0;
   static constexpr bool is_per_row = (Traits & per_row) != 0;
   static constexpr bool is_reread = (Traits & reread) != 0;
+  static constexpr bool is_staged = (Traits & staged) != 0;
   static constexpr bool is_indexed = (Traits & indexed) != 0;
 };
 

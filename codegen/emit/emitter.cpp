@@ -35,6 +35,7 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   if (operand.gapless) traits.emplace_back("gapless");
   if (operand.indexed) traits.emplace_back("indexed");
   if (operand.reread) traits.emplace_back("reread");
+  if (operand.staged) traits.emplace_back("staged");
   if (operand.per_row) traits.emplace_back("per_row");
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
@@ -111,14 +112,14 @@ Driver driver_of(const KernelSpec& spec, const RowSchedule& row) {
   Driver driver{.space = text("RowArguments<{}, {}, {}>", spec.operands.size(), row.rows_rank, row.columns_rank),
                 .schedule = text(
                     "RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
-                    "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}>",
+                    "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}>",
                     index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width, row.tested,
-                    teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)])};
+                    teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled)};
   if (row.scan) {
     driver.header = "templates/schedules/scan.h";
     driver.statement =
-        text("run_scan<Schedule, Combine::{}, {}>(args, Operands{{}});",
-             combine_names[static_cast<std::size_t>(*row.scan)], operand_type(spec, spec.operands.size() - 1));
+        text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
+             combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run, operand_type(spec, spec.operands.size() - 1));
     return driver;
   }
   driver.header = "templates/schedules/row.h";

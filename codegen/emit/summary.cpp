@@ -35,7 +35,7 @@ std::string definition_of(const KernelSpec& spec) {
 }
 
 std::string layout_of(const OperandSpec& operand) {
-  return text("{}{}{}{}{}", operand.staged_width > 0 || operand.run_axes ? "staged-" : "",
+  return text("{}{}{}{}{}", operand.staged || operand.staged_width > 0 || operand.run_axes ? "staged-" : "",
               operand.indexed   ? "indexed-"
               : operand.per_row ? "row-"
                                 : "",
@@ -68,6 +68,7 @@ std::string schedule_of(const KernelSpec& spec) {
                  row->rows_rank, row->columns_rank, row->lanes * row->cluster, row->depth, row->depth > 1 ? "s" : "",
                  row->chunks, row->width, row->tested, teams_names[static_cast<std::size_t>(row->teams)],
                  span_names[static_cast<std::size_t>(row->span)]);
+    if (row->peeled >= 0) name += ", peeled";
   }
   return name + (spec.gated ? ", gated" : "");
 }

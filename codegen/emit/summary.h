@@ -42,7 +42,7 @@ Summary summarize(const KernelSpec& spec);
 // By AccessKind, Rows, Teams and Span.
 inline constexpr std::array<std::string_view, 5> access_names{"packed", "shifted", "broadcast", "strided", "counter"};
 inline constexpr std::array<std::string_view, 3> rows_names{"whole", "crossed", "scattered"};
-inline constexpr std::array<std::string_view, 3> teams_names{"along", "across", "abreast"};
+inline constexpr std::array<std::string_view, 4> teams_names{"along", "across", "abreast", "woven"};
 inline constexpr std::array<std::string_view, 3> span_names{"held", "streamed", "split"};
 
 // The same in every process, and different for every spec: 32 hex digits.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/plan/lowering.h"
+#include "codegen/plan/row_access.h"
 #include "codegen/plan/row_schedule.h"
 #include "codegen/plan/schedules.h"
 #include "core/text.h"
@@ -16,13 +17,22 @@ struct Phase {
   int number;
   bool visits_elements = true;
   bool writes_rows = false;
+  bool settles = false;
 };
+
+// Whether a launch merges each reduction's shares, because every later block would take too long over it.
+bool settles_shares(const RowSchedule& schedule, const RowWork& work, std::int64_t segments) {
+  return !work.scan && work.passes() > 1 && segments > std::int64_t{4} * schedule.lanes;
+}
 
 std::vector<Phase> phases_of(const RowSpace& space, const RowSchedule& schedule, const RowWork& work,
                              std::int64_t segments) {
   if (work.scan) return segments > 1 ? std::vector<Phase>{{0}, {1}} : std::vector<Phase>{{1}};
   std::vector<Phase> phases;
-  for (int k = 0; k < work.reductions && schedule.span == Span::split; ++k) phases.push_back({k});
+  for (int k = 0; k < work.reductions && schedule.span == Span::split; ++k) {
+    phases.push_back({k});
+    if (settles_shares(schedule, work, segments)) phases.push_back({.number = k, .visits_elements = false, .settles = true});
+  }
   // Other blocks of the last pass may not yet have read the old value of an inout.
   const bool writes_rows_apart =
       segments > 1 && work.has_effects && std::ranges::any_of(space.rows.operands, [](const Operand& operand) {
@@ -72,15 +82,15 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
   const auto [schedule, segment, reason] =
       is_tuned ? choose_row_schedule(space, work) : general_row_schedule(space, work);
   const std::int64_t groups = row_groups(space, schedule);
-  const std::int64_t segments = segment > 0 ? ceil_div(space.length(), segment) : 1;
+  // The last segment takes what is left, which peeling must not make nothing.
+  const std::int64_t segments = segment > 0 ? ceil_div(space.length() - (schedule.peeled >= 0 ? 2 * schedule.width : 0), segment) : 1;
   if (groups > INT32_MAX / segments / schedule.cluster)
     fail<ValueError>("{}: {} rows of {} elements are more than one grid takes", planner.call().name(), space.rows.count,
                      space.length());
   launch.spec.schedule = schedule;
   launch.spec.wide = !is_tuned || space.needs_wide_offsets();
   launch.reason = reason;
-  for (std::size_t i = 0; i < space.rows.operands.size(); ++i)
-    launch.spec.operands.push_back(row_operand_spec(space, work, schedule, i));
+  launch.spec.operands = row_operand_specs(space, work, schedule);
 
   // Enough for the variance of doubles.
   const std::uint32_t slot_bytes = work.has_own_merge ? device::max_state_bytes : 32;
@@ -94,11 +104,16 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
   for (const Phase phase : phases_of(space, schedule, work, segments)) {
     launch.arguments = before;
     launch.blocks = static_cast<std::uint32_t>(groups * schedule.cluster * (phase.visits_elements ? segments : 1));
-    launch.arguments.append(make_divisor(groups, false));
-    launch.arguments.append(phase.visits_elements ? segment : 0);
-    launch.arguments.append(std::array<std::uint32_t, 4>{static_cast<std::uint32_t>(segments),
-                                                         static_cast<std::uint32_t>(phase.number),
-                                                         phase.writes_rows ? 1U : 0U, slot_bytes});
+    launch.arguments.append(device::RowShare{
+        .groups = make_divisor(groups, false),
+        .segment = static_cast<std::uint64_t>(phase.visits_elements ? segment : 0),
+        .segments = static_cast<std::uint32_t>(segments),
+        .shares = static_cast<std::uint32_t>(settles_shares(schedule, work, segments) ? 1 : segments),
+        .head = static_cast<std::uint32_t>(schedule.peeled >= 0 ? aligned_column(space, schedule.width) : 0),
+        .phase = static_cast<std::uint32_t>(phase.number),
+        .slot_bytes = slot_bytes,
+        .settles = static_cast<std::uint16_t>(phase.settles),
+        .writes_rows = static_cast<std::uint16_t>(phase.writes_rows)});
     launch.arguments.append_address(partials);
     append_space(space.rows, schedule.rows_rank, launch);
     append_space(space.columns, schedule.columns_rank, launch);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "codegen/plan/row_access.h"
 #include "codegen/plan/schedules.h"
 #include "codegen/plan/tuning.h"
 
@@ -20,26 +21,11 @@ int power_at_most(std::int64_t n) {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
 }
 
-bool keeps_alignment(const Space& space, std::size_t operand, std::size_t first_dim, int width) {
-  const IntList& strides = space.operands[operand].view.strides;
-  return space.count <= 1 || std::all_of(strides.begin() + first_dim, strides.end(),
-                                         [&](std::int64_t stride) { return stride % width == 0; });
-}
-
-// Whether `width` neighbours along the innermost dimension of `inner`, which is one of the two spaces, are one access.
-bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int width) {
-  const Space& outer = &inner == &space.rows ? space.columns : space.rows;
-  Operand operand = inner.operands[i];
-  operand.view.address = space.columns.operands[i].view.address;
-  if (std::abs(operand.stride(0)) != 1 || (operand.is_written() && operand.stride(0) < 0)) return false;
-  return operand.starts_aligned(0, width) && keeps_alignment(inner, i, 1, width) && keeps_alignment(outer, i, 0, width);
-}
-
 // Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
 void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
   constexpr std::int64_t most_batches = 1024;
   RowSchedule& schedule = choice.schedule;
-  const bool along = schedule.teams == Teams::along;
+  const bool along = schedule.teams == Teams::along || schedule.teams == Teams::woven;
   // A second pass over memory is only worth it for a GPU that would be mostly idle.
   const std::int64_t enough_threads = work.scan           ? knob("R_SCAN_ENOUGH", 1 << 15)
                                       : work.passes() > 1 ? 1 << 16
@@ -47,11 +33,11 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
   const std::int64_t wanted_threads = along ? knob("R_WANTED", 1 << 20) : knob("R_WANTED_ACROSS", 1 << 19);
   const std::int64_t threads = std::max<std::int64_t>(row_groups(space, schedule), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(space.length(), schedule.batch());
-  if (space.length() <= (along ? longest_unsplit_row : 8 * schedule.batch()) ||
+  if (space.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
       (threads >= enough_threads && batches <= most_batches))
     return;
-  // Every block of a later launch reads all of its rows' partial results.
-  const std::int64_t most_segments = work.passes() > 1 || work.scan ? std::int64_t{4} * schedule.lanes : INT32_MAX;
+  // Every block of a scan reads the totals of all the segments before its own.
+  const std::int64_t most_segments = work.scan ? std::int64_t{knob("R_SCAN_SEGS", 8)} * schedule.lanes : INT32_MAX;
   const std::int64_t segments =
       std::max(std::min({ceil_div(wanted_threads, threads), batches / (along ? 1 : 4), most_segments}),
                ceil_div(batches, most_batches));
@@ -87,12 +73,15 @@ class RowScheduler {
   }
 
   RowChoice choose() && {
-    if (goes_across()) {
-      choose_across();
-    } else {
+    if (!goes_across()) {
       choose_along();
+    } else if (is_woven()) {
+      choose_woven();
+    } else {
+      choose_across();
     }
-    if (schedule_.span != Span::held) split_if_few(space_, work_, choice_);
+    schedule_.in_one_run |= work_.scan && (schedule_.teams != Teams::along || schedule_.lanes == 1);
+    if (schedule_.span != Span::held && schedule_.cluster == 1) split_if_few(space_, work_, choice_);
     return choice_;
   }
 
@@ -115,6 +104,25 @@ class RowScheduler {
     return space_.length() > 0 ? static_cast<int>(std::gcd<std::int64_t>(widest, space_.columns.sizes[0])) : 1;
   }
 
+  // Where a row is this long, its bits may depend on its alignment.
+  void peel_if_misaligned() {
+    const int width = std::min(vector_bytes / widest_, most_elements_);
+    const Space& columns = space_.columns;
+    if (space_.length() <= longest_unsplit_row || columns.rank() > 1 || width == 1 || !knob("R_PEEL", 1)) return;
+    if (schedule_.width == width && can_pack(space_, columns, space_.lead, width)) return;
+    for (std::size_t i = 0; i < columns.operands.size(); ++i) {
+      const bool matters = i == space_.lead || (columns.operands[i].is_written() && !columns.operands[i].spec.per_row);
+      if (matters && !lines_up_with_lead(space_, i, width)) return;
+    }
+    schedule_.width = width;
+    schedule_.peeled = static_cast<int>(space_.lead);
+  }
+
+  // Such rows go through shared memory, where a thread may take any elements.
+  [[nodiscard]] bool is_odd() const {
+    return has_contiguous_ && space_.columns.rank() == 1 && schedule_.width * widest_ < 8 && knob("R_STAGE", 1);
+  }
+
   // Each count of chunks is a kernel of its own, so large counts are rounded up.
   void hold(int lanes) {
     const std::int64_t team_elements = std::int64_t{lanes} * schedule_.width;
@@ -123,6 +131,8 @@ class RowScheduler {
     schedule_.span = Span::held;
     schedule_.chunks = static_cast<int>(round_up(needed, granule));
     schedule_.tested = schedule_.chunks * team_elements == space_.length() ? 0 : granule;
+    if (schedule_.peeled >= 0)
+      schedule_.tested = schedule_.chunks - static_cast<int>((space_.length() - 2 * schedule_.width) / team_elements);
   }
 
   void stream(int elements) {
@@ -141,7 +151,7 @@ class RowScheduler {
     const std::int64_t chunks = space_.length() / schedule_.width;
     int lanes = 1;
     for (;; lanes *= 2) {
-      const bool is_narrow = lanes * schedule_.width * widest_ < knob("R_NARROW", 64) && lanes < warp;
+      const bool is_narrow = lanes * schedule_.width * widest_ < knob("R_NARROW", 64) && lanes < warp && !is_odd();
       const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 4));
       if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
     }
@@ -154,6 +164,7 @@ class RowScheduler {
     constexpr std::int64_t fewest_cluster_rows = 32;
     schedule_.width = width_along_row();
     if (work_.scan) return choose_scan_along();
+    peel_if_misaligned();
     const bool revisits = work_.passes() > 1;
     const int lanes = lanes_to_hold(most_elements_);
     const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
@@ -165,13 +176,17 @@ class RowScheduler {
       choice_.reason =
           lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
     } else if (revisits && space_.length() > longest_unsplit_row && space_.rows.count >= fewest_cluster_rows &&
-               stretched <= 2 * most_lanes * largest_cluster && knob("R_CLUSTER", 1)) {
-      schedule_.lanes = schedule_.threads =
-          std::max(stretched / largest_cluster, std::min(stretched, knob("R_CLANES", most_lanes)));
-      schedule_.cluster = stretched / schedule_.lanes;
-      hold(stretched);
-      choice_.reason =
-          "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+               space_.length() <= knob("R_CLONGEST", 1 << 19) && knob("R_CLUSTER", 1)) {
+      schedule_.lanes = schedule_.threads = knob("R_CLANES", most_lanes);
+      schedule_.cluster = std::clamp(stretched / schedule_.lanes, 1, largest_cluster);
+      if (stretched <= most_lanes * largest_cluster && knob("R_CHOLD", 1)) {
+        schedule_.lanes = schedule_.threads = stretched / schedule_.cluster;
+        hold(stretched);
+        choice_.reason = "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+      } else {
+        stream(knob("R_SBYTES", 64) / lead_bytes_);
+        choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
+      }
     } else {
       schedule_.lanes = space_.length() == 0 ? 1 : revisits ? most_lanes : knob("R_SLANES", 256);
       schedule_.threads = std::max(schedule_.lanes, 256);
@@ -180,7 +195,20 @@ class RowScheduler {
     }
   }
 
+  // An odd count of elements for each thread spreads them over the banks of shared memory.
+  void take_odd_runs(int most) {
+    const std::int64_t chunks = space_.length() / schedule_.width;
+    schedule_.lanes = std::min(power_at_least(ceil_div(chunks, (most - 1) | 1)), schedule_.threads);
+    schedule_.chunks = static_cast<int>(std::min<std::int64_t>(ceil_div(chunks, schedule_.lanes) | 1, (most - 1) | 1));
+    schedule_.in_one_run = true;
+  }
+
   void choose_scan_along() {
+    choice_.reason = "a team scans its row a batch at a time, and carries the total";
+    if (is_odd()) {
+      take_odd_runs(std::max(std::min(most_elements_, knob("R_ODD", 16)) / schedule_.width, 1));
+      return deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+    }
     const int elements =
         std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, knob("R_SCAN_ELEMENTS", 16)});
     const int lanes = lanes_to_hold(elements);
@@ -189,7 +217,6 @@ class RowScheduler {
                                                                             : knob("R_SCAN_LANES", 128));
     stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
     deepen(std::int64_t{schedule_.chunks} * schedule_.width);
-    choice_.reason = "a team scans its row a batch at a time, and carries the total";
   }
 
   [[nodiscard]] int depth_abreast() const {
@@ -204,6 +231,30 @@ class RowScheduler {
     int depth = work_.has_own_merge ? 1 : std::min({vector_bytes / widest_, most_elements_, 8});
     while (depth > 1 && !stores_well(depth)) depth /= 2;
     return depth;
+  }
+
+  // A few rows whose elements alternate, like the channels of pixels.
+  [[nodiscard]] bool is_woven() const {
+    const std::int64_t rows = space_.rows.sizes[0];
+    return space_.columns.rank() == 1 && lead_step(space_.rows) == 1 && lead_step(space_.columns) == rows &&
+           rows <= std::min(8, most_elements_) && rows * widest_ <= 32 && !work_.has_own_merge &&
+           (work_.scan || depth_abreast() < rows) && knob("R_WOVEN", 1);
+  }
+
+  void choose_woven() {
+    schedule_.teams = Teams::woven;
+    schedule_.depth = static_cast<int>(space_.rows.sizes[0]);
+    const int chunks = std::max(std::min(most_elements_, 128 / widest_) / schedule_.depth, 1);
+    if (work_.scan) {
+      take_odd_runs(chunks);
+    } else if (space_.length() <= std::int64_t{chunks} * schedule_.threads) {
+      schedule_.lanes = power_at_least(ceil_div(space_.length(), chunks));
+      hold(schedule_.lanes);
+    } else {
+      schedule_.lanes = schedule_.threads;
+      schedule_.chunks = chunks;
+    }
+    choice_.reason = "the elements of a few rows alternate, so each thread takes all of those rows";
   }
 
   void choose_across() {
@@ -265,31 +316,6 @@ RowChoice general_row_schedule(const RowSpace& space, const RowWork& work) {
   choice.schedule.span = Span::split;
   choice.reason = "it serves any layout, for when compiling is off";
   return choice;
-}
-
-OperandSpec row_operand_spec(const RowSpace& space, const RowWork& work, const RowSchedule& schedule, std::size_t i) {
-  const bool abreast = schedule.teams == Teams::abreast;
-  const Space& inner = abreast ? space.rows : space.columns;
-  const Operand& operand = inner.operands[i];
-  const int width = abreast ? schedule.depth : schedule.width;
-  OperandSpec spec = operand.spec;
-  if (operand.is_counter() || schedule.columns_rank == device::max_rank || (spec.per_row && !abreast)) return spec;
-  const bool can_shift = !abreast && inner.rank() == 1 && !operand.is_written() && std::abs(operand.stride(0)) == 1 &&
-                         operand.bytes() < 4 && operand.bytes() * width >= 8;
-  if (can_pack(space, inner, i, width)) {
-    spec.access = AccessKind::packed;
-  } else if (can_shift) {
-    spec.access = AccessKind::shifted;
-  } else if (operand.stride(0) == 0 && !operand.is_written()) {
-    spec.access = AccessKind::broadcast;
-  }
-  spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
-  // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
-  const bool is_shared = space.rows.footprint(space.rows.operands[i]) < space.rows.count;
-  spec.reread = schedule.span == Span::held && work.reductions > 1 && operand.is_read() && is_small_float(spec.dtype) &&
-                spec.dtype != DType::bf16 && !is_shared && knob("R_REREAD", 1);
-  if (spec.reread && spec.role == Role::in) spec.value = DType::f32;
-  return spec;
 }
 
 std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule) {

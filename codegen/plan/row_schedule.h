@@ -18,9 +18,6 @@ struct RowChoice {
 RowChoice choose_row_schedule(const RowSpace& space, const RowWork& work);
 RowChoice general_row_schedule(const RowSpace& space, const RowWork& work);
 
-OperandSpec row_operand_spec(const RowSpace& space, const RowWork& work, const RowSchedule& schedule,
-                             std::size_t operand);
-
 // How many blocks it takes to give each row one team.
 std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule);
 

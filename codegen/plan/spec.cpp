@@ -1,5 +1,6 @@
 #include "codegen/plan/spec.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "templates/arguments.h"
@@ -29,8 +30,9 @@ std::string_view name_of(const RowSchedule& row) {
   if (row.columns_rank == device::max_rank) return "general";
   if (row.scan) return "scan";
   if (row.teams != Teams::along) return "across";
+  if (row.cluster > 1) return "cluster";
   if (row.span != Span::held) return row.span == Span::split ? "split" : "streamed";
-  return row.cluster > 1 ? "cluster" : row.lanes < 32 ? "short" : "held";
+  return row.lanes < 32 ? "short" : "held";
 }
 
 }  // namespace
@@ -50,7 +52,8 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
-  if (const auto* row = std::get_if<RowSchedule>(&schedule)) return row->lanes > 1;
+  if (const auto* row = std::get_if<RowSchedule>(&schedule)) 
+    return row->lanes > 1 || std::ranges::any_of(operands, &OperandSpec::staged);
   const bool walks =
       std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);
   return !walks || (index && index->only_checks);

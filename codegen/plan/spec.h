@@ -22,7 +22,7 @@ namespace kiln::detail {
 enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, counter };
 enum class Rows : std::uint8_t { whole, crossed, scattered };
 enum class Combine : std::uint8_t { replace, sum, prod, amax, amin };
-enum class Teams : std::uint8_t { along, across, abreast };
+enum class Teams : std::uint8_t { along, across, abreast, woven };
 enum class Span : std::uint8_t { held, streamed, split };
 
 struct OperandSpec {
@@ -35,12 +35,13 @@ struct OperandSpec {
   bool indexed = false;
   bool per_row = false;
   bool reread = false;
+  bool staged = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged_width, pad_unit, run_axes);
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, staged_width, pad_unit, run_axes);
   }
 };
 
@@ -180,12 +181,15 @@ struct RowSchedule {
   Teams teams = Teams::along;
   Span span = Span::streamed;
   std::optional<Combine> scan;
+  bool in_one_run = false;  // Of a scan.
   bool has_effects = false;
+  int peeled = -1;
 
   [[nodiscard]] auto fields() const {
     return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
-                    has_effects);
+                    in_one_run, has_effects, peeled);
   }
+  [[nodiscard]] bool is_abreast() const { return teams == Teams::abreast || teams == Teams::woven; }
   // For each row.
   [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }
 };

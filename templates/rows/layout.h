@@ -1,4 +1,4 @@
-// Which rows and elements a thread of a row or scan kernel takes, and how it moves them.
+// Which rows and elements a thread of a row or scan kernel takes.
 #pragma once
 
 #include "templates/rows/team.h"
@@ -10,6 +10,7 @@ enum class Teams {
   along,    // A team's lanes are neighbouring threads.
   across,   // Neighbouring threads take neighbouring rows.
   abreast,  // Across, and a thread's rows are neighbours too, so one access serves them all.
+  woven,    // Along, and a thread takes all of the few rows whose elements alternate in memory.
 };
 
 enum class Span {
@@ -19,13 +20,14 @@ enum class Span {
 };
 
 // A team of Lanes threads in each of Cluster blocks takes Depth rows. A batch is Chunks chunks of Width elements for
-// each thread and row. In a held row, only the last Tested chunks may lie past the end.
+// each thread and row. In a held row, only the last Tested chunks may lie past the end. If Peeled names an
+// operand, chunks are laid on its alignment in each row, and the elements left at both ends are taken one by one.
 template <class IndexType, int Threads, int Lanes, int Cluster, int Depth, int Chunks, int Width, int Tested,
-          Teams TheTeams, Span TheSpan>
+          Teams TheTeams, Span TheSpan, int Peeled = -1>
 struct RowLayout {
   using Index = IndexType;
   using WithoutClusters =
-      RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams, Span::streamed>;
+      RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams, Span::streamed, Peeled>;
   static constexpr int threads = Threads;
   static constexpr int lanes = Lanes;
   static constexpr int cluster = Cluster;
@@ -33,8 +35,9 @@ struct RowLayout {
   static constexpr int chunks = Chunks;
   static constexpr int width = Width;
   static constexpr int tested = Tested;
-  static constexpr bool across = TheTeams != Teams::along;
-  static constexpr bool abreast = TheTeams == Teams::abreast;
+  static constexpr bool across = TheTeams == Teams::across || TheTeams == Teams::abreast;
+  static constexpr bool abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven;
+  static constexpr int peeled = Peeled;
   static constexpr bool held = TheSpan == Span::held;
   static constexpr bool split = TheSpan == Span::split;
   static constexpr int batch = Lanes * Cluster * Chunks * Width;
@@ -63,7 +66,9 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
   u32 segment = 0;
-  Index first_row, begin = 0, end;
+  Index block_row, first_row, begin = 0, end;
+  Index edge = 0;  // The column of this thread's peeled element, if it has one.
+  bool has_edge = false;
   Location<Index, Operands> start[runs];
 
   KILN_FN RowPlace(const RowArguments<Operands, RowsRank, ColumnsRank>& args, u32 block) : args(args), end(length()) {
@@ -71,12 +76,22 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
     if constexpr (S::split) {
       segment = block;
       group = peel(segment, args.share.groups);
-      begin = segment * Index(args.share.segment);
-      if (end - begin > Index(args.share.segment)) end = begin + Index(args.share.segment);
     }
-    first_row = group * (Team<S>::teams * S::depth) + Team<S>::index() * (S::abreast ? S::depth : 1);
+    block_row = group * (Team<S>::teams * S::depth);
+    first_row = block_row + Team<S>::index() * (S::abreast ? S::depth : 1);
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) start[d] = locate(args.rows, row(d));
+    if constexpr (S::peeled >= 0) {
+      begin = (Index(args.share.head) - start[0].offset[S::peeled]) % S::width;
+      end -= (end - begin) % S::width;
+      const Index column = Team<S>::lane() < begin ? Team<S>::lane() : end + Team<S>::lane() - begin;
+      has_edge = column < length() && segment == 0 && args.share.segment > 0;
+      edge = has_edge ? column : 0;
+    }
+    if constexpr (S::split) {
+      begin += segment * Index(args.share.segment);
+      if (segment + 1 < args.share.segments) end = begin + Index(args.share.segment);
+    }
   }
 
   KILN_FN Index length() const { return Index(args.columns.extent.count); }
@@ -110,7 +125,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   template <class State>
   KILN_FN Words<sizeof(State)>& partial(int reduction, int d, u32 of_segment) const {
     const u64 segments = args.share.segments;
-    u8* all = static_cast<u8*>(args.share.partials) + reduction * segments * rows() * args.share.slot_bytes;
+    u8* all = static_cast<u8*>(args.partials) + reduction * segments * rows() * args.share.slot_bytes;
     return reinterpret_cast<Words<sizeof(State)>*>(
         all)[S::across ? of_segment * u64(rows()) + row(d) : row(d) * segments + of_segment];
   }
@@ -132,86 +147,5 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
     }
   }
 };
-
-// Width elements of each of a thread's rows.
-template <class S, int Width, class... Ops>
-struct RowChunk {
-  static constexpr int runs = S::abreast ? 1 : S::depth;
-  Fragments<S::abreast ? S::depth : Width, Ops...> fragments[runs];
-
-  template <class Op>
-  KILN_FN auto& of(int d) {
-    return fragments[d % runs].template of<Op>();
-  }
-  static KILN_FN int place_of(int d, int k) { return S::abreast ? d : k; }
-  template <class Op>
-  KILN_FN decltype(auto) argument(int d, int k) {
-    return of<Op>(d).argument(place_of(d, k));
-  }
-
-  // These take either the operands that have one element for each row, or the others.
-  template <bool PerRow, class Place>
-  KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
-    KILN_UNROLL
-    for (int d = 0; d < runs; ++d) {
-      ((Ops::is_per_row == PerRow ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()), ...);
-    }
-  }
-  template <bool PerRow, class Place>
-  KILN_FN void store(const Place& place, typename S::Index column, int ahead) {
-    KILN_UNROLL
-    for (int d = 0; d < runs; ++d) {
-      if (!place.has_row(d)) return;
-      ((Ops::is_per_row == PerRow ? of<Ops>(d).store(place.template run<Ops>(d, column, ahead)) : void()), ...);
-    }
-  }
-};
-
-// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then hold its
-// first chunk instead.
-template <class S, int Step, int Tested, class... Ops>
-struct RowBatch {
-  using Index = typename S::Index;
-  static constexpr int certain = S::chunks - Tested;
-  RowChunk<S, S::width, Ops...> chunk[S::chunks];
-  Index first, end;
-
-  KILN_FN bool has(int c) const { return c < certain || first + c * Step < end; }
-
-  template <class Place>
-  KILN_FN void load(const Place& place, Index from) {
-    first = from + Team<S>::lane() * (Step == S::width ? S::chunks * S::width : S::width);
-    end = place.end;
-    KILN_UNROLL
-    for (int c = 0; c < S::chunks; ++c) {
-      chunk[c].template load<false>(place,
-                                    c < certain ? first
-                                    : has(c)    ? first + c * Step
-                                                : place.begin,
-                                    c < certain ? c * Step : 0);
-    }
-  }
-  template <class Place>
-  KILN_FN void store(const Place& place, int c) {
-    chunk[c].template store<false>(place, first, c * Step);
-  }
-};
-
-// Calls work(batch) for each batch of the block's segment.
-template <class S, int Step, class... Ops, class Place, class Work>
-KILN_FN void stream_batches(const Place& place, const Work& work) {
-  typename S::Index from = place.begin;
-  KILN_NO_UNROLL
-  for (; place.end - from >= S::batch; from += S::batch) {
-    RowBatch<S, Step, 0, Ops...> batch;
-    batch.load(place, from);
-    work(batch);
-  }
-  if (from < place.end) {
-    RowBatch<S, Step, S::chunks, Ops...> batch;
-    batch.load(place, from);
-    work(batch);
-  }
-}
 
 }  // namespace kiln::device

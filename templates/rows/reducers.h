@@ -2,6 +2,7 @@
 //   Value, State           what it takes from each element, and what it keeps
 //   identity()
 //   add(state, values, at) takes several values at once; at(n) is the place of value n in the row, and grows with n
+//                          prefers_groups if that is much cheaper than taking them one by one
 //   merge(a, b)            is_symmetric if swapping a and b changes no bit
 //   result(state, length)
 #pragma once
@@ -33,6 +34,7 @@ template <Combine How, class T, class Total = T>
 struct Fold {
   using Value = T;
   using State = Total;
+  static constexpr bool prefers_groups = false;
   static constexpr bool is_symmetric = true;
 
   KILN_FN State identity() const { return identity_of<How, State>(); }
@@ -66,6 +68,7 @@ struct Extreme {
     T value;
     Index at;
   };
+  static constexpr bool prefers_groups = true;
   static constexpr bool is_symmetric = true;
   static constexpr Index nowhere = ~Index(0);
 
@@ -97,6 +100,7 @@ struct Variance {
   struct State {
     T origin, count, mean, squares;
   };
+  static constexpr bool prefers_groups = true;
   static constexpr bool is_symmetric = false;
   double correction;
 
@@ -141,6 +145,7 @@ struct LogSumExp {
   struct State {
     T largest, total;
   };
+  static constexpr bool prefers_groups = true;
   static constexpr bool is_symmetric = true;
 
   KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
@@ -175,6 +180,7 @@ struct Custom {
   static_assert(__is_trivially_copyable(T), "reduce() takes a value that can be copied byte by byte");
   using Value = Words<sizeof(T)>;
   using State = Value;
+  static constexpr bool prefers_groups = false;
   static constexpr bool is_symmetric = false;
   T nothing;
   Merge& merge_values;

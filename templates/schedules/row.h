@@ -1,7 +1,7 @@
 // Runs a row body: a pass for each of its reductions, one that stores, and one more run for the row's own outputs.
 #pragma once
 
-#include "templates/rows/layout.h"
+#include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -27,7 +27,8 @@ template <class S, int Reductions, class Arguments, class... Ops>
 class RowKernel {
  public:
   KILN_FN RowKernel(const Arguments& args, u32 block) : args_(args), place_(args.space, block) {
-    if constexpr (S::held) held_.load(place_, 0);
+    if constexpr (S::held) held_.load(place_, place_.begin);
+    if constexpr (S::peeled >= 0) edge_.template load<false>(place_, place_.edge, 0);
     sample_.template load<true>(place_, 0, 0);
     if (S::held || S::abreast || place_.length() > 0) {
       sample_.template load<false>(place_, place_.begin, 0);
@@ -41,6 +42,7 @@ class RowKernel {
     if (!reduce_from<0>()) return;
     team_.announce_last_merge();
     if constexpr (HasEffects) for_each_batch(LastPass{*this});
+    if constexpr (HasEffects && S::peeled >= 0) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
     team_.wait_for_last_merges();
   }
@@ -98,6 +100,7 @@ class RowKernel {
     KILN_FN void add(Batch& batch, int from, int to) const {
       KILN_UNROLL
       for (int c = from; c < to; c += Count) {
+        if (Reducer::prefers_groups && !batch.has(c)) return;
         KILN_UNROLL
         for (int d = 0; d < S::depth; ++d) {
           Value values[Count * S::width];
@@ -120,7 +123,16 @@ class RowKernel {
       constexpr int grouped = Batch::certain / together * together;
       if constexpr (grouped > 0) add<together>(batch, 0, grouped);
       if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);
-      if constexpr (Batch::certain < S::chunks) add<1>(batch, Batch::certain, S::chunks);
+      constexpr int tested_grouped = Batch::certain + (S::chunks - Batch::certain) / together * together;
+      if constexpr (together > 1 && Reducer::prefers_groups && tested_grouped > Batch::certain) {
+        KILN_UNROLL
+        for (int c = Batch::certain; c < tested_grouped && batch.has(c); c += together) {
+          batch.has(c + together - 1) ? add<together>(batch, c, c + together) : add<1>(batch, c, c + together - 1);
+        }
+        add<1>(batch, tested_grouped, S::chunks);
+      } else if constexpr (Batch::certain < S::chunks) {
+        add<1>(batch, Batch::certain, S::chunks);
+      }
     }
   };
 
@@ -142,10 +154,11 @@ class RowKernel {
     State states[S::depth];
     KILN_UNROLL
     for (State& state : states) state = reducer.identity();
-    if (S::split && share.phase > K) {
-      place_.merge_partials(reducer, K, share.segments, states);
+    if (S::split && (share.phase > K || share.settles != 0)) {
+      place_.merge_partials(reducer, K, share.phase > K ? share.shares : share.segments, states);
     } else {
       for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
+      if constexpr (S::peeled >= 0) add_edge<K>(reducer, states[0]);
     }
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
@@ -155,6 +168,14 @@ class RowKernel {
         place_.template partial<State>(K, d, place_.segment).set(state);
       }
     }
+  }
+
+  template <int K, class Reducer>
+  KILN_FN void add_edge(const Reducer& reducer, typename Reducer::State& state) {
+    if (!place_.has_edge) return;
+    typename Reducer::Value value[1];
+    run_body<K>(edge_, 0, 0, Effects::held_back, KeepValue<typename Reducer::Value>{value});
+    state = reducer.merge(state, reducer.add(reducer.identity(), value, [&](int /*n*/) { return place_.edge; }));
   }
 
   // Returns whether this launch goes on to the last pass.
@@ -175,7 +196,7 @@ class RowKernel {
     KILN_FN void operator()(Batch& batch) const {
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
-        if (!batch.has(c)) return;
+        if (!batch.has(c)) break;
         KILN_UNROLL
         for (int n = 0; n < S::depth * S::width; ++n) {
           const Effects effects = kernel.place_.has_row(n / S::width) ? Effects::real : Effects::made_up;
@@ -183,8 +204,15 @@ class RowKernel {
         }
         batch.store(kernel.place_, c);
       }
+      batch.finish(kernel.place_);
     }
   };
+
+  KILN_FN void store_edge() {
+    if (!place_.has_edge) return;
+    run_body<Reductions>(edge_, 0, 0, Effects::real, 0);
+    edge_.template store<false>(place_, place_.edge, 0);
+  }
 
   KILN_FN void write_rows() {
     // The other lanes must have read the old value.
@@ -200,6 +228,7 @@ class RowKernel {
   Team<S> team_;
   // The operands that have one element for each row, and the segment's first element of the others.
   RowChunk<S, 1, Ops...> sample_;
+  RowChunk<S, 1, Ops...> edge_;
   RowBatch<S, step, S::tested, Ops...> held_;
   ReducedState reduced_[S::depth][Reductions + 1];
 };

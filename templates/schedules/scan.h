@@ -1,16 +1,16 @@
 // Running sums and products along rows. A split row takes two launches: the first only leaves each segment's total.
 #pragma once
 
-#include "templates/rows/layout.h"
+#include "templates/rows/batch.h"
 #include "templates/rows/reducers.h"
 
 namespace kiln::device {
 
-template <class S, Combine How, class Out, class Arguments, class... Ops>
+template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ops>
 struct ScanWork {
   using T = typename Out::Value;
-  // A thread scans runs of consecutive elements by itself. Going across, all its chunks make one.
-  static constexpr int runs = S::across || S::lanes == 1 ? 1 : S::chunks;
+  // A thread scans runs of consecutive elements by itself. Either all its chunks make one, or each does.
+  static constexpr int runs = InOneRun ? 1 : S::chunks;
   static constexpr int run_length = S::chunks / runs * S::width;
   static constexpr int step = runs == 1 ? S::width : S::lanes * S::width;
 
@@ -43,7 +43,7 @@ struct ScanWork {
     if (S::split && args.space.share.phase == 0) return;
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
-      if (!batch.has(c)) return;
+      if (!batch.has(c)) break;
       KILN_UNROLL
       for (int i = 0; i < S::depth * S::width; ++i) {
         const int d = i / S::width;
@@ -52,6 +52,7 @@ struct ScanWork {
       }
       batch.store(place, c);
     }
+    batch.finish(place);
   }
 
   template <class Batch>
@@ -61,9 +62,9 @@ struct ScanWork {
   }
 };
 
-template <class S, Combine How, class Out, class Arguments, class... Ins>
+template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>
 KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
-  using Work = ScanWork<S, How, Out, Arguments, Ins..., Out>;
+  using Work = ScanWork<S, How, InOneRun, Out, Arguments, Ins..., Out>;
   using T = typename Out::Value;
   const RowPlace<S, decltype(Arguments::space)> place(args.space, blockIdx.x);
   const Fold<How, T> fold;

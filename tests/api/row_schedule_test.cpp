@@ -146,13 +146,15 @@ std::vector<Family> families() {
       {"Short", {"short"}, rows_around(259, {1, 4, 8, 16, 32, 64, 128, 256}), {1}},
       {"Held", {"held"}, rows_around(5, {512, 1024, 2048, 4096}), {1}},
       {"Long", {"held", "streamed"}, rows_around(2, {8192, 16384}), {1}},
-      {"ManyLong", {"cluster", "split"}, {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}}, {1}},
+      {"ManyLong", {"cluster", "split"}, {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}, {32, 170001}}, {1}},
       {"Split", {"split"}, {{1, 32767}, {1, 32768}, {3, 32769}, {2, 100000}, {1, 300007}}, {1}},
       {"Across", {"across"}, columns, {0}},
-      {"AcrossSplit", {"across", "several launches"}, {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}}, {0}},
+      {"AcrossSplit", {"across", "several launches"}, {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}}, {0}},
       {"Misaligned", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.shifted(1); }},
       {"Flipped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.flipped(1); }},
       {"Stepped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.stepped(2); }},
+      {"Woven", {"across", "scan"}, {{300, 5, 3}, {41, 64, 3}, {3, 1001, 5}, {2, 30001, 6}, {1, 9000, 7}, {5, 77, 2}}, {1}},
+      {"Padded", {"short", "held"}, {{300, 7}, {37, 69}, {5, 1001}, {3, 4099}, {33, 20001}}, {1}, [](const Layout& l) { return l.padded(2); }},
       {"Channels", {"split"}, {{3, 5, 4, 4}, {4, 3, 7, 9}, {9, 2, 48, 48}, {5, 3, 61, 67}}, {0, 2, 3}},
   };
 }

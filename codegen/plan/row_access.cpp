@@ -1,0 +1,117 @@
+#include "codegen/plan/row_access.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
+#include "templates/arguments.h"
+
+namespace kiln::detail {
+namespace {
+
+bool keeps_alignment(const Space& space, std::size_t operand, std::size_t first_dim, int width) {
+  const IntList& strides = space.operands[operand].view.strides;
+  return space.count <= 1 || std::all_of(strides.begin() + first_dim, strides.end(),
+                                         [&](std::int64_t stride) { return stride % width == 0; });
+}
+
+OperandSpec spec_of(const RowSpace& space, const RowWork& work, const RowSchedule& schedule, std::size_t i) {
+  const bool abreast = schedule.is_abreast();
+  const Space& inner = abreast ? space.rows : space.columns;
+  const Operand& operand = inner.operands[i];
+  const int width = abreast ? schedule.depth : schedule.width;
+  OperandSpec spec = operand.spec;
+  if (operand.is_counter() || schedule.columns_rank == device::max_rank || (spec.per_row && !abreast)) return spec;
+  const bool can_shift = !abreast && inner.rank() == 1 && !operand.is_written() && std::abs(operand.stride(0)) == 1 &&
+                         operand.bytes() < 4 && operand.bytes() * width >= 8;
+  if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, width)) {
+    spec.access = AccessKind::packed;
+  } else if (can_shift) {
+    spec.access = AccessKind::shifted;
+  } else if (operand.stride(0) == 0 && !operand.is_written()) {
+    spec.access = AccessKind::broadcast;
+  }
+  spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
+  // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
+  const bool is_shared = space.rows.footprint(space.rows.operands[i]) < space.rows.count;
+  spec.reread = schedule.span == Span::held && work.reductions > 1 && operand.is_read() && is_small_float(spec.dtype) &&
+                spec.dtype != DType::bf16 && !is_shared && knob("R_REREAD", 1);
+  if (spec.reread && spec.role == Role::in) spec.value = DType::f32;
+  return spec;
+}
+
+// Whether the elements that a block takes at once follow each other in memory.
+bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std::size_t i) {
+  const Operand& of_rows = space.rows.operands[i];
+  const bool woven = schedule.teams == Teams::woven;
+  const int step = woven ? schedule.depth : 1;
+  if (of_rows.spec.per_row || of_rows.is_counter() || space.columns.rank() > 1 || space.length() == 0 ||
+      space.columns.operands[i].stride(0) != step || (woven && of_rows.stride(0) != 1)) {
+    return false;
+  }
+  const std::size_t outer = woven ? 1 : 0;
+  if (schedule.threads / schedule.lanes * schedule.depth == step) return true;
+  if (space.length() > schedule.batch()) return false;
+  return space.rows.count == step || (space.rows.rank() == outer + 1 && of_rows.stride(outer) == space.length() * step);
+}
+
+// A warp's loads may be narrow or misaligned if they are contiguous. Its stores should be whole sectors too.
+bool gains_from_staging(const RowSpace& space, const RowSchedule& schedule, const OperandSpec& spec) {
+  const int bytes = (schedule.is_abreast() ? schedule.depth : schedule.width) * bytes_of(spec.dtype);
+  if (spec.access == AccessKind::shifted) return false;
+  if (schedule.in_one_run && schedule.chunks > 1) return true;
+  if (spec.access == AccessKind::packed && bytes * std::max(schedule.lanes, 2) >= 32 && (bytes >= 8 || space.length() * bytes_of(spec.dtype) % 32 == 0))
+    return false;
+  return spec.role != Role::in || schedule.lanes < 32 || schedule.teams == Teams::woven || (bytes < 4 && knob("R_STAGE_IN", 1));
+}
+
+void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVectorImpl<OperandSpec>& specs) {
+  // The rest of the 48 KiB is for merging.
+  constexpr std::int64_t most_bytes = 36 * 1024;
+  std::array<std::int64_t, 2> bytes{};
+  for (std::size_t i = specs.size(); i-- > 0;) {
+    if (!batch_is_contiguous(space, schedule, i) || !gains_from_staging(space, schedule, specs[i])) continue;
+    if (space.rows.footprint(space.rows.operands[i]) < space.rows.count) continue;
+    const std::int64_t needed =
+        schedule.threads / schedule.lanes * schedule.depth * schedule.batch() * bytes_of(specs[i].dtype) + 32;
+    const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0), bytes[1] + (specs[i].role != Role::in ? needed : 0)};
+    specs[i].staged = std::ranges::max(with_it) <= most_bytes;
+    if (specs[i].staged) bytes = with_it;
+  }
+}
+
+}  // namespace
+
+bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int width) {
+  const Space& outer = &inner == &space.rows ? space.columns : space.rows;
+  Operand operand = inner.operands[i];
+  operand.view.address = space.columns.operands[i].view.address;
+  if (!std::has_single_bit(static_cast<unsigned>(width)) || std::abs(operand.stride(0)) != 1 || (operand.is_written() && operand.stride(0) < 0)) return false;
+  return operand.starts_aligned(0, width) && keeps_alignment(inner, i, 1, width) && keeps_alignment(outer, i, 0, width);
+}
+
+bool lines_up_with_lead(const RowSpace& space, std::size_t i, int width) {
+  for (std::size_t d = 0; d < space.rows.rank() && space.rows.count > 1; ++d) {
+    if ((space.rows.operands[i].stride(d) - space.rows.operands[space.lead].stride(d)) % width != 0) return false;
+  }
+  const Operand& operand = space.columns.operands[i];
+  return operand.stride(0) == 1 && operand.bytes() * width <= vector_bytes && operand.starts_aligned(0, width, aligned_column(space, width));
+}
+
+int aligned_column(const RowSpace& space, int width) {
+  const Operand& lead = space.columns.operands[space.lead];
+  return static_cast<int>((0 - lead.view.address / lead.bytes()) % width);
+}
+
+llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work, const RowSchedule& schedule) {
+  llvm::SmallVector<OperandSpec, 4> specs;
+  for (std::size_t i = 0; i < space.rows.operands.size(); ++i) specs.push_back(spec_of(space, work, schedule, i));
+  const bool has_runs = schedule.teams == Teams::along || schedule.teams == Teams::woven;
+  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && schedule.columns_rank == 1 && knob("R_STAGE", 1))
+    stage(space, schedule, specs);
+  return specs;
+}
+
+}  // namespace kiln::detail

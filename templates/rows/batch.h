@@ -1,0 +1,95 @@
+// How a thread of a row or scan kernel moves its elements.
+#pragma once
+
+#include "templates/rows/layout.h"
+#include "templates/rows/stage.h"
+
+namespace kiln::device {
+
+// Width elements of each of a thread's rows.
+template <class S, int Width, class... Ops>
+struct RowChunk {
+  static constexpr int runs = S::abreast ? 1 : S::depth;
+  Fragments<S::abreast ? S::depth : Width, Ops...> fragments[runs];
+
+  template <class Op>
+  KILN_FN auto& of(int d) {
+    return fragments[d % runs].template of<Op>();
+  }
+  static KILN_FN int place_of(int d, int k) { return S::abreast ? d : k; }
+  template <class Op>
+  KILN_FN decltype(auto) argument(int d, int k) {
+    return of<Op>(d).argument(place_of(d, k));
+  }
+
+  // These take either the operands that have one element for each row, or the others.
+  template <bool PerRow, class Place>
+  KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
+    KILN_UNROLL
+    for (int d = 0; d < runs; ++d) {
+      ((Ops::is_per_row == PerRow ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()), ...);
+    }
+  }
+  template <bool PerRow, class Place>
+  KILN_FN void store(const Place& place, typename S::Index column, int ahead) {
+    KILN_UNROLL
+    for (int d = 0; d < runs; ++d) {
+      if (!place.has_row(d)) return;
+      ((Ops::is_per_row == PerRow ? of<Ops>(d).store(place.template run<Ops>(d, column, ahead)) : void()), ...);
+    }
+  }
+};
+
+// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then hold the
+// batch's first chunk instead.
+template <class S, int Step, int Tested, class... Ops>
+struct RowBatch {
+  using Index = typename S::Index;
+  static constexpr int certain = S::chunks - Tested;
+  RowChunk<S, S::width, Ops...> chunk[S::chunks];
+  Index first, end;
+  RowStage<S, Ops...> stage;
+
+  KILN_FN bool has(int c) const { return c < certain || first + c * Step < end; }
+
+  template <class Place>
+  KILN_FN void load(const Place& place, Index from) {
+    first = from + Team<S>::lane() * (Step == S::width ? S::chunks * S::width : S::width);
+    end = place.end;
+    stage.fill(place, from);
+    KILN_UNROLL
+    for (int c = 0; c < S::chunks; ++c) {
+      const Index column = c < certain ? first : has(c) ? first + c * Step : from;
+      chunk[c].template load<false>(stage.template view<true>(place), column, c < certain ? c * Step : 0);
+    }
+    stage.release();
+  }
+  template <class Place>
+  KILN_FN void store(const Place& place, int c) {
+    chunk[c].template store<false>(stage.template view<false>(place), first, c * Step);
+  }
+  // All of a block's threads call it, after their stores.
+  template <class Place>
+  KILN_FN void finish(const Place& place) {
+    stage.drain(place);
+  }
+};
+
+// Calls work(batch) for each batch of the block's segment.
+template <class S, int Step, class... Ops, class Place, class Work>
+KILN_FN void stream_batches(const Place& place, const Work& work) {
+  typename S::Index from = place.begin;
+  KILN_NO_UNROLL
+  for (; place.end - from >= S::batch; from += S::batch) {
+    RowBatch<S, Step, 0, Ops...> batch;
+    batch.load(place, from);
+    work(batch);
+  }
+  if (from < place.end) {
+    RowBatch<S, Step, S::chunks, Ops...> batch;
+    batch.load(place, from);
+    work(batch);
+  }
+}
+
+}  // namespace kiln::device
