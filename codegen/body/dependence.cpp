@@ -115,12 +115,7 @@ class DependenceTracer {
       const std::size_t target = target_in(parts[p]);
       const bool replaces = target + 1 == parts[p].end && syntax_.at(parts[p].end) == "=";
       if (replaces && points_elsewhere(target, parts[p], parts[p + 1])) {
-        if (syntax_.is_name(target - 2)) {
-          stands_for_.erase(syntax_.at(target));
-          sources_.erase(syntax_.at(target));
-        }
-        sources_[syntax_.at(target)] |= value;
-        stands_for_[syntax_.at(target)].insert(syntax_.at(root_of(parts[p + 1])));
+        point(target, root_of(parts[p + 1]), value);
         continue;
       }
       if (replaces && target > parts[p].begin && syntax_.is_name(target - 1)) stands_for_.erase(syntax_.at(target));
@@ -152,6 +147,18 @@ class DependenceTracer {
   [[nodiscard]] bool points_elsewhere(std::size_t target, TokenRange left, TokenRange right) const {
     const bool declares_one = target >= left.begin + 2 && syntax_.is_any(target - 1, {"&", "*"});
     return (declares_one || syntax_.at(right.begin) == "&") && syntax_.at(left.begin) != "const";
+  }
+
+  // A reference to a reference stands for the variable itself, so that chains stay short.
+  void point(std::size_t name, std::size_t to, ParameterSet value) {
+    const auto found = stands_for_.find(syntax_.at(to));
+    std::set<std::string_view> meant = found != stands_for_.end() ? found->second : std::set{syntax_.at(to)};
+    if (const bool is_declared = syntax_.is_name(name - 2); !is_declared) {
+      meant.merge(stands_for_[syntax_.at(name)]);
+      value |= sources_[syntax_.at(name)];
+    }
+    stands_for_[syntax_.at(name)] = std::move(meant);
+    sources_[syntax_.at(name)] = value;
   }
 
   void assign(std::size_t name, ParameterSet value, Condition condition) {

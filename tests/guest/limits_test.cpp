@@ -1,8 +1,12 @@
 // Each limit allows what is at it, and refuses what is past it with a message that gives the figure.
+// On the way there, time grows about linearly.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <ctime>
 #include <functional>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -13,10 +17,23 @@ namespace {
 
 using namespace ::testing;
 
+// The least CPU time of a few runs, which other processes hardly change.
+std::clock_t time_of(const std::function<void()>& work) {
+  std::clock_t least = std::numeric_limits<std::clock_t>::max();
+  for (int run = 0; run < 3; ++run) {
+    const std::clock_t start = std::clock();
+    work();
+    least = std::min(least, std::clock() - start);
+  }
+  return least;
+}
+
 template <class ErrorType>
 void expect_limit(int limit, const char* figure, const std::function<void(Context&, int)>& call) {
   const auto plan = [&](int size) { return explain("sm_90", [&](Context& dry) { call(dry, size); }); };
   EXPECT_THAT(plan(limit), Not(IsEmpty()));
+  // Linear growth would be 10 times, and quadratic 100. The last term is a tick of a coarse clock.
+  EXPECT_LT(time_of([&] { plan(limit); }), 35 * time_of([&] { plan(limit / 10); }) + CLOCKS_PER_SEC / 100);
   for (const int size : {limit + 1, 4 * limit})
     EXPECT_THAT([&] { return plan(size); }, ThrowsMessage<ErrorType>(HasSubstr(figure))) << size;
 }
@@ -64,6 +81,21 @@ TEST(Limit, OfKernelTextIsAMebibyteHoweverDeepItNests) {
     const std::string body =
         "y=" + std::string(room / 2, '(') + "x" + std::string(room / 2, ')') + std::string(room % 2, ' ') + ";";
     elementwise(name, signature, body)(dry, 1.0, dry.empty({8}, DType::f32));
+  });
+}
+
+TEST(Limit, OfKernelTextHoldsForARowBodyWithManyNames) {
+  expect_limit<ValueError>(1 << 20, "1 MiB", [](Context& dry, std::size_t bytes) {
+    const std::string name = "long", signature = "T x -> row T y";
+    const std::size_t room = bytes - name.size() - signature.size();
+    std::string body = "T v0 = sum(x);";
+    for (int i = 0; body.size() + 100 < room; ++i) {
+      const std::string last = "v" + std::to_string(i);
+      body.append("T& v").append(std::to_string(i + 1)).append(" = ").append(last);
+      body.append("; if (y > 0) { y += abs(").append(last).append("); }\n");
+    }
+    body.resize(room, ' ');
+    rowwise(name, signature, body)(dry, dry.empty({8}, DType::f32), dry.empty({}, DType::f32));
   });
 }
 
