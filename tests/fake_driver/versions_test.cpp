@@ -15,7 +15,7 @@ using namespace kiln;
 using namespace kiln::testing;
 using namespace ::testing;
 
-// Every schedule, and the conversions and atomics whose instructions differ between architectures.
+// Several schedules, and the conversions and atomics whose instructions differ between architectures.
 void varied_calls(const Context& ctx) {
   const Tensor x = ctx.empty({256, 256}, DType::bf16), index = ctx.empty({256}, DType::i64);
   ctx.assign(ctx.empty({256, 256}, DType::f8e4m3), gelu(x) + ctx.empty({256}, DType::f16));
