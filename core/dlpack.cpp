@@ -105,6 +105,22 @@ Place place_of(Device device) {
   return device.type() == DeviceType::cuda ? Place{DeviceCode::cuda, device.index()} : Place{DeviceCode::cpu, 0};
 }
 
+namespace {
+
+// CuPy divides a negative stride in bytes as an unsigned number. No tensor could have the huge stride that this gives.
+Dims strides_of(const Layout& layout, Ints shape) {
+  if (layout.strides == nullptr) return row_major_strides(shape);
+  const std::int64_t size = bytes_of(dtype_from(layout.type));
+  Dims strides(Ints(layout.strides, shape.size()));
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    std::uint64_t bytes = 0;
+    if (!__builtin_mul_overflow(strides[d], size, &bytes)) strides[d] = static_cast<std::int64_t>(bytes) / size;
+  }
+  return strides;
+}
+
+}  // namespace
+
 Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<Allocation>& owner) {
   if (layout.rank < 0 || (layout.rank > 0 && layout.shape == nullptr))
     fail<ShapeError>("from_dlpack: the tensor has {} dimensions, but no shape", layout.rank);
@@ -119,7 +135,7 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
        .device = device_from(layout.place),
        .allocation = owner,
        .shape = shape,
-       .strides = layout.strides != nullptr ? Dims(Ints(layout.strides, shape.size())) : row_major_strides(shape)},
+       .strides = strides_of(layout, shape)},
       "from_dlpack");
   owner->extent = Access::data(tensor).extent;
   return tensor;

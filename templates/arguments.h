@@ -6,9 +6,9 @@
 
 namespace kiln::device {
 
-constexpr int max_rank = 32;
+enum : int { max_rank = 32 };
 // The largest value that a reduction may merge.
-constexpr int max_state_bytes = 64;
+enum : int { max_state_bytes = 64 };
 
 // Division by multiplication: n / size is (high half of n * magic, plus n) >> shift, for n under 2^31 or 2^63.
 struct Divisor {
@@ -33,7 +33,7 @@ struct FaultRecord {
 // Any non-zero byte means that the call has met a bad index. Each block of a short check owns one, so nothing has to
 // clear them first.
 struct alignas(16) Verdict {
-  static constexpr int bytes = 16;
+  enum : int { bytes = 16 };
   u64 low, high;
 };
 

@@ -48,7 +48,7 @@
 // @end
 
 #define dtype_of(parameter) kiln_dtype_of_##parameter
-#define given(parameter) kiln_given_##parameter
+#define given(parameter) bool(kiln_given_##parameter)
 
 namespace kiln::device {
 

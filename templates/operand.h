@@ -22,29 +22,24 @@ enum class Access {
 };
 
 // Traits of an operand, which combine with |.
-constexpr int plain = 0;
-constexpr int reversed = 1;  // Contiguous, but toward lower addresses.
-constexpr int gapless = 2;   // Its rows follow each other, so a chunk may run from one into the next.
-constexpr int indexed = 4;   // An index adds to its offset.
-constexpr int per_row = 8;   // It has one element for each row of a row kernel.
-constexpr int reread = 16;   // Several passes read it, so it is converted once, as it is loaded.
-constexpr int staged = 32;   // A row kernel takes it through shared memory.
+enum : int {
+  plain = 0,
+  reversed = 1,  // Contiguous, but toward lower addresses.
+  gapless = 2,   // Its rows follow each other, so a chunk may run from one into the next.
+  indexed = 4,   // An index adds to its offset.
+  per_row = 8,   // It has one element for each row of a row kernel.
+  reread = 16,   // Several passes read it, so it is converted once, as it is loaded.
+  staged = 32,   // A row kernel takes it through shared memory.
+};
 
 // Stored is the type in memory, and Value the type that the body sees.
 template <int Slot, Role TheRole, class StoredType, class ValueType, Access TheAccess, int Traits = plain>
 struct Operand {
   using Stored = StoredType;
   using Value = ValueType;
-  static constexpr int slot = Slot;
-  static constexpr Access access = TheAccess;
-  static constexpr bool is_read = TheRole != Role::out;
-  static constexpr bool is_written = TheRole != Role::in;
-  static constexpr bool is_reversed = (Traits & reversed) != 0;
-  static constexpr bool is_gapless = (Traits & gapless) != 0;
-  static constexpr bool is_per_row = (Traits & per_row) != 0;
-  static constexpr bool is_reread = (Traits & reread) != 0;
-  static constexpr bool is_staged = (Traits & staged) != 0;
-  static constexpr bool is_indexed = (Traits & indexed) != 0;
+  enum : int { slot = Slot };
+  static KILN_FN constexpr Access access() { return TheAccess; }
+  enum : bool { is_read = TheRole != Role::out, is_written = TheRole != Role::in, is_reversed = (Traits & reversed) != 0, is_gapless = (Traits & gapless) != 0, is_per_row = (Traits & per_row) != 0, is_reread = (Traits & reread) != 0, is_staged = (Traits & staged) != 0, is_indexed = (Traits & indexed) != 0, };
 };
 
 // A Run of one element.
@@ -64,7 +59,7 @@ KILN_FN OneElement<T, Offset> one_element(T* data, Offset at) {
 // The elements of a chunk as loaded. Nothing here uses what it loads, so that all of a thread's loads are in flight
 // together.
 template <class Op, int Width,
-          Access How = (Width == 1 && Op::access != Access::counter ? Access::strided : Op::access)>
+          Access How = (Width == 1 && Op::access() != Access::counter ? Access::strided : Op::access())>
 struct Loaded {
   using T = typename Op::Stored;
   T element[Width];
@@ -94,7 +89,7 @@ struct Loaded<Op, Width, Access::packed> {
 template <class Op, int Width>
 struct Loaded<Op, Width, Access::shifted> {
   using T = typename Op::Stored;
-  static constexpr int words = Pack<T, Width>::words;
+  enum : int { words = Pack<T, Width>::words };
   u32 word[words + 1];
   u32 shift;
 
@@ -157,7 +152,7 @@ struct Loaded<Op, Width, Access::counter> {
 template <class Op, int Width, class Run, class Value>
 KILN_FN void store(const Run& run, const Value (&values)[Width]) {
   using T = typename Op::Stored;
-  if constexpr (Op::access == Access::packed && Width > 1) {
+  if constexpr (Op::access() == Access::packed && Width > 1) {
     Pack<T, Width>::of(values).write(run.data + run.offset(0));
   } else {
     KILN_UNROLL

@@ -7,9 +7,7 @@ namespace kiln::device {
 
 template <class T, int Count>
 struct Pack {
-  static constexpr int size = sizeof(T);
-  static constexpr int bytes = Count * size;
-  static constexpr int words = (bytes + 3) / 4;
+  enum : int { size = sizeof(T), bytes = Count * size, words = (bytes + 3) / 4, };
   struct alignas(bytes < 4 ? 4 : bytes < 16 ? bytes : 16) Words {
     u32 word[words];
   };

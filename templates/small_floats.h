@@ -8,14 +8,12 @@ namespace kiln::device {
 
 template <int Exponent, int Mantissa>
 struct SmallFloat {
-  static constexpr int width = 1 + Exponent + Mantissa;
-  static constexpr int bias = (1 << (Exponent - 1)) - 1;
-  static constexpr int dropped = 23 - Mantissa;
-  static constexpr u32 nan = (1U << (width - 1)) - 1;
+  enum : int { width = 1 + Exponent + Mantissa, bias = (1 << (Exponent - 1)) - 1, dropped = 23 - Mantissa, };
+  enum : u32 { nan = (1U << (width - 1)) - 1 };
   // e4m3 spends its top exponent on numbers, and has no infinity.
-  static constexpr u32 first_special = Exponent == 4 ? nan : ((1U << Exponent) - 1) << Mantissa;
+  enum : u32 { first_special = Exponent == 4 ? nan : ((1U << Exponent) - 1) << Mantissa };
   // fp8 saturates; the others overflow to infinity.
-  static constexpr u32 overflow = width == 8 ? first_special - 1 : first_special;
+  enum : u32 { overflow = width == 8 ? first_special - 1 : first_special };
   using Bits = Unsigned<width / 8>;
 
   Bits bits;

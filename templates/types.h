@@ -1,5 +1,5 @@
 // The scalar types of device code, and what can be asked about them. No standard header is used: each costs compile
-// time.
+// time. Constants are enumerators, since NVRTC gives a constexpr variable device memory, which makes loading slow.
 #pragma once
 
 #ifdef __CUDACC__

@@ -138,7 +138,7 @@ class UserText {
     if (!parameter.type) variables_[parameter.variable] = text("using {} = {};\n", type, seen);
     declarations_ += text("  using kiln_dtype_of_{} = {};\n", parameter.name, value_type(binding.stored));
     declarations_ +=
-        text("  static constexpr bool kiln_given_{} = {};\n", parameter.name, binding.source != Source::absent);
+        text("  enum : bool {{ kiln_given_{} = {} }};\n", parameter.name, binding.source != Source::absent);
     if (parameter.is_constant) {
       const std::string value =
           binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : constant_text(binding);

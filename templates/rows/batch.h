@@ -9,7 +9,7 @@ namespace kiln::device {
 // Width elements of each of a thread's rows.
 template <class S, int Width, class... Ops>
 struct RowChunk {
-  static constexpr int runs = S::abreast ? 1 : S::depth;
+  enum : int { runs = S::abreast ? 1 : S::depth };
   Fragments<S::abreast ? S::depth : Width, Ops...> fragments[runs];
 
   template <class Op>
@@ -45,7 +45,7 @@ struct RowChunk {
 template <class S, int Step, int Tested, class... Ops>
 struct RowBatch {
   using Index = typename S::Index;
-  static constexpr int certain = S::chunks - Tested;
+  enum : int { certain = S::chunks - Tested };
   RowChunk<S, S::width, Ops...> chunk[S::chunks];
   Index first, end;
   RowStage<S, Ops...> stage;

@@ -28,19 +28,11 @@ struct RowLayout {
   using Index = IndexType;
   using WithoutClusters =
       RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams, Span::streamed, Peeled>;
-  static constexpr int threads = Threads;
-  static constexpr int lanes = Lanes;
-  static constexpr int cluster = Cluster;
-  static constexpr int depth = Depth;
-  static constexpr int chunks = Chunks;
-  static constexpr int width = Width;
-  static constexpr int tested = Tested;
-  static constexpr bool across = TheTeams == Teams::across || TheTeams == Teams::abreast;
-  static constexpr bool abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven;
-  static constexpr int peeled = Peeled;
-  static constexpr bool held = TheSpan == Span::held;
-  static constexpr bool split = TheSpan == Span::split;
-  static constexpr int batch = Lanes * Cluster * Chunks * Width;
+  enum : int { threads = Threads, lanes = Lanes, cluster = Cluster, depth = Depth, chunks = Chunks, width = Width, tested = Tested, };
+  enum : bool { across = TheTeams == Teams::across || TheTeams == Teams::abreast, abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven, };
+  enum : int { peeled = Peeled };
+  enum : bool { held = TheSpan == Span::held, split = TheSpan == Span::split, };
+  enum : int { batch = Lanes * Cluster * Chunks * Width };
 };
 
 template <class Op, class Index>
@@ -62,7 +54,7 @@ struct RowPlace;
 template <class S, int Operands, int RowsRank, int ColumnsRank>
 struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   using Index = typename S::Index;
-  static constexpr int runs = S::abreast ? 1 : S::depth;
+  enum : int { runs = S::abreast ? 1 : S::depth };
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
   u32 segment = 0;
@@ -105,7 +97,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   // `ahead` is a constant, which a row of one dimension folds into the access.
   template <class Op>
   KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
-    constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
+    constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
     constexpr Index unit = Index(Op::is_reversed ? -1 : 1);
     const Index step = contiguous && !S::abreast ? unit : Index(args.columns.operand[Op::slot].stride[0]);
     const Index stride = !S::abreast ? step : contiguous ? unit : Index(args.rows.operand[Op::slot].stride[0]);

@@ -38,7 +38,7 @@ struct Printer {
 
 template <int Number, class Index, class Use>
 struct Pass {
-  static constexpr int number = Number;
+  enum : int { number = Number };
   const ReducedState* reduced;
   i64 length;
   Effects effects;

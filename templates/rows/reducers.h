@@ -34,8 +34,7 @@ template <Combine How, class T, class Total = T>
 struct Fold {
   using Value = T;
   using State = Total;
-  static constexpr bool prefers_groups = false;
-  static constexpr bool is_symmetric = true;
+  enum : bool { prefers_groups = false, is_symmetric = true, };
 
   KILN_FN State identity() const { return identity_of<How, State>(); }
   KILN_FN State merge(State a, State b) const { return combine<How>(a, b); }
@@ -68,9 +67,8 @@ struct Extreme {
     T value;
     Index at;
   };
-  static constexpr bool prefers_groups = true;
-  static constexpr bool is_symmetric = true;
-  static constexpr Index nowhere = ~Index(0);
+  enum : bool { prefers_groups = true, is_symmetric = true, };
+  enum : Index { nowhere = ~Index(0) };
 
   KILN_FN State identity() const { return {identity_of<How, T>(), nowhere}; }
   KILN_FN State merge(State a, State b) const {
@@ -100,8 +98,7 @@ struct Variance {
   struct State {
     T origin, count, mean, squares;
   };
-  static constexpr bool prefers_groups = true;
-  static constexpr bool is_symmetric = false;
+  enum : bool { prefers_groups = true, is_symmetric = false, };
   double correction;
 
   KILN_FN State identity() const { return {}; }
@@ -145,8 +142,7 @@ struct LogSumExp {
   struct State {
     T largest, total;
   };
-  static constexpr bool prefers_groups = true;
-  static constexpr bool is_symmetric = true;
+  enum : bool { prefers_groups = true, is_symmetric = true, };
 
   KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
   KILN_FN State merge(State a, State b) const {
@@ -180,8 +176,7 @@ struct Custom {
   static_assert(__is_trivially_copyable(T), "reduce() takes a value that can be copied byte by byte");
   using Value = Words<sizeof(T)>;
   using State = Value;
-  static constexpr bool prefers_groups = false;
-  static constexpr bool is_symmetric = false;
+  enum : bool { prefers_groups = false, is_symmetric = false, };
   T nothing;
   Merge& merge_values;
 

@@ -9,7 +9,7 @@ namespace kiln::device {
 template <class S, class... Ops>
 class RowStage {
   using Index = typename S::Index;
-  static constexpr u32 step = S::abreast ? S::depth : 1;
+  enum : u32 { step = S::abreast ? S::depth : 1 };
 
   template <class Op, bool Inward>
   static constexpr bool moves = Op::is_staged && (Inward ? Op::is_read : Op::is_written);
@@ -18,8 +18,7 @@ class RowStage {
   static constexpr u32 bytes_of =
       ((moves<Ops, Inward> && Ops::slot < Slots
             ? (Team<S>::teams * S::depth * S::batch * sizeof(typename Ops::Stored) + 31) / 16 * 16 : 0) + ...);
-  static constexpr u32 bytes_in = bytes_of<true, sizeof...(Ops)>;
-  static constexpr u32 bytes_out = bytes_of<false, sizeof...(Ops)>;
+  enum : u32 { bytes_in = bytes_of<true, sizeof...(Ops)>, bytes_out = bytes_of<false, sizeof...(Ops)>, };
 
  public:
   template <class Place>

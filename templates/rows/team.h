@@ -8,7 +8,7 @@ namespace kiln::device {
 // Any value as plain words, which can be shuffled, shared and left unset.
 template <int Bytes>
 struct Words {
-  static constexpr int count = (Bytes + 3) / 4;
+  enum : int { count = (Bytes + 3) / 4 };
   u32 word[count];
 
   // Both go through a copy, or memory would be accessed a byte at a time.
@@ -42,10 +42,7 @@ KILN_FN T value_in_thread(const T& value, u32 thread) {
 // threads belong to neighbouring teams.
 template <class S>
 struct Team {
-  static constexpr u32 teams = S::threads / S::lanes;
-  static constexpr u32 spacing = S::across ? teams : 1;
-  static constexpr u32 in_warp = spacing >= 32 ? 1 : S::lanes < 32 / spacing ? S::lanes : 32 / spacing;
-  static constexpr u32 warps = S::lanes / in_warp;
+  enum : u32 { teams = S::threads / S::lanes, spacing = S::across ? teams : 1, in_warp = spacing >= 32 ? 1 : S::lanes < 32 / spacing ? S::lanes : 32 / spacing, warps = S::lanes / in_warp, };
 
   // Exchanges take turns with two buffers, so each needs only one barrier.
   u32 turn = 0;

@@ -20,14 +20,9 @@ namespace kiln::device {
 template <class IndexType, int Rank, int Box, int Threads, int Bytes, int Along, int Steps, bool Exact, int Granule>
 struct Exchange {
   using Index = IndexType;
-  static constexpr int rank = Rank;
-  static constexpr int box = Box;
-  static constexpr int threads = Threads;
-  static constexpr int bytes = Bytes;
-  static constexpr int along = Along;
-  static constexpr int steps = Steps;
-  static constexpr bool exact = Exact;
-  static constexpr u32 sector = Granule;
+  enum : int { rank = Rank, box = Box, threads = Threads, bytes = Bytes, along = Along, steps = Steps, };
+  enum : bool { exact = Exact };
+  enum : u32 { sector = Granule };
 };
 
 // An operand in shared memory, whose runs are lined up along Axes dimensions.
@@ -136,10 +131,10 @@ struct BoxPart<S, Shared<Op, Axes>> {
   using Index = typename S::Index;
   using T = typename Op::Stored;
   struct Direct : Op {
-    static constexpr Access access = Access::strided;
+    static KILN_FN constexpr Access access() { return Access::strided; }
   };
-  static constexpr u32 size = sizeof(T);
-  static constexpr u32 per_item = 8;  // Of a run that has gaps, and so moves element by element.
+  enum : u32 { size = sizeof(T) };
+  enum : u32 { per_item = 8 };  // Of a run that has gaps, and so moves element by element.
 
   const BoxOperand<S::rank, S::box>& args;
   Index first;        // The lowest offset of the first run.
@@ -159,9 +154,9 @@ struct BoxPart<S, Shared<Op, Axes>> {
     before = runs.is_backward ? later : earlier;
     after = runs.is_backward ? earlier : later;
     const u32 lead = runs.lead + (runs.is_backward ? length - runs.scale : 0);
-    first = place.offset_of(args.layout) - lead * Index(Op::access == Access::strided ? runs.step : 1);
+    first = place.offset_of(args.layout) - lead * Index(Op::access() == Access::strided ? runs.step : 1);
     first_shared = shared + runs.shared_byte;
-    if constexpr (Op::access == Access::shifted) first_shared += u32(reinterpret_cast<u64>(at(first))) % 16;
+    if constexpr (Op::access() == Access::shifted) first_shared += u32(reinterpret_cast<u64>(at(first))) % 16;
     origin = first_shared + lead * size;
     KILN_UNROLL
     for (int a = 0; a < Axes; ++a) limit[a] = place.pick(place.limit, args.axis[a].dim);
@@ -187,9 +182,9 @@ struct BoxPart<S, Shared<Op, Axes>> {
 
   template <bool Inward>
   KILN_FN auto stretch(Index offset, u8* shared) const {
-    constexpr u32 granule = Inward || Op::access == Access::packed ? 16 : S::sector;
+    constexpr u32 granule = Inward || Op::access() == Access::packed ? 16 : S::sector;
     Stretch<size, granule, Inward> run(at(offset), shared, length * size);
-    if constexpr (Op::access == Access::packed) {
+    if constexpr (Op::access() == Access::packed) {
       run.global = reinterpret_cast<u8*>(at(offset));
       run.shared = shared;
       run.begin = 0;
@@ -238,7 +233,7 @@ struct BoxPart<S, Shared<Op, Axes>> {
         Index offset;
         u8* shared;
         if (!find(nth_run, offset, shared)) continue;
-        if constexpr (Op::access == Access::strided) {
+        if constexpr (Op::access() == Access::strided) {
           copy_elements<Inward>(nth, u32(items.size), offset, shared);
         } else {
           stretch<Inward>(offset, shared).copy_bulk(nth, u32(items.size));
@@ -249,7 +244,7 @@ struct BoxPart<S, Shared<Op, Axes>> {
 
   template <bool Inward>
   KILN_FN void copy_edges() const {
-    if constexpr (Op::access == Access::shifted && (Inward ? Op::is_read : Op::is_written)) {
+    if constexpr (Op::access() == Access::shifted && (Inward ? Op::is_read : Op::is_written)) {
       KILN_NO_UNROLL
       for (u32 item = threadIdx.x; item < 2 * args.runs.count; item += S::threads) {
         Index offset;

@@ -60,7 +60,7 @@ struct IndexedWork {
       const auto run = moved<Op>(cursor, index);
       if constexpr (How == Combine::replace) {
         fragment.store(run);
-      } else if constexpr (How == Combine::sum && Op::access == Access::packed && Width > 1) {
+      } else if constexpr (How == Combine::sum && Op::access() == Access::packed && Width > 1) {
         add_atomically(run.data + run.offset(0), Pack<T, Width>::of(fragment.result));
       } else {
         KILN_UNROLL

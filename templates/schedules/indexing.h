@@ -11,9 +11,9 @@ namespace kiln::device {
 template <class IndexOp, Bounds Mode, bool FromEnd, bool Reports, bool Uniform>
 struct Indexing {
   using Op = IndexOp;
-  static constexpr int position_slot = IndexOp::slot + (Reports ? 1 : 0);
+  enum : int { position_slot = IndexOp::slot + (Reports ? 1 : 0) };
   using Position = Operand<position_slot, Role::in, u8, i64, Access::counter>;
-  static constexpr bool uniform = Uniform;
+  enum : bool { uniform = Uniform };
 
   // `position` is only called for a fault.
   template <class Arguments, class Locate>

@@ -49,7 +49,7 @@ class RowKernel {
 
  private:
   using Index = typename S::Index;
-  static constexpr int step = S::lanes * S::cluster * S::width;
+  enum : int { step = S::lanes * S::cluster * S::width };
 
   template <int Number, class Chunk, class Use>
   KILN_FN void run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
@@ -83,7 +83,7 @@ class RowKernel {
       for (int d = 0; d < S::depth; ++d) {
         auto& loaded = sample_.template of<Op>(d).loaded;
         loaded = {};
-        if constexpr (Op::access != Access::counter) loaded.element[0] = convert<typename Op::Stored>(1);
+        if constexpr (Op::access() != Access::counter) loaded.element[0] = convert<typename Op::Stored>(1);
       }
     }
   }

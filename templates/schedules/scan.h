@@ -10,9 +10,7 @@ template <class S, Combine How, bool InOneRun, class Out, class Arguments, class
 struct ScanWork {
   using T = typename Out::Value;
   // A thread scans runs of consecutive elements by itself. Either all its chunks make one, or each does.
-  static constexpr int runs = InOneRun ? 1 : S::chunks;
-  static constexpr int run_length = S::chunks / runs * S::width;
-  static constexpr int step = runs == 1 ? S::width : S::lanes * S::width;
+  enum : int { runs = InOneRun ? 1 : S::chunks, run_length = S::chunks / runs * S::width, step = runs == 1 ? S::width : S::lanes * S::width, };
 
   const Arguments& args;
   const RowPlace<S, decltype(Arguments::space)>& place;

@@ -18,14 +18,8 @@ template <class IndexType, int Rank, int Box, int Threads, int Capacity, int Bat
           bool Ragged>
 struct Tile {
   using Index = IndexType;
-  static constexpr int rank = Rank;
-  static constexpr int box = Box;
-  static constexpr int threads = Threads;
-  static constexpr int capacity = Capacity;
-  static constexpr int batch = Batch;
-  static constexpr int width = Width;
-  static constexpr bool interleaved = Interleaved;
-  static constexpr bool ragged = Ragged;
+  enum : int { rank = Rank, box = Box, threads = Threads, capacity = Capacity, batch = Batch, width = Width, };
+  enum : bool { interleaved = Interleaved, ragged = Ragged, };
 };
 
 // An operand that goes through shared memory, copied in chunks of Width elements and padded in units of Unit bytes.
@@ -82,7 +76,7 @@ struct TileRun {
   KILN_FN bool has(int k) const { return !Ragged || column + k * spacing < limit; }
 
   KILN_FN auto offset(int k) const {
-    constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
+    constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
     return to_signed(row_offset +
                      Index(column + k * spacing) * (contiguous ? Index(Op::is_reversed ? -1 : 1) : stride));
   }
@@ -126,7 +120,7 @@ template <class S, class Op>
 struct TilePart {
   using Index = typename S::Index;
   using Arguments = TileOperand<S::rank, S::box>;
-  static constexpr bool drains = false;
+  enum : bool { drains = false };
   Fragment<Op, S::width> fragment[S::batch];
 
   KILN_FN auto run(const Arguments& args, const TilePlace<S>& place, const TileCursor<S>& at) const {
@@ -165,13 +159,13 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
   using Arguments = TileOperand<S::rank, S::box>;
   using T = typename Op::Stored;
   using Value = typename Op::Value;
-  using Run = TileRun<Op, Index, Width, Op::access != Access::packed>;
-  static constexpr bool drains = Op::is_written;
-  static constexpr int rounds = S::capacity / (S::threads * Width);
-  static constexpr bool by_words = Op::access != Access::strided;
-  static constexpr u32 bytes = S::capacity * sizeof(T);
-  static constexpr bool copies_directly =
-      Op::access == Access::packed && !Op::is_reversed && Unit == 16 && Width * sizeof(T) == 16;
+  using Run = TileRun<Op, Index, Width, Op::access() != Access::packed>;
+  enum : bool { drains = Op::is_written };
+  enum : int { rounds = S::capacity / (S::threads * Width) };
+  enum : bool { by_words = Op::access() != Access::strided };
+  enum : u32 { bytes = S::capacity * sizeof(T) };
+  enum : bool { copies_directly =
+      Op::access() == Access::packed && !Op::is_reversed && Unit == 16 && Width * sizeof(T) == 16 };
 
   Loaded<Op, Width> loaded[rounds];
   Value result[S::width];

@@ -20,12 +20,8 @@ template <class IndexType, int Rank, int Threads, int Chunks, int Width, int Spa
 struct Walk {
   using Index = IndexType;
   using Edge = Walk<Index, Rank, Threads, 1, 1, 1, Rows::whole>;
-  static constexpr int rank = Rank;
-  static constexpr int threads = Threads;
-  static constexpr int chunks = Chunks;
-  static constexpr int width = Width;
-  static constexpr int spacing = Spacing;
-  static constexpr Rows rows = TheRows;
+  enum : int { rank = Rank, threads = Threads, chunks = Chunks, width = Width, spacing = Spacing, };
+  static KILN_FN constexpr Rows rows() { return TheRows; }
 };
 
 template <class Index, int Operands>
@@ -57,7 +53,7 @@ KILN_FN Location<Index, Operands> locate(const WalkArguments<Operands, Rank>& ar
 template <class W, int Operands>
 struct Cursor {
   using Index = typename W::Index;
-  static constexpr int width = W::width;
+  enum : int { width = W::width };
 
   const WalkArguments<Operands, W::rank>* args;
   Index flat;
@@ -73,17 +69,17 @@ struct Cursor {
     KILN_FN Index left_in_row() const { return Index(cursor.args->size[0].size) - cursor.start.column; }
 
     KILN_FN auto offset(int k) const {
-      constexpr bool contiguous = Op::access == Access::packed || Op::access == Access::shifted;
+      constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
       const Index stride =
           contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
       const Index along = k * W::spacing;
       if constexpr (Op::is_gapless) {
         return to_signed((cursor.flat + along) * stride);
-      } else if constexpr (W::rows == Rows::scattered) {
+      } else if constexpr (W::rows() == Rows::scattered) {
         return to_signed(locate(*cursor.args, cursor.flat + along).offset[Op::slot]);
       } else {
         Index base = cursor.start.offset[Op::slot];
-        if constexpr (W::rows == Rows::crossed) {
+        if constexpr (W::rows() == Rows::crossed) {
           const Index left = left_in_row();
           const Index next = locate(*cursor.args, cursor.flat + left).offset[Op::slot] - left * stride;
           if (k > 0 && along >= left) base = next;

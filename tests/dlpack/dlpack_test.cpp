@@ -82,6 +82,18 @@ TEST(Dlpack, RefusedTensorStaysTheCallers) {
   EXPECT_THROW((void)kiln::from_dlpack(static_cast<DLManagedTensor*>(nullptr)), kiln::ValueError);
 }
 
+TEST(Dlpack, NegativeStrideThatWasDividedUnsignedIsNegativeAgain) {
+  Foreign foreign;
+  std::int64_t size = 2;
+  auto stride = static_cast<std::int64_t>((0 - std::uint64_t{12}) / 4);
+  DLTensor& tensor = foreign.managed.dl_tensor;
+  tensor.ndim = 1;
+  tensor.dtype = {kDLFloat, 32, 1};
+  tensor.shape = &size;
+  tensor.strides = &stride;
+  EXPECT_EQ(kiln::from_dlpack(&foreign.managed).stride(0), -3);
+}
+
 TEST(Dlpack, GpuIndexSurvivesBothWays) {
   Foreign foreign;
   foreign.managed.dl_tensor.device = {kDLCUDA, 3};

@@ -13,3 +13,11 @@ class Cubins(Sandbox):
             schedules[item["architecture"]].add(item["schedule"].split(",")[0])
         for names in schedules.values():
             self.assertGreaterEqual(names, {"vector", "general", "tile", "indexed", "check", "staged"})
+
+    def test_no_built_in_kernel_takes_device_memory_of_its_own(self):
+        lines = (SOURCE / "tests/schedules/schedules.jsonl").read_text().splitlines()
+        for op in ("lerp", "assign", "index_add_", "softmax", "cumsum"):
+            line = next(line for line in lines if line.startswith(f'{{"op": "{op}"'))
+            ptx = self.tool("dump", line, "--arch", "sm_90", "--emit", "ptx").stdout
+            self.assertIn(".entry", ptx)
+            self.assertNotRegex(ptx, r"(?m)^\.global .*kiln", op)
