@@ -104,6 +104,23 @@ KILN_FN T combine_atomically(T* at, T value) {
   }
 }
 
+// Adds to an f16 or bf16 whose word is all its tensor's. The GPU adds only pairs without a loop. Adding -0 keeps every
+// bit of the neighbour, unless that is a NaN with a payload, which no concurrent addition can make it.
+template <class T>
+KILN_FN void add_within_word(T* at, T value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  const u32 skew = u32(reinterpret_cast<u64>(at)) & 2;
+  T* word = at - skew / 2;
+  if ((word[1 - skew / 2].bits & T::nan) <= T::first_special) {
+    const u32 pair = skew != 0 ? u32(value.bits) << 16 | 0x8000 : value.bits | 0x80000000;
+    if constexpr (T::bias == 15) asm volatile("red.global.add.noftz.f16x2 [%0], %1;" ::"l"(word), "r"(pair));
+    if constexpr (T::bias == 127) asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" ::"l"(word), "r"(pair));
+    return;
+  }
+#endif
+  combine_atomically<Combine::sum>(at, value);
+}
+
 // Adds consecutive, aligned elements. sm_90 does that in one instruction for f32, f16 and bf16.
 template <class T, int Count>
 KILN_FN void add_atomically(T* at, const Pack<T, Count>& pack) {

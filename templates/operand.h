@@ -30,6 +30,7 @@ enum : int {
   per_row = 8,   // It has one element for each row of a row kernel.
   reread = 16,   // Several passes read it, so it is converted once, as it is loaded.
   staged = 32,   // A row kernel takes it through shared memory.
+  owns_words = 64,  // No aligned word holds both its bytes and others.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -39,7 +40,7 @@ struct Operand {
   using Value = ValueType;
   enum : int { slot = Slot };
   static KILN_FN constexpr Access access() { return TheAccess; }
-  enum : bool { is_read = TheRole != Role::out, is_written = TheRole != Role::in, is_reversed = (Traits & reversed) != 0, is_gapless = (Traits & gapless) != 0, is_per_row = (Traits & per_row) != 0, is_reread = (Traits & reread) != 0, is_staged = (Traits & staged) != 0, is_indexed = (Traits & indexed) != 0, };
+  enum : bool { is_read = TheRole != Role::out, is_written = TheRole != Role::in, is_reversed = (Traits & reversed) != 0, is_gapless = (Traits & gapless) != 0, is_per_row = (Traits & per_row) != 0, is_reread = (Traits & reread) != 0, is_staged = (Traits & staged) != 0, has_own_words = (Traits & owns_words) != 0, is_indexed = (Traits & indexed) != 0, };
 };
 
 // A Run of one element.

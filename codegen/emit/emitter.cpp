@@ -36,12 +36,13 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   if (operand.indexed) traits.emplace_back("indexed");
   if (operand.reread) traits.emplace_back("reread");
   if (operand.staged) traits.emplace_back("staged");
+  if (operand.owns_words) traits.emplace_back("owns_words");
   if (operand.per_row) traits.emplace_back("per_row");
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
            stored_type(operand.dtype), value_type(operand.value),
            access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
-  if (operand.run_axes) return text("Shared<{}, /*Axes=*/{}>", type, *operand.run_axes);
+  if (operand.run_axes) return text("Shared<{}, /*Axes=*/{}, /*Each=*/{}>", type, *operand.run_axes, operand.staged_width);
   return operand.staged_width > 0 ? text("Staged<{}, {}, {}>", type, operand.staged_width, operand.pad_unit) : type;
 }
 
@@ -60,7 +61,11 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
       .schedule = text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>",
                        index_type(spec), rank, walk.threads, walk.chunks, walk.width, walk.spacing,
                        rows_names[static_cast<std::size_t>(walk.rows)])};
-  if (!spec.index) {
+  const auto is_plain = [](const OperandSpec& operand) { return operand.access == AccessKind::packed && !operand.reversed; };
+  if (!spec.index && !spec.gated && walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain)) {
+    driver.header = "templates/schedules/flat.h";
+    driver.statement = "run_flat<Schedule>(args, Operands{});";
+  } else if (!spec.index) {
     driver.header = "templates/schedules/map.h";
     driver.statement = text("run_map<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated);
   } else if (spec.index->only_checks) {

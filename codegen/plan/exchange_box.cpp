@@ -148,6 +148,10 @@ class BoxSearch {
     } else if (member.contiguous && runs.length * operand.bytes() >= sector_bytes) {
       runs.access = AccessKind::shifted;
     }
+    // Each piece of an edge is a request of its own, and a short run is mostly edges.
+    if (runs.access == AccessKind::shifted && operand.is_written() && box.overlapped != member.slot &&
+        runs.length < knob("X_SHORT", 48))
+      runs.access = AccessKind::strided;
     lay_out(operand, runs, box);
     return runs;
   }
@@ -179,6 +183,7 @@ class BoxSearch {
       const double cuts = box.overlapped ? 1 / static_cast<double>(ceil_div(space_.sizes[last], box.extents[last])) : 1;
       cost += bytes + write_cost_ + (runs.cuts_sectors || runs.step > 1 ? part_cost_ * cuts : 0);
     }
+    if (runs.access == AccessKind::strided) cost += element_cost_ * static_cast<double>(runs.length);
     return cost * static_cast<double>(runs.count);
   }
 
@@ -220,7 +225,7 @@ class BoxSearch {
   IntList granules_;
   std::int64_t budget_ = 0;
   double read_cost_ = knob("X_READ", 64), write_cost_ = knob("X_WRITE", 48), part_cost_ = knob("X_PART", 256),
-         box_cost_ = knob("X_BOX", 4096);
+         element_cost_ = knob("X_ELEMENT", 3), box_cost_ = knob("X_BOX", 4096);
 };
 
 }  // namespace

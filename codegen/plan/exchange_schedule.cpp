@@ -21,6 +21,11 @@ IntList shared_strides(const Operand& operand, const BoxRuns& runs) {
   return strides;
 }
 
+// Of a run that moves element by element. Enough neighbouring threads must be left to cover its sectors.
+int elements_each(const BoxRuns& runs) {
+  return runs.access != AccessKind::strided || runs.length < knob("X_EACH", 24) ? 1 : runs.length < 2 * knob("X_EACH", 24) ? 2 : 4;
+}
+
 // How threads count through the box.
 struct Sweep {
   DimList order;
@@ -162,15 +167,15 @@ class ExchangeLayout {
     if (!box_.runs[i]) return spec;
     spec.access = box_.runs[i]->access;
     spec.gapless = spec.access == AccessKind::shifted && operand.is_read() && is_gapless(space_, operand);
+    spec.staged_width = elements_each(*box_.runs[i]);
     spec.run_axes = static_cast<int>(box_.runs[i]->axes.size());
     return spec;
   }
 
   // Each takes a few chunks, in pairs that make whole sectors, or else single elements.
   [[nodiscard]] static std::int64_t threads_for(const BoxRuns& runs, int size) {
-    constexpr int elements_each = 8;
-    if (runs.access == AccessKind::strided) return ceil_div(runs.length, elements_each);
-    return round_up(ceil_div(runs.length * size + vector_bytes, knob("X_PER", 3) * vector_bytes), 2);
+    if (runs.access == AccessKind::strided) return ceil_div(runs.length, elements_each(runs));
+    return round_up(ceil_div(runs.length * size + vector_bytes, knob("X_PER", 2) * vector_bytes), 2);
   }
 
   // The rest of a device::BoxOperand.

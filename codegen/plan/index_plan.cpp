@@ -162,6 +162,15 @@ Combine combine_of(const Node& scatter) {
   return scatter.op->name.ends_with("add_") ? Combine::sum : Combine::replace;
 }
 
+// A view that is written doesn't overlap itself, so it has no gaps if it spans no more than its elements.
+bool is_halves_in_whole_words(const View& self) {
+  if (self.dtype != DType::f16 && self.dtype != DType::bf16) return false;
+  const Reach reach = *reach_of(self.shape, self.strides, 1);
+  const std::int64_t count = count_elements(self.shape, "plan");
+  return reach.highest - reach.lowest + 1 == count && count % 2 == 0 &&
+         (self.address + static_cast<std::uintptr_t>(2 * reach.lowest)) % 4 == 0;
+}
+
 // Filling many slices that are narrower than a sector touches most sectors anyway, each in part. Rewriting them all in
 // order is then faster.
 bool is_dense_fill(const IndexedOp& fill, const View& self) {
@@ -235,6 +244,8 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     operands.push_back(input_operand(view));
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
+  operands.back().spec.owns_words =
+      planner.mode() == PlanMode::tuned && combine_of(scatter) == Combine::sum && is_halves_in_whole_words(self);
   op.add_kernel(lowering, result, std::move(operands), combine_of(scatter), true);
 }
 

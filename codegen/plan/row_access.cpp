@@ -57,14 +57,14 @@ bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std
   return space.rows.count == step || (space.rows.rank() == outer + 1 && of_rows.stride(outer) == space.length() * step);
 }
 
-// A warp's loads may be narrow or misaligned if they are contiguous. Its stores should be whole sectors too.
+// A warp's accesses may be narrow or misaligned, as long as they are contiguous.
 bool gains_from_staging(const RowSpace& space, const RowSchedule& schedule, const OperandSpec& spec) {
   const int bytes = (schedule.is_abreast() ? schedule.depth : schedule.width) * bytes_of(spec.dtype);
   if (spec.access == AccessKind::shifted) return false;
   if (schedule.in_one_run && schedule.chunks > 1) return true;
   if (spec.access == AccessKind::packed && bytes * std::max(schedule.lanes, 2) >= 32 && (bytes >= 8 || space.length() * bytes_of(spec.dtype) % 32 == 0))
     return false;
-  return spec.role != Role::in || schedule.lanes < 32 || schedule.teams == Teams::woven || (bytes < 4 && knob("R_STAGE_IN", 1));
+  return schedule.lanes < 32 || schedule.teams == Teams::woven;
 }
 
 void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVectorImpl<OperandSpec>& specs) {

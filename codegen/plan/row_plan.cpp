@@ -6,6 +6,7 @@
 #include "codegen/plan/row_access.h"
 #include "codegen/plan/row_schedule.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -156,8 +157,12 @@ void plan_row_op(Planner& planner, const Node& node, const View& out) {
     operands.push_back(input_operand(planner.protect(input, result, !reduces).broadcast_to(shape)));
   operands.push_back(output_operand(result.broadcast_to(shape), result_type));
   operands.back().spec.per_row = reduces;
-  add_row_launches(planner, std::move(launch), make_row_space(shape, dims, std::move(operands), work.needs_order), work,
-                   [&](Launch& each) { lowering.copy_into(each); });
+  const RowSpace space = make_row_space(shape, dims, std::move(operands), work.needs_order);
+  if (work.reductions > 1 && planner.mode() == PlanMode::tuned && choose_row_schedule(space, work).schedule.span != Span::held && knob("R_ONLINE", 1)) {
+    launch.spec.user->definition = definition_of(node, true);
+    work.reductions = launch.spec.user->definition->analysis().row.reductions;
+  }
+  add_row_launches(planner, std::move(launch), space, work, [&](Launch& each) { lowering.copy_into(each); });
 }
 
 }  // namespace kiln::detail

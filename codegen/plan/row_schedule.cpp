@@ -139,6 +139,12 @@ class RowScheduler {
     schedule_.chunks = std::clamp(std::min(elements, most_elements_) / (schedule_.width * schedule_.depth), 1, 16);
   }
 
+  // Up to `most`, so that a row's last batch is not mostly empty.
+  [[nodiscard]] int evened_chunks(int most) const {
+    const std::int64_t chunks = ceil_div(space_.length(), std::int64_t{schedule_.lanes} * schedule_.cluster * schedule_.width);
+    return chunks > 4 * most ? most : static_cast<int>(ceil_div(chunks, std::max<std::int64_t>(ceil_div(chunks, most), 1)));
+  }
+
   // A thread with little to load takes several rows.
   void deepen(std::int64_t elements) {
     const int depth = std::min({power_at_least(ceil_div(knob("R_DEEP", 32), elements * loaded_bytes_)),
@@ -185,6 +191,7 @@ class RowScheduler {
         choice_.reason = "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
       } else {
         stream(knob("R_SBYTES", 64) / lead_bytes_);
+        schedule_.chunks = evened_chunks(schedule_.chunks);
         choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
       }
     } else {
@@ -199,15 +206,18 @@ class RowScheduler {
   void take_odd_runs(int most) {
     const std::int64_t chunks = space_.length() / schedule_.width;
     schedule_.lanes = std::min(power_at_least(ceil_div(chunks, (most - 1) | 1)), schedule_.threads);
-    schedule_.chunks = static_cast<int>(std::min<std::int64_t>(ceil_div(chunks, schedule_.lanes) | 1, (most - 1) | 1));
+    schedule_.chunks = (evened_chunks((most - 1) | 1)) | 1;
+    // Only a block's one row is sure to be contiguous.
+    if (schedule_.lanes > warp) schedule_.threads = schedule_.lanes;
     schedule_.in_one_run = true;
   }
 
   void choose_scan_along() {
     choice_.reason = "a team scans its row a batch at a time, and carries the total";
     if (is_odd()) {
-      take_odd_runs(std::max(std::min(most_elements_, knob("R_ODD", 16)) / schedule_.width, 1));
-      return deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+      take_odd_runs(std::max(std::min(most_elements_, knob("R_ODD", 16) * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) / schedule_.width, 1));
+      if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+      return;
     }
     const int elements =
         std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, knob("R_SCAN_ELEMENTS", 16)});

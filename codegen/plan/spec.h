@@ -36,12 +36,13 @@ struct OperandSpec {
   bool per_row = false;
   bool reread = false;
   bool staged = false;
+  bool owns_words = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, staged_width, pad_unit, run_axes);
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words, staged_width, pad_unit, run_axes);
   }
 };
 

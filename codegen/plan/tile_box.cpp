@@ -222,6 +222,7 @@ std::optional<TileBox> choose_box(const Space& space) {
   const int scale = std::ranges::count(is_inner, true) > 2 ? knob("K_THREE", 2) : 1;
   box.capacity = floor_power_of_two(std::min({std::int64_t{knob("K_TSTAGED", 16384)} * scale / widest_staged,
                                               std::int64_t{knob("K_TALL", 65536)} * scale / all_bytes,
+                                              std::max<std::int64_t>(space.count / 128, 1024),
                                               46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
   box.threads *= scale;
   const int widest_chunk = std::max({box.compute_width, 4, *std::ranges::max_element(box.staged_width)});

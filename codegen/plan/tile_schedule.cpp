@@ -50,6 +50,15 @@ class TileLayout {
     return blocks;
   }
 
+  // Whether every box starts each output's runs on a sector, and ends them on one.
+  [[nodiscard]] bool writes_whole_sectors() const {
+    return std::ranges::all_of(space_.operands, [&](const Operand& operand) {
+      if (!operand.is_written() || !cares_about_order(space_, operand)) return true;
+      const TileRows rows = rows_in_box(space_, operand, box_.extents);
+      return !rows.run.empty() && can_pack(space_, box_, operand, rows.run, rows.scale, 32 / operand.bytes());
+    });
+  }
+
   void apply(Launch& launch) const {
     launch.spec.schedule = schedule_;
     launch.spec.wide = space_.needs_wide_offsets();
@@ -192,7 +201,7 @@ bool try_tile_schedule(const Space& space, int cost, Launch& launch) {
   const std::optional<TileBox> box = choose_box(space);
   if (!box || std::ranges::count(box->extents, 1) + 2 > std::ssize(space.sizes)) return false;
   const TileLayout layout(space, *box, cost);
-  if (layout.blocks() > INT32_MAX) return false;
+  if (layout.blocks() > INT32_MAX || (!layout.writes_whole_sectors() && knob("X_MODE", 2) == 2)) return false;
   layout.apply(launch);
   launch.reason = "operands disagree about the innermost dimensions, so they meet in a tile of shared memory";
   return true;

@@ -110,8 +110,8 @@ int choose_chunks(const Space& space, const Chunking& chunking, int most_element
     if (from_memory) loaded += operand.bytes() * chunking.width;
   }
   const int wanted =
-      loaded == 0 ? knob("K_FILL", 4)
-                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(knob("K_BYTES", 32), loaded))));
+      loaded == 0 ? knob("K_FILL", 2)
+                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(space.index ? knob("K_IBYTES", 32) : knob("K_BYTES", 32), loaded))));
   const int most =
       chunking.width == 1 ? 8
       : chunking.spacing > 1 || space.index
@@ -138,12 +138,17 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   if (space.rank() >= device::max_rank || (space.rank() > common_rank && space.count < small_count)) return false;
   // Each operand's chunks take registers.
-  const int most_elements = std::min(
+  int most_elements = std::min(
       unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
+  // A small call lasts as long as one thread does.
+  const auto is_scattered = [](const Operand& operand) { return std::abs(operand.stride(0)) * operand.bytes() >= 32; };
+  if (space.count < small_count && std::ranges::any_of(space.operands, is_scattered)) most_elements = std::min(most_elements, 2);
   const Chunking chunking = choose_chunking(space, most_elements);
+  // A check may have to do with few blocks.
+  const bool checks = launch.spec.index && launch.spec.index->only_checks;
   const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
-                                .threads = knob("K_THREADS", 256),
-                                .chunks = choose_chunks(space, chunking, most_elements),
+                                .threads = checks ? knob("K_CTHREADS", 1024) : space.index ? knob("K_ITHREADS", 512) : knob("K_THREADS", 256),
+                                .chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements),
                                 .width = chunking.width,
                                 .spacing = chunking.spacing,
                                 .rows = chunking.rows};

@@ -113,6 +113,11 @@ struct Pass {
   KILN_FN auto logsumexp(const T& value) const {
     return take_number<K>(LogSumExp<Averaged<Plain<T>>>{}, value);
   }
+  // @when kiln_powers
+  template <int K, class T>
+  KILN_FN Powers<T> kiln_powers(const T& value) const {
+    return take<K>(SumOfPowers<T>{}, value);
+  }
   // @when reduce
   template <class T, class Merge>
   static KILN_FN auto merged(T value, Merge merge) {

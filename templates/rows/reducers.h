@@ -134,14 +134,17 @@ struct Variance {
   }
 };
 
-// @when logsumexp
+// @when logsumexp kiln_powers
+template <class T>
+struct Powers {
+  T largest, total;
+};
+
 // One pass: the sum is kept relative to the largest value so far.
 template <class T>
 struct LogSumExp {
   using Value = T;
-  struct State {
-    T largest, total;
-  };
+  using State = Powers<T>;
   enum : bool { prefers_groups = true, is_symmetric = true, };
 
   KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
@@ -166,6 +169,15 @@ struct LogSumExp {
  private:
   static KILN_FN bool is_finite(T x) { return x - x == 0; }
   static KILN_FN T base(T largest) { return is_finite(largest) ? largest : T(0); }
+};
+
+// @when kiln_powers
+// Both terms of a softmax in one pass. A row with no finite maximum has none.
+template <class T>
+struct SumOfPowers : LogSumExp<T> {
+  KILN_FN Powers<T> result(Powers<T> state, i64 /*length*/) const {
+    return {state.largest, state.total + (state.largest - state.largest)};
+  }
 };
 
 // @when reduce

@@ -25,8 +25,9 @@ struct Exchange {
   enum : u32 { sector = Granule };
 };
 
-// An operand in shared memory, whose runs are lined up along Axes dimensions.
-template <class Op, int Axes>
+// An operand in shared memory, whose runs are lined up along Axes dimensions. If they are short or have gaps, they move
+// element by element, and a thread takes Each of a run.
+template <class Op, int Axes, int Each>
 struct Shared : Op {};
 
 template <class S>
@@ -126,15 +127,14 @@ struct BoxPart {
   };
 };
 
-template <class S, class Op, int Axes>
-struct BoxPart<S, Shared<Op, Axes>> {
+template <class S, class Op, int Axes, int Each>
+struct BoxPart<S, Shared<Op, Axes, Each>> {
   using Index = typename S::Index;
   using T = typename Op::Stored;
   struct Direct : Op {
     static KILN_FN constexpr Access access() { return Access::strided; }
   };
   enum : u32 { size = sizeof(T) };
-  enum : u32 { per_item = 8 };  // Of a run that has gaps, and so moves element by element.
 
   const BoxOperand<S::rank, S::box>& args;
   Index first;        // The lowest offset of the first run.
@@ -202,42 +202,55 @@ struct BoxPart<S, Shared<Op, Axes>> {
     return run;
   }
 
+  // Narrow elements pass through registers, so several are loaded before the first is stored.
   template <bool Inward>
-  KILN_FN void copy_elements(u32 nth, u32 spacing, Index offset, u8* shared) const {
-    const auto global = [&](int k) { return at(offset + (nth + k * spacing) * Index(args.runs.step)); };
-    T* held = reinterpret_cast<T*>(shared) + nth;
-    if constexpr (Inward && size >= 4) {
+  KILN_FN void copy_elements() const {
+    constexpr bool waits = Inward && size < 4;
+    constexpr int count = waits ? 8 : Each;
+    const auto spacing = u32(args.runs.threads.size);
+    KILN_NO_UNROLL
+    for (u32 item = threadIdx.x; item < args.runs.count * spacing; item += count / Each * S::threads) {
+      T values[count];
+      u32 places[count];
       KILN_UNROLL
-      for (u32 k = 0; k < per_item; ++k) {
-        if (nth + k * spacing < length) start_copy_to_shared<size>(held + k * spacing, global(k));
+      for (int n = 0; n < count; ++n) {
+        u32 nth_run = item + n / Each * S::threads;
+        const u32 column = peel(nth_run, args.runs.threads) + n % Each * spacing;
+        Index offset;
+        u8* shared;
+        const bool exists = find(nth_run, offset, shared) && nth_run < args.runs.count && column < length;
+        T* global = at(offset + column * Index(args.runs.step));
+        places[n] = exists ? u32(shared - first_shared) + column * size : ~0U;
+        if constexpr (waits) {
+          values[n] = exists ? *global : T{};
+        } else if constexpr (Inward) {
+          if (exists) start_copy_to_shared<size>(reinterpret_cast<T*>(shared) + column, global);
+        } else {
+          if (exists) *global = reinterpret_cast<T*>(shared)[column];
+        }
       }
-    } else {
-      T values[per_item];
       KILN_UNROLL
-      for (u32 k = 0; k < per_item; ++k) values[k] = nth + k * spacing >= length ? T{} : Inward ? *global(k) : held[k * spacing];
-      KILN_UNROLL
-      for (u32 k = 0; k < per_item; ++k) {
-        if (nth + k * spacing < length) (Inward ? held[k * spacing] : *global(k)) = values[k];
+      for (int n = 0; n < count; ++n) {
+        if (waits && places[n] != ~0U) *reinterpret_cast<T*>(first_shared + places[n]) = values[n];
       }
     }
   }
 
   template <bool Inward>
   KILN_FN void copy_bulk() const {
-    if constexpr (Inward ? Op::is_read : Op::is_written) {
-      const Divisor& items = args.runs.threads;
+    if constexpr (Inward ? !Op::is_read : !Op::is_written) {
+      return;
+    } else if constexpr (Op::access() == Access::strided) {
+      copy_elements<Inward>();
+    } else {
+      const auto threads = u32(args.runs.threads.size);
       KILN_NO_UNROLL
-      for (u32 item = threadIdx.x; item < args.runs.count * u32(items.size); item += S::threads) {
+      for (u32 item = threadIdx.x; item < args.runs.count * threads; item += S::threads) {
         u32 nth_run = item;
-        const u32 nth = peel(nth_run, items);
+        const u32 thread = peel(nth_run, args.runs.threads);
         Index offset;
         u8* shared;
-        if (!find(nth_run, offset, shared)) continue;
-        if constexpr (Op::access() == Access::strided) {
-          copy_elements<Inward>(nth, u32(items.size), offset, shared);
-        } else {
-          stretch<Inward>(offset, shared).copy_bulk(nth, u32(items.size));
-        }
+        if (find(nth_run, offset, shared)) stretch<Inward>(offset, shared).copy_bulk(thread, threads);
       }
     }
   }

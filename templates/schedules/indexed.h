@@ -65,7 +65,12 @@ struct IndexedWork {
       } else {
         KILN_UNROLL
         for (int k = 0; k < Width; ++k) {
-          if (run.has(k)) combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
+          if (!run.has(k)) continue;
+          if constexpr (Op::has_own_words) {
+            add_within_word(run.data + run.offset(k), convert<T>(fragment.result[k]));
+          } else {
+            combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
+          }
         }
       }
     }

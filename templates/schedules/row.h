@@ -100,7 +100,7 @@ class RowKernel {
     KILN_FN void add(Batch& batch, int from, int to) const {
       KILN_UNROLL
       for (int c = from; c < to; c += Count) {
-        if (Reducer::prefers_groups && !batch.has(c)) return;
+        if ((Reducer::prefers_groups || !S::held) && !batch.has(c)) return;
         KILN_UNROLL
         for (int d = 0; d < S::depth; ++d) {
           Value values[Count * S::width];

@@ -309,6 +309,20 @@ TEST_P(Atomics, LoseNoUpdateOfABuiltInOpAndKeepTheNeighbours) {
   EXPECT_TRUE(products.holds(pattern(factor * factor * factor, 1)));
 }
 
+TEST(HalfAtomics, KeepEveryBitOfTheOtherHalfOfTheWord) {
+  const Context ctx = context();
+  for (const auto& [dtype, one] : {std::pair(DType::f16, 0x3c00), {DType::bf16, 0x3f80}}) {
+    for (const int side : {0, 1}) {
+      std::vector<std::uint16_t> bits(2 << 16);
+      for (int i = 0; i < 1 << 16; ++i) bits[2 * i + 1 - side] = i;
+      const Tensor pairs = ctx.upload(bits, {1 << 16, 2});
+      index_add_(ctx, pairs.view(dtype), 1, tensor_of<int>(ctx, {side}), 1);
+      for (int i = 0; i < 1 << 16; ++i) bits[2 * i + side] = one;
+      EXPECT_TRUE(ctx.download<std::uint16_t>(pairs) == bits) << name_of(dtype) << ", side " << side;
+    }
+  }
+}
+
 TEST_P(Atomics, LoseNoUpdateOfAUsersKernelAndKeepTheNeighbours) {
   const bool ordered = kind_of(dtype) != Kind::complex;
   const Kernel tally =

@@ -163,9 +163,11 @@ std::vector<Family> families() {
             })},
       {"TransposedInput", "tile", tiles, only(1, transpose)},
       {"TransposedOutput", "tile", tiles, only(0, transpose)},
-      {"TransposedAskew", "tile", tiles,
+      {"TransposedAskew", "exchange", tiles,
        [](const Layout& l, int k) { return (k % 2 == 1 ? l.transposed().flipped(1) : l.padded(3)).shifted(k + 1); }},
-      {"ThreeOrders", "tile", cubes,
+      {"TransposedIntoWholeSectors", "tile", {{181, 192}, {127, 288}, {1025, 32}, {63, 544}},
+       [](const Layout& l, int k) { return k == 1 ? l.transposed().shifted(1) : k == 2 ? l.padded(1) : l; }},
+      {"ThreeOrders", "exchange", cubes,
        [](const Layout& l, int k) {
          return l.stored({k % 3, (k + 1) % 3, (k + 2) % 3});
        }},

@@ -93,6 +93,19 @@ TEST_P(RowOp, AgreesWithDoubles) {
   expect(kiln::std(x, none, 0), 1e-5, [&](double) { return std::sqrt(variance); });
 }
 
+TEST_P(RowOp, SoftmaxIgnoresMaskedValuesAndIsNaNWithoutAFiniteMaximum) {
+  const Context ctx = context();
+  const Tensor x = ctx.empty({4, GetParam()}, DType::f32);
+  const float infinity = std::numeric_limits<float>::infinity();
+  ctx.assign(x, -infinity);
+  ctx.assign(x.select(0, 0).slice(0, 3, 5), -1e30);
+  ctx.assign(x.select(0, 1).slice(0, 3, 5), tensor_of<float>(ctx, {1, infinity}));
+  ctx.assign(x.select(0, 2).slice(0, 3, 5), tensor_of<float>(ctx, {1, nan}));
+  const Tensor y = ctx.eval(softmax(x, 1));
+  EXPECT_THAT(ctx.download<float>(y.select(0, 0).slice(0, 2, 6)), ElementsAre(0, 0.5, 0.5, 0));
+  EXPECT_THAT(values_of<int>(ctx, sum(isnan(y), {1})), ElementsAre(0, GetParam(), GetParam(), GetParam()));
+}
+
 TEST(Reduction, RepeatsBitForBit) {
   const Context ctx = context();
   const Tensor x = ctx.upload(draw_floats(600000), {6, 100000});
