@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,17 @@
 #include <iterator>
 #include <system_error>
 #include <thread>
+
+namespace {
+bool locks_are_supported = true;
+}
+
+// Stands in for the C library's, to fail as it does on an NFS mount with no lock service.
+extern "C" int flock(int descriptor, int operation) noexcept {
+  if (locks_are_supported) return static_cast<int>(::syscall(SYS_flock, descriptor, operation));
+  errno = ENOLCK;
+  return -1;
+}
 
 namespace kiln::cache {
 namespace {
@@ -328,6 +340,19 @@ TEST_F(Store, AKilledWriterBlocksNobodyAndLeavesNoBadEntry) {
     EXPECT_TRUE(store.read(name(0)));
   }
   store.prune(UINT64_MAX);
+  EXPECT_THAT(files(), UnorderedElementsAre(file_name(0)));
+}
+
+TEST_F(Store, WithoutLocksNobodyWaitsAndEntriesAreStillSaved) {
+  const auto without_locks = [&] {
+    locks_are_supported = false;
+    ::alarm(60);
+    const EntryLock first = store.lock(name(0), std::chrono::hours(1));
+    const EntryLock second = store.lock(name(0), std::chrono::hours(1));
+    store.write(name(0), sample());
+    return store.read(name(0)).has_value();
+  };
+  EXPECT_EQ(finish(start_process(without_locks)), 0);
   EXPECT_THAT(files(), UnorderedElementsAre(file_name(0)));
 }
 
