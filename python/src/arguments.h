@@ -17,10 +17,12 @@ namespace kiln::python {
 namespace nb = nanobind;
 
 // Any object, which the stubs call by a name from kiln/_types.py.
+// NOLINTBEGIN(bugprone-macro-parentheses): the name of a class can't have any.
 #define KILN_NAMED_ARGUMENT(Name, stub_name)                              \
   class Name : public nb::object {                                        \
     NB_OBJECT_DEFAULT(Name, object, stub_name, [](auto) { return true; }) \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 KILN_NAMED_ARGUMENT(ArrayLike, "kiln._types.Array");
 KILN_NAMED_ARGUMENT(OperandLike, "kiln._types.Operand");
 KILN_NAMED_ARGUMENT(DimsLike, "kiln._types.Dims");

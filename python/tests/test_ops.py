@@ -64,6 +64,12 @@ def test_expr_has_no_truth_value():
         bool(kiln.neg(1))
 
 
+def test_numpy_does_not_take_a_result_for_an_object():
+    for result in kiln.neg(1), kiln.eval(kiln.neg(1)):
+        with pytest.raises(kiln.TypeError, match="from_dlpack"):
+            np.asarray(result)
+
+
 def test_numbers_are_weak_and_exact():
     half = np.float16([1])
     for number in (True, 3, 0.5, np.float64(0.5), np.float32(0.5), np.int64(3), np.bool_(True)):
