@@ -1,6 +1,5 @@
 #include "runtime/cpu/grid.h"
 
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -8,6 +7,13 @@
 #include <vector>
 
 #include "core/text.h"
+
+// With clang, it comes only with the sanitizers' runtime.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_UNPOISON_MEMORY_REGION(data, bytes)
+#endif
 
 namespace kiln::detail {
 namespace {
