@@ -62,10 +62,12 @@ void bind_expr(nb::module_& module) {
       .def_prop_ro("shape", [](const Expr& self) { return tuple_of(self.shape()); })
       .def("__bool__", [](const Expr&) -> bool { throw TypeError("an Expr has no value until it is evaluated"); })
       // Without this, np.asarray would give an array of one Python object.
-      .def("__array__",
-           [](const Expr&, const nb::args&, const nb::kwargs&) -> nb::object {
-             throw TypeError("for a NumPy array, use np.from_dlpack(kiln.eval(x)) on cpu, or a context's download()");
-           })
+      .def(
+          "__array__",
+          [](const Expr&, const nb::args&, const nb::kwargs&) -> nb::object {
+            throw TypeError("for a NumPy array, use np.from_dlpack(kiln.eval(x)) on cpu, or a context's download()");
+          },
+          nb::sig("def __array__(self, *args: object, **kwargs: object) -> typing.NoReturn"))
       .def("__repr__", [](const Expr& self) { return detail::text("kiln.Expr({}, {})", self.dtype(), self.shape()); });
   bind_operators(type);
   // NumPy and CuPy then leave `array * expr` to the reflected operator.
