@@ -128,15 +128,14 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
   const auto address = reinterpret_cast<std::uintptr_t>(layout.data);
   // Any address will do, until the extent is known.
   owner->extent = {1, UINTPTR_MAX};
-  Tensor tensor = make_tensor(
-      {.address = address != 0 ? address + layout.byte_offset : 0,
-       .dtype = dtype_from(layout.type),
-       .read_only = read_only,
-       .device = device_from(layout.place),
-       .allocation = owner,
-       .shape = shape,
-       .strides = strides_of(layout, shape)},
-      "from_dlpack");
+  Tensor tensor = make_tensor({.address = address != 0 ? address + layout.byte_offset : 0,
+                               .dtype = dtype_from(layout.type),
+                               .read_only = read_only,
+                               .device = device_from(layout.place),
+                               .allocation = owner,
+                               .shape = shape,
+                               .strides = strides_of(layout, shape)},
+                              "from_dlpack");
   owner->extent = Access::data(tensor).extent;
   return tensor;
 }

@@ -136,8 +136,8 @@ struct BoxDim {
 // step along that.
 struct BoxRuns {
   Divisor threads;  // That copy one run.
-  i64 lowest, end;              // The offsets that bound the whole operand.
-  i64 step;                     // Between the elements of a run.
+  i64 lowest, end;  // The offsets that bound the whole operand.
+  i64 step;         // Between the elements of a run.
   i32 dim;
   u32 scale;
   u32 lead;  // The elements that its backward whole dimensions put ahead of the box's origin.

@@ -24,13 +24,14 @@ enum class Access {
 // Traits of an operand, which combine with |.
 enum : int {
   plain = 0,
-  reversed = 1,  // Contiguous, but toward lower addresses.
-  gapless = 2,   // Its rows follow each other, so a chunk may run from one into the next.
-  indexed = 4,   // An index adds to its offset.
-  per_row = 8,   // It has one element for each row of a row kernel.
-  reread = 16,   // Several passes read it, so it is converted once, as it is loaded.
-  staged = 32,   // A row kernel takes it through shared memory.
+  reversed = 1,     // Contiguous, but toward lower addresses.
+  gapless = 2,      // Its rows follow each other, so a chunk may run from one into the next.
+  indexed = 4,      // An index adds to its offset.
+  per_row = 8,      // It has one element for each row of a row kernel.
+  reread = 16,      // Several passes read it, so it is converted once, as it is loaded.
+  staged = 32,      // A row kernel takes it through shared memory.
   owns_words = 64,  // No aligned word holds both its bytes and others.
+  passing = 128,    // It is read once, beside an operand that has more use for the cache.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -40,7 +41,18 @@ struct Operand {
   using Value = ValueType;
   enum : int { slot = Slot };
   static KILN_FN constexpr Access access() { return TheAccess; }
-  enum : bool { is_read = TheRole != Role::out, is_written = TheRole != Role::in, is_reversed = (Traits & reversed) != 0, is_gapless = (Traits & gapless) != 0, is_per_row = (Traits & per_row) != 0, is_reread = (Traits & reread) != 0, is_staged = (Traits & staged) != 0, has_own_words = (Traits & owns_words) != 0, is_indexed = (Traits & indexed) != 0, };
+  enum : bool {
+    is_read = TheRole != Role::out,
+    is_written = TheRole != Role::in,
+    is_reversed = (Traits & reversed) != 0,
+    is_gapless = (Traits & gapless) != 0,
+    is_per_row = (Traits & per_row) != 0,
+    is_reread = (Traits & reread) != 0,
+    is_staged = (Traits & staged) != 0,
+    is_passing = (Traits & passing) != 0,
+    has_own_words = (Traits & owns_words) != 0,
+    is_indexed = (Traits & indexed) != 0,
+  };
 };
 
 // A Run of one element.
@@ -80,7 +92,17 @@ struct Loaded<Op, Width, Access::packed> {
 
   template <class Run>
   KILN_FN void load(const Run& run) {
-    pack.read(run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0));
+    const T* first = run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0);
+#ifdef __CUDA_ARCH__
+    if constexpr (Op::is_passing && sizeof pack == 16) {
+      u32* word = pack.held.word;
+      asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                   : "l"(first));
+      return;
+    }
+#endif
+    pack.read(first);
   }
   KILN_FN Pack<T, Width> in_memory_order() const { return pack; }
   KILN_FN T get(int k) const { return pack.get(Op::is_reversed ? Width - 1 - k : k); }

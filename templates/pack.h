@@ -7,7 +7,11 @@ namespace kiln::device {
 
 template <class T, int Count>
 struct Pack {
-  enum : int { size = sizeof(T), bytes = Count * size, words = (bytes + 3) / 4, };
+  enum : int {
+    size = sizeof(T),
+    bytes = Count * size,
+    words = (bytes + 3) / 4,
+  };
   struct alignas(bytes < 4 ? 4 : bytes < 16 ? bytes : 16) Words {
     u32 word[words];
   };

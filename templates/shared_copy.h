@@ -36,5 +36,4 @@ KILN_FN void finish_copies_to_shared() {
 #endif
 }
 
-
 }  // namespace kiln::device

@@ -8,7 +8,11 @@ namespace kiln::device {
 
 template <int Exponent, int Mantissa>
 struct SmallFloat {
-  enum : int { width = 1 + Exponent + Mantissa, bias = (1 << (Exponent - 1)) - 1, dropped = 23 - Mantissa, };
+  enum : int {
+    width = 1 + Exponent + Mantissa,
+    bias = (1 << (Exponent - 1)) - 1,
+    dropped = 23 - Mantissa,
+  };
   enum : u32 { nan = (1U << (width - 1)) - 1 };
   // e4m3 spends its top exponent on numbers, and has no infinity.
   enum : u32 { first_special = Exponent == 4 ? nan : ((1U << Exponent) - 1) << Mantissa };

@@ -36,9 +36,7 @@ struct Stretch {
  private:
   template <int Bytes>
   KILN_FN void copy(u32 at) const {
-    if constexpr (Bytes > 16) {
-      copy<Bytes / 2>(at), copy<Bytes / 2>(at + Bytes / 2);
-    } else if constexpr (Inward) {
+    if constexpr (Inward) {
       start_copy_to_shared<Bytes>(shared + at, global + at);
     } else {
       copy_piece<Bytes>(global + at, shared + at);

@@ -36,9 +36,15 @@ constexpr std::array bodies{
     RowBody{"var", spreads, "y = var(x, correction);", "y = var(real(x), correction) + var(imag(x), correction);"},
     RowBody{"std", spreads, "y = sqrt(var(x, correction));",
             "y = sqrt(var(real(x), correction) + var(imag(x), correction));"},
-    RowBody{"softmax", "T x -> T y", "T e = exp(x - amax(x));\ny = e * (1 / sum(e));", {},
+    RowBody{"softmax",
+            "T x -> T y",
+            "T e = exp(x - amax(x));\ny = e * (1 / sum(e));",
+            {},
             "Powers<T> all = kiln_powers(x);\ny = exp(x - all.largest) * (1 / all.total);"},
-    RowBody{"log_softmax", "T x -> T y", "T d = x - amax(x);\ny = d - log(sum(exp(d)));", {},
+    RowBody{"log_softmax",
+            "T x -> T y",
+            "T d = x - amax(x);\ny = d - log(sum(exp(d)));",
+            {},
             "Powers<T> all = kiln_powers(x);\ny = x - all.largest - log(all.total);"},
     RowBody{"layer_norm", "T x, T weight = 1, T bias = -0.0, T eps -> T y",
             "T d = x - mean(x);\ny = d * rsqrt(mean(d * d) + eps) * weight + bias;"},
@@ -202,14 +208,18 @@ const std::shared_ptr<const Definition>& definition_of(const Node& node, bool is
     auto* all = new std::map<std::string_view, std::array<std::shared_ptr<const Definition>, 3>>;
     for (const RowBody& row : bodies) {
       auto& forms = (*all)[row.op];
-      for (const auto& [form, body] : {std::pair(usual, row.body), {complex, row.complex_body}, {streamed, row.streamed_body}}) {
-        forms[form] = body.empty() ? forms[usual] : std::make_shared<const Definition>(
-            KernelText{std::string(row.op), std::string(row.signature), std::string(body), {}, true});
+      for (const auto& [form, body] :
+           {std::pair(usual, row.body), {complex, row.complex_body}, {streamed, row.streamed_body}}) {
+        forms[form] = body.empty() ? forms[usual]
+                                   : std::make_shared<const Definition>(KernelText{
+                                         std::string(row.op), std::string(row.signature), std::string(body), {}, true});
       }
     }
     return all;
   }();
-  return definitions.at(node.op->name)[kind_of(node.operand_dtype) == Kind::complex ? complex : is_streamed ? streamed : usual];
+  return definitions.at(node.op->name)[kind_of(node.operand_dtype) == Kind::complex ? complex
+                                       : is_streamed                                ? streamed
+                                                                                    : usual];
 }
 
 }  // namespace kiln::detail

@@ -20,7 +20,8 @@ DimSet row_dims(const Node& node);
 Dims reduced_shape(Ints shape, DimSet dims, bool keep);
 
 // The kernel that computes a node of Family::row. Its parameters are the op's and then the output. T is the type of
-// them all, but that of a reduction's output is R. A row that is not held in registers may have a body with fewer passes.
+// them all, but that of a reduction's output is R. A row that is not held in registers may have a body with fewer
+// passes.
 const std::shared_ptr<const Definition>& definition_of(const Node& node, bool is_streamed = false);
 
 }  // namespace kiln::detail

@@ -37,12 +37,14 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   if (operand.reread) traits.emplace_back("reread");
   if (operand.staged) traits.emplace_back("staged");
   if (operand.owns_words) traits.emplace_back("owns_words");
+  if (operand.passing) traits.emplace_back("passing");
   if (operand.per_row) traits.emplace_back("per_row");
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
            stored_type(operand.dtype), value_type(operand.value),
            access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
-  if (operand.run_axes) return text("Shared<{}, /*Axes=*/{}, /*Each=*/{}>", type, *operand.run_axes, operand.staged_width);
+  if (operand.run_axes)
+    return text("Shared<{}, /*Axes=*/{}, /*Each=*/{}>", type, *operand.run_axes, operand.staged_width);
   return operand.staged_width > 0 ? text("Staged<{}, {}, {}>", type, operand.staged_width, operand.pad_unit) : type;
 }
 
@@ -61,7 +63,9 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
       .schedule = text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>",
                        index_type(spec), rank, walk.threads, walk.chunks, walk.width, walk.spacing,
                        rows_names[static_cast<std::size_t>(walk.rows)])};
-  const auto is_plain = [](const OperandSpec& operand) { return operand.access == AccessKind::packed && !operand.reversed; };
+  const auto is_plain = [](const OperandSpec& operand) {
+    return operand.access == AccessKind::packed && !operand.reversed;
+  };
   if (!spec.index && !spec.gated && walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain)) {
     driver.header = "templates/schedules/flat.h";
     driver.statement = "run_flat<Schedule>(args, Operands{});";
@@ -71,6 +75,7 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
   } else if (spec.index->only_checks) {
     driver.header = "templates/schedules/index_check.h";
     driver.statement = "run_index_check<Schedule, Index>(args);";
+    driver.blocks_at_once = 1;  // Or the compiler spills, to make room for two.
   } else {
     driver.header = "templates/schedules/indexed.h";
     driver.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});",
@@ -98,9 +103,9 @@ Driver driver_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
   return {"templates/schedules/exchange.h",
           text("ExchangeArguments<{}, {}, {}>", spec.operands.size(), exchange.rank, exchange.box),
           text("Exchange<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Bytes=*/{}, /*Along=*/{}, /*Steps=*/{},\n"
-               "                          /*Exact=*/{}, {}>",
-               index_type(spec), exchange.rank, exchange.box, exchange.threads, exchange.bytes, exchange.along,
-               exchange.steps, exchange.exact, exchange.granule),
+               "                          /*Exact=*/{}>",
+               index_type(spec), exchange.rank, exchange.box, ExchangeSchedule::threads, ExchangeSchedule::bytes,
+               exchange.along, exchange.steps, exchange.exact),
           text("run_exchange<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
 }
 
@@ -114,17 +119,18 @@ Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
 }
 
 Driver driver_of(const KernelSpec& spec, const RowSchedule& row) {
-  Driver driver{.space = text("RowArguments<{}, {}, {}>", spec.operands.size(), row.rows_rank, row.columns_rank),
-                .schedule = text(
-                    "RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
-                    "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}>",
-                    index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width, row.tested,
-                    teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled)};
+  Driver driver{
+      .space = text("RowArguments<{}, {}, {}>", spec.operands.size(), row.rows_rank, row.columns_rank),
+      .schedule = text("RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
+                       "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}>",
+                       index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width,
+                       row.tested, teams_names[static_cast<std::size_t>(row.teams)],
+                       span_names[static_cast<std::size_t>(row.span)], row.peeled)};
   if (row.scan) {
     driver.header = "templates/schedules/scan.h";
-    driver.statement =
-        text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
-             combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run, operand_type(spec, spec.operands.size() - 1));
+    driver.statement = text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
+                            combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run,
+                            operand_type(spec, spec.operands.size() - 1));
     return driver;
   }
   driver.header = "templates/schedules/row.h";

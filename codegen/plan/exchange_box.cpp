@@ -32,7 +32,8 @@ Member make_member(const Space& space, std::size_t slot) {
     span *= space.sizes[member.order[member.solid++]];
   member.contiguous = std::abs(operand.stride(member.order[0])) == 1 && span * operand.bytes() >= sector_bytes;
   member.lowest_address =
-      operand.view.address + static_cast<std::uintptr_t>(reach_of(space.sizes, operand.view.strides, 1)->lowest * operand.bytes());
+      operand.view.address +
+      static_cast<std::uintptr_t>(reach_of(space.sizes, operand.view.strides, 1)->lowest * operand.bytes());
   member.share = space.footprint(operand) < space.count / 2 ? 0.5 : 1;
   return member;
 }
@@ -43,8 +44,6 @@ using Steps = llvm::SmallVector<std::pair<std::size_t, std::int64_t>, 12>;
 class BoxSearch {
  public:
   BoxSearch(const Space& space, int shared_bytes) : space_(space), granules_(space.rank(), 1) {
-    // A small call is better off with enough blocks for every SM.
-    constexpr std::int64_t fewest_boxes = 256;
     std::int64_t bytes = 0;
     for (std::size_t slot = 0; slot < space.operands.size(); ++slot) {
       const Operand& operand = space.operands[slot];
@@ -56,7 +55,8 @@ class BoxSearch {
         if (step < sector_bytes) granules_[d] = std::max(granules_[d], sector_bytes / std::gcd(step, sector_bytes));
       }
     }
-    budget_ = std::min<std::int64_t>(shared_bytes, std::max(bytes / fewest_boxes, std::int64_t{2048} * std::ssize(members_)));
+    budget_ = std::min<std::int64_t>(
+        shared_bytes, std::max(bytes / tuning::exchange::fewest_blocks, std::int64_t{2048} * std::ssize(members_)));
     const auto written = std::ranges::count_if(space.operands, &Operand::is_written);
     const auto output = std::ranges::find_if(members_, [](const Member& m) { return m.operand.is_written(); });
     if (written == 1 && output != members_.end() && output->contiguous) sole_output_ = &*output;
@@ -148,9 +148,8 @@ class BoxSearch {
     } else if (member.contiguous && runs.length * operand.bytes() >= sector_bytes) {
       runs.access = AccessKind::shifted;
     }
-    // Each piece of an edge is a request of its own, and a short run is mostly edges.
     if (runs.access == AccessKind::shifted && operand.is_written() && box.overlapped != member.slot &&
-        runs.length < knob("X_SHORT", 48))
+        runs.length < tuning::exchange::shortest_written_run)
       runs.access = AccessKind::strided;
     lay_out(operand, runs, box);
     return runs;
@@ -159,8 +158,11 @@ class BoxSearch {
   // Contiguous runs keep their alignment, and each has its first and last chunk to itself.
   static void lay_out(const Operand& operand, BoxRuns& runs, const ExchangeBox& box) {
     const bool in_chunks = runs.access != AccessKind::strided;
-    const std::int64_t period = in_chunks ? vector_bytes : runs.length < 8 ? operand.bytes() : std::max(operand.bytes(), 4);
-    runs.bytes = runs.length * operand.bytes() + (runs.access == AccessKind::shifted ? vector_bytes - operand.bytes() : 0);
+    const std::int64_t period = in_chunks         ? vector_bytes
+                                : runs.length < 8 ? operand.bytes()
+                                                  : std::max(operand.bytes(), 4);
+    runs.bytes =
+        runs.length * operand.bytes() + (runs.access == AccessKind::shifted ? vector_bytes - operand.bytes() : 0);
     for (const std::size_t d : runs.axes) {
       const std::int64_t wanted = in_chunks ? operand.stride(d) * operand.bytes() : 0;
       std::int64_t pitch = runs.bytes + ((wanted - runs.bytes) & (period - 1));
@@ -173,17 +175,20 @@ class BoxSearch {
     runs.bytes = round_up(runs.bytes + (runs.access == AccessKind::shifted ? vector_bytes : 0), vector_bytes);
   }
 
-  // In bytes that could have been moved instead. Fitted on an H200.
   [[nodiscard]] double cost_of(const Member& member, const BoxRuns& runs, const ExchangeBox& box) const {
     const Operand& operand = member.operand;
     const auto bytes = static_cast<double>(runs.length * runs.step * operand.bytes());
-    double cost = operand.is_read() ? member.share * (bytes + (runs.cuts_sectors ? read_cost_ : read_cost_ / 2)) : 0;
+    double cost = operand.is_read() ? member.share * (bytes + (runs.cuts_sectors ? tuning::exchange::read_cost
+                                                                                 : tuning::exchange::read_cost / 2))
+                                    : 0;
     if (operand.is_written()) {
       const std::size_t last = runs.dims.back();
       const double cuts = box.overlapped ? 1 / static_cast<double>(ceil_div(space_.sizes[last], box.extents[last])) : 1;
-      cost += bytes + write_cost_ + (runs.cuts_sectors || runs.step > 1 ? part_cost_ * cuts : 0);
+      cost += bytes + tuning::exchange::write_cost +
+              (runs.cuts_sectors || runs.step > 1 ? tuning::exchange::partial_cost * cuts : 0);
     }
-    if (runs.access == AccessKind::strided) cost += element_cost_ * static_cast<double>(runs.length);
+    if (runs.access == AccessKind::strided)
+      cost += tuning::exchange::single_element_cost * static_cast<double>(runs.length);
     return cost * static_cast<double>(runs.count);
   }
 
@@ -197,7 +202,7 @@ class BoxSearch {
       candidate.boxes *= static_cast<double>(ceil_div(space_.sizes[d], extents[d]));
     if (overlaps) overlap(box);
     box.runs.resize(space_.operands.size());
-    double cost = box_cost_;
+    double cost = tuning::exchange::box_cost;
     double volume = 1;
     for (const std::int64_t reach : box.reaches) volume *= static_cast<double>(reach);
     for (const Member& member : members_) {
@@ -213,7 +218,7 @@ class BoxSearch {
   void overlap(ExchangeBox& box) const {
     const BoxRuns runs = runs_of(*sole_output_, box);
     const std::size_t last = runs.dims.back();
-    const std::int64_t sector = knob("X_GRAIN", 32) / sole_output_->operand.bytes();
+    const std::int64_t sector = sector_bytes / sole_output_->operand.bytes();
     if (!runs.cuts_sectors || box.extents[last] == space_.sizes[last] || runs.length < sector) return;
     box.reaches[last] = std::min(space_.sizes[last], box.extents[last] + ceil_div(sector - 1, runs.scale));
     box.overlapped = sole_output_->slot;
@@ -224,8 +229,6 @@ class BoxSearch {
   const Member* sole_output_ = nullptr;
   IntList granules_;
   std::int64_t budget_ = 0;
-  double read_cost_ = knob("X_READ", 64), write_cost_ = knob("X_WRITE", 48), part_cost_ = knob("X_PART", 256),
-         element_cost_ = knob("X_ELEMENT", 3), box_cost_ = knob("X_BOX", 4096);
 };
 
 }  // namespace

@@ -23,7 +23,9 @@ IntList shared_strides(const Operand& operand, const BoxRuns& runs) {
 
 // Of a run that moves element by element. Enough neighbouring threads must be left to cover its sectors.
 int elements_each(const BoxRuns& runs) {
-  return runs.access != AccessKind::strided || runs.length < knob("X_EACH", 24) ? 1 : runs.length < 2 * knob("X_EACH", 24) ? 2 : 4;
+  return runs.access != AccessKind::strided || runs.length < tuning::exchange::run_threads ? 1
+         : runs.length < 2 * tuning::exchange::run_threads                                 ? 2
+                                                                                           : 4;
 }
 
 // How threads count through the box.
@@ -115,9 +117,10 @@ class ExchangeLayout {
     const std::int64_t lines = items(sweep);
     std::int64_t least = INT64_MAX;
     for (const std::int64_t rounds : {1, 2, 3}) {
-      const std::int64_t spacing = std::clamp<std::int64_t>(rounds * schedule_.threads / lines, 1, reach);
+      const std::int64_t spacing = std::clamp<std::int64_t>(rounds * ExchangeSchedule::threads / lines, 1, reach);
       const std::int64_t each = ceil_div(reach, spacing);
-      const std::int64_t time = ceil_div(lines * spacing, schedule_.threads) * (setting_out + each + each % schedule_.steps);
+      const std::int64_t time =
+          ceil_div(lines * spacing, ExchangeSchedule::threads) * (setting_out + each + each % schedule_.steps);
       if (time < least) std::tie(sweep.spacing, least) = std::pair(spacing, time);
     }
     return static_cast<double>(least);
@@ -133,7 +136,8 @@ class ExchangeLayout {
       std::array<int, warp> queues{};
       for (int lane = 0; lane < warp; ++lane) {
         std::int64_t rest = lane;
-        for (const std::size_t d : sweep.order) words[lane] += std::exchange(rest, rest / count(sweep, d)) % count(sweep, d) * strides[d];
+        for (const std::size_t d : sweep.order)
+          words[lane] += std::exchange(rest, rest / count(sweep, d)) % count(sweep, d) * strides[d];
         words[lane] = words[lane] * space_.operands[i].bytes() >> 2;
         if (std::count(words.begin(), words.begin() + lane, words[lane]) == 0) ++queues[words[lane] & (warp - 1)];
       }
@@ -142,22 +146,23 @@ class ExchangeLayout {
     return static_cast<double>(turns);
   }
 
-  // Boxes that share cache lines should run at about the same time.
+  // Boxes that share cache lines should run at about the same time: first those of outputs, then of inputs, then those
+  // that read the same elements.
   [[nodiscard]] DimList block_order() const {
     IntList urgency(space_.rank(), 0);
-    const int mode = knob("X_ORDER", 0);
     for (std::size_t i = 0; i < space_.operands.size(); ++i) {
       const Operand& operand = space_.operands[i];
       if (!box_.runs[i]) continue;
-      for (std::size_t d = 0; d < space_.rank(); ++d) urgency[d] = std::max<std::int64_t>(urgency[d], operand.stride(d) == 0 ? 1 : 0);
+      for (std::size_t d = 0; d < space_.rank(); ++d)
+        urgency[d] = std::max<std::int64_t>(urgency[d], operand.stride(d) == 0 ? 1 : 0);
       const DimList order = own_order(space_, operand);
       const auto* cut = std::ranges::find_if(order, [&](std::size_t d) { return boxes(d) > 1; });
-      if (cut != order.end())
-        urgency[*cut] = std::max<std::int64_t>(urgency[*cut], mode == 0 ? (operand.is_written() ? 3 : 2) : mode == 1 ? 2 : operand.is_written() ? 2 : 3);
+      if (cut != order.end()) urgency[*cut] = std::max<std::int64_t>(urgency[*cut], operand.is_written() ? 3 : 2);
     }
     DimList order(space_.rank());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::pair(-urgency[d], urgency[d] > 1 ? boxes(d) : 0); });
+    std::ranges::stable_sort(order, {},
+                             [&](std::size_t d) { return std::pair(-urgency[d], urgency[d] > 1 ? boxes(d) : 0); });
     return order;
   }
 
@@ -175,7 +180,7 @@ class ExchangeLayout {
   // Each takes a few chunks, in pairs that make whole sectors, or else single elements.
   [[nodiscard]] static std::int64_t threads_for(const BoxRuns& runs, int size) {
     if (runs.access == AccessKind::strided) return ceil_div(runs.length, elements_each(runs));
-    return round_up(ceil_div(runs.length * size + vector_bytes, knob("X_PER", 2) * vector_bytes), 2);
+    return round_up(ceil_div(runs.length * size + vector_bytes, tuning::exchange::chunks_each * vector_bytes), 2);
   }
 
   // The rest of a device::BoxOperand.
@@ -190,7 +195,7 @@ class ExchangeLayout {
     for (const std::size_t d : runs.dims) lead -= d != last && strides[d] < 0 ? strides[d] * (space_.sizes[d] - 1) : 0;
     const auto narrow = [](std::int64_t value) { return static_cast<std::uint32_t>(value); };
     arguments.append(device::BoxRuns{.threads = make_divisor(threads_for(runs, operand.bytes()), false),
-.lowest = reach.lowest,
+                                     .lowest = reach.lowest,
                                      .end = reach.highest + 1,
                                      .step = runs.step,
                                      .dim = place_of(last),
@@ -219,20 +224,17 @@ class ExchangeLayout {
 }  // namespace
 
 bool try_exchange_schedule(const Space& space, int cost, Launch& launch) {
-  ExchangeSchedule schedule{.threads = knob("X_THREADS", 256), .bytes = knob("X_BYTES", 44 * 1024), .granule = knob("X_GRAIN", 32)};
-  const std::optional<ExchangeBox> box = choose_exchange_box(space, schedule.bytes);
+  if (space.count < tuning::exchange::fewest_elements) return false;
+  const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
   if (!box) return false;
+  ExchangeSchedule schedule;
   // A user's body may have effects, or trap on what another block has already overwritten.
   schedule.exact = box->overlapped && launch.spec.user;
-  schedule.steps = std::min({knob("X_STEPS", 4), unroll_limit(cost),
-                              static_cast<int>(std::bit_floor(std::max<std::size_t>(32 / space.operands.size(), 1)))});
+  schedule.steps = std::min({tuning::exchange::steps, unroll_limit(cost),
+                             static_cast<int>(std::bit_floor(std::max<std::size_t>(32 / space.operands.size(), 1)))});
   ExchangeLayout(space, *box, schedule).apply(launch);
-  if (knob("X_SHOW", 0)) {
-    for (std::size_t d = 0; d < space.rank(); ++d) fprintf(stderr, "%ld+%ld/%ld ", box->extents[d], box->reaches[d] - box->extents[d], space.sizes[d]);
-    for (const auto& runs : box->runs) if (runs) fprintf(stderr, "[%ldx%ld %ldB]", runs->count, runs->length, runs->bytes);
-    fprintf(stderr, "\n");
-  }
-  launch.reason = "operands disagree about the innermost dimensions and don't line up, so all pass through shared memory";
+  launch.reason =
+      "operands disagree about the innermost dimensions and don't line up, so all pass through shared memory";
   return true;
 }
 

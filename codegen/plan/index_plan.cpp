@@ -242,6 +242,8 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     View view = planner.protect(input, self, false).broadcast_to(whole_source);
     view.shape.assign(space.begin(), space.end());
     operands.push_back(input_operand(view));
+    operands.back().spec.passing = planner.mode() == PlanMode::tuned && combine_of(scatter) != Combine::replace &&
+                                   count_elements(input.shape, "plan") >= count_elements(space, "plan");
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
   operands.back().spec.owns_words =

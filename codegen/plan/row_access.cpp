@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "codegen/plan/schedules.h"
-#include "codegen/plan/tuning.h"
 #include "templates/arguments.h"
 
 namespace kiln::detail {
@@ -37,7 +36,7 @@ OperandSpec spec_of(const RowSpace& space, const RowWork& work, const RowSchedul
   // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
   const bool is_shared = space.rows.footprint(space.rows.operands[i]) < space.rows.count;
   spec.reread = schedule.span == Span::held && work.reductions > 1 && operand.is_read() && is_small_float(spec.dtype) &&
-                spec.dtype != DType::bf16 && !is_shared && knob("R_REREAD", 1);
+                spec.dtype != DType::bf16 && !is_shared;
   if (spec.reread && spec.role == Role::in) spec.value = DType::f32;
   return spec;
 }
@@ -62,7 +61,8 @@ bool gains_from_staging(const RowSpace& space, const RowSchedule& schedule, cons
   const int bytes = (schedule.is_abreast() ? schedule.depth : schedule.width) * bytes_of(spec.dtype);
   if (spec.access == AccessKind::shifted) return false;
   if (schedule.in_one_run && schedule.chunks > 1) return true;
-  if (spec.access == AccessKind::packed && bytes * std::max(schedule.lanes, 2) >= 32 && (bytes >= 8 || space.length() * bytes_of(spec.dtype) % 32 == 0))
+  if (spec.access == AccessKind::packed && bytes * std::max(schedule.lanes, 2) >= 32 &&
+      (bytes >= 8 || space.length() * bytes_of(spec.dtype) % 32 == 0))
     return false;
   return schedule.lanes < 32 || schedule.teams == Teams::woven;
 }
@@ -76,7 +76,8 @@ void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVector
     if (space.rows.footprint(space.rows.operands[i]) < space.rows.count) continue;
     const std::int64_t needed =
         schedule.threads / schedule.lanes * schedule.depth * schedule.batch() * bytes_of(specs[i].dtype) + 32;
-    const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0), bytes[1] + (specs[i].role != Role::in ? needed : 0)};
+    const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0),
+                             bytes[1] + (specs[i].role != Role::in ? needed : 0)};
     specs[i].staged = std::ranges::max(with_it) <= most_bytes;
     if (specs[i].staged) bytes = with_it;
   }
@@ -88,7 +89,9 @@ bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int widt
   const Space& outer = &inner == &space.rows ? space.columns : space.rows;
   Operand operand = inner.operands[i];
   operand.view.address = space.columns.operands[i].view.address;
-  if (!std::has_single_bit(static_cast<unsigned>(width)) || std::abs(operand.stride(0)) != 1 || (operand.is_written() && operand.stride(0) < 0)) return false;
+  if (!std::has_single_bit(static_cast<unsigned>(width)) || std::abs(operand.stride(0)) != 1 ||
+      (operand.is_written() && operand.stride(0) < 0))
+    return false;
   return operand.starts_aligned(0, width) && keeps_alignment(inner, i, 1, width) && keeps_alignment(outer, i, 0, width);
 }
 
@@ -97,7 +100,8 @@ bool lines_up_with_lead(const RowSpace& space, std::size_t i, int width) {
     if ((space.rows.operands[i].stride(d) - space.rows.operands[space.lead].stride(d)) % width != 0) return false;
   }
   const Operand& operand = space.columns.operands[i];
-  return operand.stride(0) == 1 && operand.bytes() * width <= vector_bytes && operand.starts_aligned(0, width, aligned_column(space, width));
+  return operand.stride(0) == 1 && operand.bytes() * width <= vector_bytes &&
+         operand.starts_aligned(0, width, aligned_column(space, width));
 }
 
 int aligned_column(const RowSpace& space, int width) {
@@ -105,11 +109,12 @@ int aligned_column(const RowSpace& space, int width) {
   return static_cast<int>((0 - lead.view.address / lead.bytes()) % width);
 }
 
-llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work, const RowSchedule& schedule) {
+llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work,
+                                                    const RowSchedule& schedule) {
   llvm::SmallVector<OperandSpec, 4> specs;
   for (std::size_t i = 0; i < space.rows.operands.size(); ++i) specs.push_back(spec_of(space, work, schedule, i));
   const bool has_runs = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && schedule.columns_rank == 1 && knob("R_STAGE", 1))
+  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && schedule.columns_rank == 1)
     stage(space, schedule, specs);
   return specs;
 }

@@ -14,6 +14,7 @@ bool lines_up_with_lead(const RowSpace& space, std::size_t i, int width);
 // The first column at which the lead's vectors are aligned, in the row at offset 0.
 int aligned_column(const RowSpace& space, int width);
 
-llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work, const RowSchedule& schedule);
+llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work,
+                                                    const RowSchedule& schedule);
 
 }  // namespace kiln::detail

@@ -6,7 +6,6 @@
 #include "codegen/plan/row_access.h"
 #include "codegen/plan/row_schedule.h"
 #include "codegen/plan/schedules.h"
-#include "codegen/plan/tuning.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -32,7 +31,8 @@ std::vector<Phase> phases_of(const RowSpace& space, const RowSchedule& schedule,
   std::vector<Phase> phases;
   for (int k = 0; k < work.reductions && schedule.span == Span::split; ++k) {
     phases.push_back({k});
-    if (settles_shares(schedule, work, segments)) phases.push_back({.number = k, .visits_elements = false, .settles = true});
+    if (settles_shares(schedule, work, segments))
+      phases.push_back({.number = k, .visits_elements = false, .settles = true});
   }
   // Other blocks of the last pass may not yet have read the old value of an inout.
   const bool writes_rows_apart =
@@ -84,7 +84,8 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
       is_tuned ? choose_row_schedule(space, work) : general_row_schedule(space, work);
   const std::int64_t groups = row_groups(space, schedule);
   // The last segment takes what is left, which peeling must not make nothing.
-  const std::int64_t segments = segment > 0 ? ceil_div(space.length() - (schedule.peeled >= 0 ? 2 * schedule.width : 0), segment) : 1;
+  const std::int64_t segments =
+      segment > 0 ? ceil_div(space.length() - (schedule.peeled >= 0 ? 2 * schedule.width : 0), segment) : 1;
   if (groups > INT32_MAX / segments / schedule.cluster)
     fail<ValueError>("{}: {} rows of {} elements are more than one grid takes", planner.call().name(), space.rows.count,
                      space.length());
@@ -158,7 +159,8 @@ void plan_row_op(Planner& planner, const Node& node, const View& out) {
   operands.push_back(output_operand(result.broadcast_to(shape), result_type));
   operands.back().spec.per_row = reduces;
   const RowSpace space = make_row_space(shape, dims, std::move(operands), work.needs_order);
-  if (work.reductions > 1 && planner.mode() == PlanMode::tuned && choose_row_schedule(space, work).schedule.span != Span::held && knob("R_ONLINE", 1)) {
+  if (work.reductions > 1 && planner.mode() == PlanMode::tuned &&
+      choose_row_schedule(space, work).schedule.span != Span::held) {
     launch.spec.user->definition = definition_of(node, true);
     work.reductions = launch.spec.user->definition->analysis().row.reductions;
   }

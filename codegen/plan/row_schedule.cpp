@@ -26,18 +26,18 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
   constexpr std::int64_t most_batches = 1024;
   RowSchedule& schedule = choice.schedule;
   const bool along = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  // A second pass over memory is only worth it for a GPU that would be mostly idle.
-  const std::int64_t enough_threads = work.scan           ? knob("R_SCAN_ENOUGH", 1 << 15)
-                                      : work.passes() > 1 ? 1 << 16
-                                                          : knob("R_ENOUGH", 1 << 18);
-  const std::int64_t wanted_threads = along ? knob("R_WANTED", 1 << 20) : knob("R_WANTED_ACROSS", 1 << 19);
+  const std::int64_t enough_threads = work.scan           ? tuning::row::enough_to_scan
+                                      : work.passes() > 1 ? tuning::row::enough_to_revisit
+                                                          : tuning::row::enough_to_reduce;
+  const bool in_one_wave = schedule.teams == Teams::abreast && work.passes() == 1 && !work.scan;
+  const std::int64_t wanted_threads = in_one_wave ? tuning::row::wanted_threads_abreast : tuning::row::wanted_threads;
   const std::int64_t threads = std::max<std::int64_t>(row_groups(space, schedule), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(space.length(), schedule.batch());
   if (space.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
       (threads >= enough_threads && batches <= most_batches))
     return;
   // Every block of a scan reads the totals of all the segments before its own.
-  const std::int64_t most_segments = work.scan ? std::int64_t{knob("R_SCAN_SEGS", 8)} * schedule.lanes : INT32_MAX;
+  const std::int64_t most_segments = work.scan ? tuning::row::scan_segments_per_lane * schedule.lanes : INT32_MAX;
   const std::int64_t segments =
       std::max(std::min({ceil_div(wanted_threads, threads), batches / (along ? 1 : 4), most_segments}),
                ceil_div(batches, most_batches));
@@ -62,9 +62,12 @@ class RowScheduler {
       register_bytes += operand.is_read() ? std::max(operand.bytes(), 4) : 0;
     }
     loaded_bytes_ = std::max(loaded_bytes_, 1);
-    const int by_registers = std::max(power_at_most(knob("R_REGS", 128) / std::max(register_bytes, 4)),
+    const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
                                       space.columns.operands.size() <= 8 ? 2 * vector_bytes / widest_ : 1);
-    most_elements_ = std::min(unroll_limit(work.cost), by_registers);
+    // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
+    const bool stays_packed = widest_ == 2 && loaded_bytes_ == 4 && work.reductions == 1 &&
+                              space.columns.sizes[0] % 8 == 0 && space.length() <= longest_unsplit_row;
+    most_elements_ = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
     choice_.segment = space.length();
     schedule_ = {.rows_rank = static_cast<int>(space.rows.rank()),
                  .columns_rank = static_cast<int>(space.columns.rank()),
@@ -108,7 +111,7 @@ class RowScheduler {
   void peel_if_misaligned() {
     const int width = std::min(vector_bytes / widest_, most_elements_);
     const Space& columns = space_.columns;
-    if (space_.length() <= longest_unsplit_row || columns.rank() > 1 || width == 1 || !knob("R_PEEL", 1)) return;
+    if (space_.length() <= longest_unsplit_row || columns.rank() > 1 || width == 1) return;
     if (schedule_.width == width && can_pack(space_, columns, space_.lead, width)) return;
     for (std::size_t i = 0; i < columns.operands.size(); ++i) {
       const bool matters = i == space_.lead || (columns.operands[i].is_written() && !columns.operands[i].spec.per_row);
@@ -120,7 +123,7 @@ class RowScheduler {
 
   // Such rows go through shared memory, where a thread may take any elements.
   [[nodiscard]] bool is_odd() const {
-    return has_contiguous_ && space_.columns.rank() == 1 && schedule_.width * widest_ < 8 && knob("R_STAGE", 1);
+    return has_contiguous_ && space_.columns.rank() == 1 && schedule_.width * widest_ < 8;
   }
 
   // Each count of chunks is a kernel of its own, so large counts are rounded up.
@@ -141,13 +144,15 @@ class RowScheduler {
 
   // Up to `most`, so that a row's last batch is not mostly empty.
   [[nodiscard]] int evened_chunks(int most) const {
-    const std::int64_t chunks = ceil_div(space_.length(), std::int64_t{schedule_.lanes} * schedule_.cluster * schedule_.width);
-    return chunks > 4 * most ? most : static_cast<int>(ceil_div(chunks, std::max<std::int64_t>(ceil_div(chunks, most), 1)));
+    const std::int64_t chunks =
+        ceil_div(space_.length(), std::int64_t{schedule_.lanes} * schedule_.cluster * schedule_.width);
+    return chunks > 4 * most ? most
+                             : static_cast<int>(ceil_div(chunks, std::max<std::int64_t>(ceil_div(chunks, most), 1)));
   }
 
   // A thread with little to load takes several rows.
   void deepen(std::int64_t elements) {
-    const int depth = std::min({power_at_least(ceil_div(knob("R_DEEP", 32), elements * loaded_bytes_)),
+    const int depth = std::min({power_at_least(ceil_div(tuning::row::fewest_bytes, elements * loaded_bytes_)),
                                 power_at_most(most_elements_ / elements), 8});
     schedule_.depth = work_.has_own_merge ? 1 : depth;
   }
@@ -157,7 +162,7 @@ class RowScheduler {
     const std::int64_t chunks = space_.length() / schedule_.width;
     int lanes = 1;
     for (;; lanes *= 2) {
-      const bool is_narrow = lanes * schedule_.width * widest_ < knob("R_NARROW", 64) && lanes < warp && !is_odd();
+      const bool is_narrow = lanes * schedule_.width * widest_ < tuning::row::team_bytes && lanes < warp && !is_odd();
       const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 4));
       if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
     }
@@ -176,28 +181,30 @@ class RowScheduler {
     const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
     if (space_.length() > 0 && lanes <= (revisits ? most_lanes : 256)) {
       schedule_.lanes = lanes;
-      schedule_.threads = std::max(lanes, lanes < warp ? 256 : knob("R_THREADS", 128));
+      schedule_.threads = std::max(lanes, lanes < warp ? 256 : tuning::row::held_threads);
       hold(lanes);
       deepen(std::int64_t{schedule_.chunks} * schedule_.width);
       choice_.reason =
           lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
     } else if (revisits && space_.length() > longest_unsplit_row && space_.rows.count >= fewest_cluster_rows &&
-               space_.length() <= knob("R_CLONGEST", 1 << 19) && knob("R_CLUSTER", 1)) {
-      schedule_.lanes = schedule_.threads = knob("R_CLANES", most_lanes);
+               space_.length() <= tuning::row::longest_cluster_row) {
+      schedule_.lanes = schedule_.threads = tuning::row::streamed_lanes;
       schedule_.cluster = std::clamp(stretched / schedule_.lanes, 1, largest_cluster);
-      if (stretched <= most_lanes * largest_cluster && knob("R_CHOLD", 1)) {
+      if (stretched <= most_lanes * largest_cluster) {
         schedule_.lanes = schedule_.threads = stretched / schedule_.cluster;
         hold(stretched);
-        choice_.reason = "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+        choice_.reason =
+            "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
       } else {
-        stream(knob("R_SBYTES", 64) / lead_bytes_);
+        stream(tuning::row::streamed_bytes / lead_bytes_);
         schedule_.chunks = evened_chunks(schedule_.chunks);
-        choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
+        choice_.reason =
+            "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
       }
     } else {
-      schedule_.lanes = space_.length() == 0 ? 1 : revisits ? most_lanes : knob("R_SLANES", 256);
+      schedule_.lanes = space_.length() == 0 ? 1 : revisits ? most_lanes : tuning::row::streamed_lanes;
       schedule_.threads = std::max(schedule_.lanes, 256);
-      stream(knob("R_SBYTES", 64) / loaded_bytes_);
+      stream(tuning::row::streamed_bytes / loaded_bytes_);
       choice_.reason = "a row is too long for registers, so each pass streams it";
     }
   }
@@ -215,16 +222,19 @@ class RowScheduler {
   void choose_scan_along() {
     choice_.reason = "a team scans its row a batch at a time, and carries the total";
     if (is_odd()) {
-      take_odd_runs(std::max(std::min(most_elements_, knob("R_ODD", 16) * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) / schedule_.width, 1));
+      take_odd_runs(std::max(
+          std::min(most_elements_, tuning::row::scan_elements * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) /
+              schedule_.width,
+          1));
       if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
       return;
     }
     const int elements =
-        std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, knob("R_SCAN_ELEMENTS", 16)});
+        std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, tuning::row::scan_elements});
     const int lanes = lanes_to_hold(elements);
     schedule_.lanes = std::min(lanes, space_.length() > longest_unsplit_row ? 256
                                       : lanes <= 4 * warp                   ? warp
-                                                                            : knob("R_SCAN_LANES", 128));
+                                                                            : tuning::row::scan_lanes);
     stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
     deepen(std::int64_t{schedule_.chunks} * schedule_.width);
   }
@@ -248,7 +258,7 @@ class RowScheduler {
     const std::int64_t rows = space_.rows.sizes[0];
     return space_.columns.rank() == 1 && lead_step(space_.rows) == 1 && lead_step(space_.columns) == rows &&
            rows <= std::min(8, most_elements_) && rows * widest_ <= 32 && !work_.has_own_merge &&
-           (work_.scan || depth_abreast() < rows) && knob("R_WOVEN", 1);
+           (work_.scan || depth_abreast() < rows);
   }
 
   void choose_woven() {
@@ -278,18 +288,18 @@ class RowScheduler {
 
     // Neighbouring teams should cover a line. The rest of a block goes down the rows, as far as that keeps it busy.
     const std::int64_t neighbours = ceil_div(space_.rows.sizes[0], team_rows);
-    const int fewest_teams = std::min(
-        {power_at_least(neighbours), power_at_most(knob("R_LINE", line_bytes) / (team_rows * lead_bytes_)), warp});
+    const int fewest_teams =
+        std::min({power_at_least(neighbours), power_at_most(line_bytes / (team_rows * lead_bytes_)), warp});
     const int chunks = std::max(1, std::min(most_elements_ / (schedule_.depth * schedule_.width), 16));
     const int to_hold = power_at_least(ceil_div(space_.length() / schedule_.width, chunks));
     const int to_fill =
-        std::max(power_at_least(ceil_div(knob("R_FILL", 1 << 18), ceil_div(space_.rows.count, schedule_.depth))),
+        std::max(power_at_least(ceil_div(tuning::row::enough_to_reduce, ceil_div(space_.rows.count, schedule_.depth))),
                  warp / power_at_least(neighbours));
     schedule_.lanes = std::min({schedule_.threads / fewest_teams, to_hold, work_.passes() > 1 ? to_hold : to_fill});
     if (schedule_.lanes == to_hold && !work_.scan) {
       hold(schedule_.lanes);
     } else {
-      stream(std::min<int>(knob("R_ABYTES", 64) / loaded_bytes_ * (work_.scan ? 2 : 1),
+      stream(std::min<int>(tuning::row::streamed_bytes / loaded_bytes_ * (work_.scan ? 2 : 1),
                            power_at_least(space_.length()) * schedule_.depth));
     }
     choice_.reason = "rows run across the contiguous dimension, so neighbouring threads take neighbouring rows";

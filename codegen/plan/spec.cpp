@@ -52,7 +52,7 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
-  if (const auto* row = std::get_if<RowSchedule>(&schedule)) 
+  if (const auto* row = std::get_if<RowSchedule>(&schedule))
     return row->lanes > 1 || std::ranges::any_of(operands, &OperandSpec::staged);
   const bool walks =
       std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);

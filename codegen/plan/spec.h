@@ -37,12 +37,14 @@ struct OperandSpec {
   bool reread = false;
   bool staged = false;
   bool owns_words = false;
+  bool passing = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words, staged_width, pad_unit, run_axes);
+    return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words,
+                    passing, staged_width, pad_unit, run_axes);
   }
 };
 
@@ -145,16 +147,16 @@ struct TileSchedule {
 
 // See templates/schedules/exchange.h.
 struct ExchangeSchedule {
+  // Five such blocks fit on an SM of an H100 or H200.
+  static constexpr int threads = 256;
+  static constexpr int bytes = 44 * 1024;
   int rank = 2;
   int box = 2;
-  int threads = 256;
-  int bytes = 0;
   int along = 0;
   int steps = 1;
   bool exact = false;
-  int granule = 32;
 
-  [[nodiscard]] auto fields() const { return std::tie(rank, box, threads, bytes, along, steps, exact, granule); }
+  [[nodiscard]] auto fields() const { return std::tie(rank, box, along, steps, exact); }
 };
 
 // See templates/schedules/staged_gather.h.
@@ -195,7 +197,8 @@ struct RowSchedule {
   [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }
 };
 
-using Schedule = std::variant<GeneralSchedule, VectorSchedule, TileSchedule, ExchangeSchedule, StagedGatherSchedule, RowSchedule>;
+using Schedule =
+    std::variant<GeneralSchedule, VectorSchedule, TileSchedule, ExchangeSchedule, StagedGatherSchedule, RowSchedule>;
 
 struct KernelSpec {
   std::string_view op;  // Empty for a user's kernel.

@@ -12,8 +12,6 @@ namespace {
 constexpr std::int64_t sector_bytes = 32;
 constexpr std::int64_t line_bytes = 128;
 constexpr std::size_t most_box_dims = 5;
-// A call this small is over before a tile would pay.
-constexpr std::int64_t fewest_elements = 1 << 15;
 
 int floor_power_of_two(std::int64_t n) {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
@@ -26,7 +24,7 @@ bool walk_suits(const Space& space, const Operand& operand) {
   std::size_t walked = 0;
   for (const std::size_t d : own_order(space, operand)) {
     while (operand.stride(walked) == 0) ++walked;
-    if (d != walked++) return step_bytes(operand, d) >= knob("K_RUN", 128);
+    if (d != walked++) return step_bytes(operand, d) >= tuning::walk::run_bytes;
   }
   return true;
 }
@@ -156,7 +154,7 @@ bool is_gapless(const Space& space, const Operand& operand) {
 }
 
 bool needs_transposing(const Space& space) {
-  return space.rank() > 1 && space.count >= fewest_elements &&
+  return space.rank() > 1 && space.count >= tuning::tile::fewest_elements &&
          std::ranges::any_of(space.operands, [&](const Operand& operand) {
            return cares_about_order(space, operand) && !walk_suits(space, operand);
          });
@@ -188,7 +186,7 @@ std::optional<TileBox> choose_box(const Space& space) {
   }
   const std::optional<std::size_t> inner = shared_inner_dim(space, ordered);
   TileBox box{.extents = IntList(space.rank(), 1),
-              .threads = knob("K_TTHREADS", 256),
+              .threads = tuning::tile::threads,
               .staged_width = std::vector<int>(space.operands.size(), 0)};
   // With no long inner dimension, everything is staged, and any long dimension will do: the output's first.
   box.along = inner.value_or(
@@ -219,16 +217,19 @@ std::optional<TileBox> choose_box(const Space& space) {
                                 floor_power_of_two(space.sizes[box.along])});
 
   // Static shared memory ends at 48 KiB. Three different orders need a larger box for the same runs.
-  const int scale = std::ranges::count(is_inner, true) > 2 ? knob("K_THREE", 2) : 1;
-  box.capacity = floor_power_of_two(std::min({std::int64_t{knob("K_TSTAGED", 16384)} * scale / widest_staged,
-                                              std::int64_t{knob("K_TALL", 65536)} * scale / all_bytes,
-                                              std::max<std::int64_t>(space.count / 128, 1024),
-                                              46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
+  const int scale = std::ranges::count(is_inner, true) > 2 ? 2 : 1;
+  box.capacity = floor_power_of_two(
+      std::min({tuning::tile::staged_bytes * scale / widest_staged, tuning::tile::all_bytes * scale / all_bytes,
+                std::max<std::int64_t>(space.count / tuning::tile::fewest_blocks, 1024),
+                46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));
   box.threads *= scale;
   const int widest_chunk = std::max({box.compute_width, 4, *std::ranges::max_element(box.staged_width)});
   box.threads = std::min(box.threads, box.capacity / widest_chunk);
   if (box.threads < 32) return std::nullopt;
   BoxGrower(space, ordered, box).grow();
+  // A box of more dimensions has more arithmetic for each chunk, which more threads hide.
+  if (scale == 1 && std::ranges::count(box.extents, 1) + 2 < std::ssize(box.extents))
+    box.threads = std::min(2 * box.threads, box.capacity / widest_chunk);
   return box;
 }
 

@@ -108,8 +108,8 @@ class TileLayout {
     const bool loads = !all_direct([&](const Operand& operand) {
       return !operand.is_read() || operand.is_counter() || space_.footprint(operand) <= space_.count / 4;
     });
-    const int elements =
-        std::min({loads ? knob("K_TLOADS", 32) : knob("K_TPLAIN", 16), most_elements, box_.capacity / box_.threads});
+    const int elements = std::min(
+        {loads ? tuning::tile::loading_elements : tuning::tile::elements, most_elements, box_.capacity / box_.threads});
     schedule_.batch = std::max(elements / schedule_.width, 1);
   }
 
@@ -160,7 +160,7 @@ class TileLayout {
     const int apart = std::countr_zero(
         static_cast<std::uint64_t>(staging.strides[0] * (schedule_.interleaved ? 1 : schedule_.width)));
     const bool few_lanes =
-        !schedule_.interleaved && box_.extents[box_.along] <= std::int64_t{knob("K_LANES", 16)} * schedule_.width;
+        !schedule_.interleaved && box_.extents[box_.along] <= tuning::tile::few_lanes * schedule_.width;
     spec.pad_unit = std::max(operand.bytes(), few_lanes && apart >= 9 ? vector_bytes : 4);
     staging.pad_shift = std::max(apart, std::countr_zero(32U * static_cast<unsigned>(spec.pad_unit)));
     return staging;
@@ -201,7 +201,7 @@ bool try_tile_schedule(const Space& space, int cost, Launch& launch) {
   const std::optional<TileBox> box = choose_box(space);
   if (!box || std::ranges::count(box->extents, 1) + 2 > std::ssize(space.sizes)) return false;
   const TileLayout layout(space, *box, cost);
-  if (layout.blocks() > INT32_MAX || (!layout.writes_whole_sectors() && knob("X_MODE", 2) == 2)) return false;
+  if (layout.blocks() > INT32_MAX || !layout.writes_whole_sectors()) return false;
   layout.apply(launch);
   launch.reason = "operands disagree about the innermost dimensions, so they meet in a tile of shared memory";
   return true;

@@ -1,6 +1,78 @@
+// The constants that schedules are tuned by. Each was measured with kiln-bench on an H200, and checked on an H100.
 #pragma once
-#include <cstdlib>
-inline int knob(const char* name, int fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : fallback;
-}
+
+#include <cstdint>
+
+namespace kiln::detail::tuning {
+
+namespace walk {
+inline constexpr int threads = 256;
+// A check may have to make do with few blocks.
+inline constexpr int check_threads = 1024;
+// Loads in flight for each thread. A light kernel keeps an SM full of threads, and is fastest with fewer.
+inline constexpr int light_bytes = 16;
+inline constexpr int light_cost = 16;
+inline constexpr int bytes = 32;
+inline constexpr int chunks_without_loads = 2;
+// Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
+inline constexpr std::int64_t shifted_row_chunks = 8;
+// Runs this long are as good as contiguous.
+inline constexpr std::int64_t run_bytes = 128;
+}  // namespace walk
+
+namespace tile {
+// A smaller call is over before a tile would pay.
+inline constexpr std::int64_t fewest_elements = 1 << 15;
+inline constexpr std::int64_t fewest_blocks = 128;
+inline constexpr int threads = 256;
+// The bytes of one staged operand, and of all operands, in a box.
+inline constexpr std::int64_t staged_bytes = 16 << 10;
+inline constexpr std::int64_t all_bytes = 64 << 10;
+// That a thread computes at once, with and without loads of its own.
+inline constexpr int loading_elements = 32;
+inline constexpr int elements = 16;
+// Up to this many threads along a box's row can share the 8 banks that wide padding reaches.
+inline constexpr std::int64_t few_lanes = 4;
+}  // namespace tile
+
+namespace exchange {
+inline constexpr std::int64_t fewest_elements = 1 << 17;
+inline constexpr std::int64_t fewest_blocks = 256;
+inline constexpr int steps = 4;
+inline constexpr int chunks_each = 2;
+// Runs of single elements are shared among at least half this many threads.
+inline constexpr std::int64_t run_threads = 24;
+// Each piece of an edge is a request of its own, so an output's shorter runs go element by element.
+inline constexpr std::int64_t shortest_written_run = 100;
+// Costs, in bytes that could have been moved instead: of a box, of starting a run, and of a sector written in part.
+inline constexpr double box_cost = 4096;
+inline constexpr double read_cost = 64;
+inline constexpr double write_cost = 48;
+inline constexpr double partial_cost = 256;
+inline constexpr double single_element_cost = 3;
+}  // namespace exchange
+
+namespace row {
+// Rows are split if they give fewer threads than this, and then aim for `wanted_threads`. A second pass over memory is
+// only worth it for a GPU that would be mostly idle.
+inline constexpr std::int64_t enough_to_reduce = 1 << 18;
+inline constexpr std::int64_t enough_to_revisit = 1 << 16;
+inline constexpr std::int64_t enough_to_scan = 1 << 15;
+inline constexpr std::int64_t wanted_threads = 1 << 19;
+// Wide loads across rows do best in a single wave of blocks.
+inline constexpr std::int64_t wanted_threads_abreast = 1 << 17;
+inline constexpr std::int64_t scan_segments_per_lane = 8;
+// For each thread: what it holds, the least that it loads, and what it streams at once.
+inline constexpr int register_bytes = 128;
+inline constexpr int fewest_bytes = 32;
+inline constexpr int streamed_bytes = 64;
+inline constexpr int scan_elements = 16;
+// The least that a team's lanes should load side by side.
+inline constexpr int team_bytes = 64;
+inline constexpr int held_threads = 128;
+inline constexpr int streamed_lanes = 256;
+inline constexpr int scan_lanes = 128;
+inline constexpr std::int64_t longest_cluster_row = 1 << 19;
+}  // namespace row
+
+}  // namespace kiln::detail::tuning

@@ -60,8 +60,7 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
   if (operand.is_written() || operand.spec.indexed || chunking.width == 1) return AccessKind::strided;
   const bool gapless = is_flat(space, operand);
   if (operand.stride(0) == 0 && (gapless || chunking.rows == Rows::whole)) return AccessKind::broadcast;
-  // Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
-  const bool long_rows = gapless || space.sizes[0] >= std::int64_t{knob("K_LONG", 8)} * chunking.width;
+  const bool long_rows = gapless || space.sizes[0] >= tuning::walk::shifted_row_chunks * chunking.width;
   const bool narrow = operand.bytes() < 4 && operand.bytes() * chunking.width >= 8;
   return chunking.spacing == 1 && std::abs(operand.stride(0)) == 1 && narrow && long_rows ? AccessKind::shifted
                                                                                           : AccessKind::strided;
@@ -102,16 +101,19 @@ Chunking choose_chunking(const Space& space, int most_elements) {
   return {};
 }
 
-// Hopper wants 32 KiB or more of loads in flight on each SM.
-int choose_chunks(const Space& space, const Chunking& chunking, int most_elements) {
+int choose_chunks(const Space& space, const Chunking& chunking, int most_elements, int cost) {
   int loaded = 0;
   for (const Operand& operand : space.operands) {
     const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
     if (from_memory) loaded += operand.bytes() * chunking.width;
   }
-  const int wanted =
-      loaded == 0 ? knob("K_FILL", 2)
-                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(space.index ? knob("K_IBYTES", 32) : knob("K_BYTES", 32), loaded))));
+  const bool is_light = !space.index && cost <= tuning::walk::light_cost &&
+                        std::ranges::all_of(space.operands, [&](const Operand& operand) {
+                          return access_of(space, operand, chunking) != AccessKind::strided;
+                        });
+  const int bytes = is_light ? tuning::walk::light_bytes : tuning::walk::bytes;
+  const int wanted = loaded == 0 ? tuning::walk::chunks_without_loads
+                                 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(bytes, loaded))));
   const int most =
       chunking.width == 1 ? 8
       : chunking.spacing > 1 || space.index
@@ -138,20 +140,21 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   if (space.rank() >= device::max_rank || (space.rank() > common_rank && space.count < small_count)) return false;
   // Each operand's chunks take registers.
-  int most_elements = std::min(
-      unroll_limit(cost), static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
+  int most_elements = std::min(unroll_limit(cost),
+                               static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
   // A small call lasts as long as one thread does.
   const auto is_scattered = [](const Operand& operand) { return std::abs(operand.stride(0)) * operand.bytes() >= 32; };
-  if (space.count < small_count && std::ranges::any_of(space.operands, is_scattered)) most_elements = std::min(most_elements, 2);
+  if (space.count < tuning::exchange::fewest_elements && std::ranges::any_of(space.operands, is_scattered))
+    most_elements = std::min(most_elements, 2);
   const Chunking chunking = choose_chunking(space, most_elements);
-  // A check may have to do with few blocks.
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
-  const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
-                                .threads = checks ? knob("K_CTHREADS", 1024) : space.index ? knob("K_ITHREADS", 512) : knob("K_THREADS", 256),
-                                .chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements),
-                                .width = chunking.width,
-                                .spacing = chunking.spacing,
-                                .rows = chunking.rows};
+  const VectorSchedule schedule{
+      .rank = static_cast<int>(space.rank()),
+      .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
+      .chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost),
+      .width = chunking.width,
+      .spacing = chunking.spacing,
+      .rows = chunking.rows};
 
   const std::int64_t head = std::min(chunking.head, space.count);
   const std::int64_t unit = std::int64_t{chunking.width} * chunking.spacing;

@@ -102,7 +102,8 @@ class LoadedNvrtc final : public NvrtcCompiler {
     const std::pair version(major_, minor_);
     // Helpers then need no __device__, and older versions don't take a lambda within a generic lambda for host code.
     // Otherwise it is left off: it also puts every constant in device memory.
-    if (request.defines_functions || version < std::pair(12, 9)) options.emplace_back("--device-as-default-execution-space");
+    if (request.defines_functions || version < std::pair(12, 9))
+      options.emplace_back("--device-as-default-execution-space");
     if (request.line_info) options.emplace_back("--generate-line-info");
     // The first saves time. The second keeps NVRTC from changing the process's stack limit.
     if (version >= std::pair(12, 4)) options.insert(options.end(), {"--minimal", "--modify-stack-limit=false"});

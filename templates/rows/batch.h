@@ -40,8 +40,8 @@ struct RowChunk {
   }
 };
 
-// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then hold the
-// batch's first chunk instead.
+// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then hold zeros
+// or, in a held row, its first chunk.
 template <class S, int Step, int Tested, class... Ops>
 struct RowBatch {
   using Index = typename S::Index;
@@ -59,8 +59,14 @@ struct RowBatch {
     stage.fill(place, from);
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
-      const Index column = c < certain ? first : has(c) ? first + c * Step : from;
-      chunk[c].template load<false>(stage.template view<true>(place), column, c < certain ? c * Step : 0);
+      if constexpr (S::held) {
+        const Index column = c < certain ? first : has(c) ? first + c * Step : from;
+        chunk[c].template load<false>(stage.template view<true>(place), column, c < certain ? c * Step : 0);
+      } else if (has(c)) {
+        chunk[c].template load<false>(stage.template view<true>(place), first, c * Step);
+      } else {
+        chunk[c] = {};
+      }
     }
     stage.release();
   }

@@ -28,10 +28,24 @@ struct RowLayout {
   using Index = IndexType;
   using WithoutClusters =
       RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams, Span::streamed, Peeled>;
-  enum : int { threads = Threads, lanes = Lanes, cluster = Cluster, depth = Depth, chunks = Chunks, width = Width, tested = Tested, };
-  enum : bool { across = TheTeams == Teams::across || TheTeams == Teams::abreast, abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven, };
+  enum : int {
+    threads = Threads,
+    lanes = Lanes,
+    cluster = Cluster,
+    depth = Depth,
+    chunks = Chunks,
+    width = Width,
+    tested = Tested,
+  };
+  enum : bool {
+    across = TheTeams == Teams::across || TheTeams == Teams::abreast,
+    abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven,
+  };
   enum : int { peeled = Peeled };
-  enum : bool { held = TheSpan == Span::held, split = TheSpan == Span::split, };
+  enum : bool {
+    held = TheSpan == Span::held,
+    split = TheSpan == Span::split,
+  };
   enum : int { batch = Lanes * Cluster * Chunks * Width };
 };
 

@@ -34,7 +34,10 @@ template <Combine How, class T, class Total = T>
 struct Fold {
   using Value = T;
   using State = Total;
-  enum : bool { prefers_groups = false, is_symmetric = true, };
+  enum : bool {
+    prefers_groups = false,
+    is_symmetric = true,
+  };
 
   KILN_FN State identity() const { return identity_of<How, State>(); }
   KILN_FN State merge(State a, State b) const { return combine<How>(a, b); }
@@ -67,7 +70,10 @@ struct Extreme {
     T value;
     Index at;
   };
-  enum : bool { prefers_groups = true, is_symmetric = true, };
+  enum : bool {
+    prefers_groups = true,
+    is_symmetric = true,
+  };
   enum : Index { nowhere = ~Index(0) };
 
   KILN_FN State identity() const { return {identity_of<How, T>(), nowhere}; }
@@ -98,7 +104,10 @@ struct Variance {
   struct State {
     T origin, count, mean, squares;
   };
-  enum : bool { prefers_groups = true, is_symmetric = false, };
+  enum : bool {
+    prefers_groups = true,
+    is_symmetric = false,
+  };
   double correction;
 
   KILN_FN State identity() const { return {}; }
@@ -145,7 +154,10 @@ template <class T>
 struct LogSumExp {
   using Value = T;
   using State = Powers<T>;
-  enum : bool { prefers_groups = true, is_symmetric = true, };
+  enum : bool {
+    prefers_groups = true,
+    is_symmetric = true,
+  };
 
   KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
   KILN_FN State merge(State a, State b) const {
@@ -188,7 +200,10 @@ struct Custom {
   static_assert(__is_trivially_copyable(T), "reduce() takes a value that can be copied byte by byte");
   using Value = Words<sizeof(T)>;
   using State = Value;
-  enum : bool { prefers_groups = false, is_symmetric = false, };
+  enum : bool {
+    prefers_groups = false,
+    is_symmetric = false,
+  };
   T nothing;
   Merge& merge_values;
 

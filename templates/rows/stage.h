@@ -15,10 +15,15 @@ class RowStage {
   static constexpr bool moves = Op::is_staged && (Inward ? Op::is_read : Op::is_written);
   // Outputs take the place of inputs.
   template <bool Inward, int Slots>
-  static constexpr u32 bytes_of =
-      ((moves<Ops, Inward> && Ops::slot < Slots
-            ? (Team<S>::teams * S::depth * S::batch * sizeof(typename Ops::Stored) + 31) / 16 * 16 : 0) + ...);
-  enum : u32 { bytes_in = bytes_of<true, sizeof...(Ops)>, bytes_out = bytes_of<false, sizeof...(Ops)>, };
+  static constexpr u32 bytes_of = ((moves<Ops, Inward> && Ops::slot < Slots
+                                        ? (Team<S>::teams * S::depth * S::batch * sizeof(typename Ops::Stored) + 31) /
+                                              16 * 16
+                                        : 0) +
+                                   ...);
+  enum : u32 {
+    bytes_in = bytes_of<true, sizeof...(Ops)>,
+    bytes_out = bytes_of<false, sizeof...(Ops)>,
+  };
 
  public:
   template <class Place>
@@ -62,7 +67,8 @@ class RowStage {
     KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
       if constexpr (Op::is_staged) {
         const auto at = u32(place.start[d].offset[Op::slot] + column * step - stage.first_[Op::slot]);
-        return {reinterpret_cast<typename Op::Stored*>(stage.template shared<Op, Inward>(place)) + at + ahead * step, 1};
+        return {reinterpret_cast<typename Op::Stored*>(stage.template shared<Op, Inward>(place)) + at + ahead * step,
+                1};
       } else {
         return place.template run<Op>(d, column, ahead);
       }
@@ -92,7 +98,8 @@ class RowStage {
   KILN_FN void copy(const Place& place) const {
     if constexpr (moves<Op, Inward>) {
       constexpr u32 size = sizeof(typename Op::Stored);
-      const Stretch<size, Inward ? 16 : 32, Inward> stretch(global<Op>(place), shared<Op, Inward>(place), count_ * size);
+      const Stretch<size, Inward ? 16 : 32, Inward> stretch(global<Op>(place), shared<Op, Inward>(place),
+                                                            count_ * size);
       stretch.copy_bulk(threadIdx.x, S::threads);
       if (threadIdx.x >= S::threads - 2) stretch.copy_edge(threadIdx.x % 2 == 0);
     }

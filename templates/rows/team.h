@@ -42,7 +42,14 @@ KILN_FN T value_in_thread(const T& value, u32 thread) {
 // threads belong to neighbouring teams.
 template <class S>
 struct Team {
-  enum : u32 { teams = S::threads / S::lanes, spacing = S::across ? teams : 1, in_warp = spacing >= 32 ? 1 : S::lanes < 32 / spacing ? S::lanes : 32 / spacing, warps = S::lanes / in_warp, };
+  enum : u32 {
+    teams = S::threads / S::lanes,
+    spacing = S::across ? teams : 1,
+    in_warp = spacing >= 32             ? 1
+              : S::lanes < 32 / spacing ? S::lanes
+                                        : 32 / spacing,
+    warps = S::lanes / in_warp,
+  };
 
   // Exchanges take turns with two buffers, so each needs only one barrier.
   u32 turn = 0;

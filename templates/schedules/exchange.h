@@ -15,14 +15,21 @@
 
 namespace kiln::device {
 
-// Threads count through the box from its first dimension, and each then moves along dimension Along, Steps elements at a
-// time. Where boxes overlap, the body runs twice on some elements unless the schedule is Exact.
-template <class IndexType, int Rank, int Box, int Threads, int Bytes, int Along, int Steps, bool Exact, int Granule>
+// Threads count through the box from its first dimension, and each then moves along dimension Along, Steps elements at
+// a time. Where boxes overlap, the body runs twice on some elements unless the schedule is Exact.
+template <class IndexType, int Rank, int Box, int Threads, int Bytes, int Along, int Steps, bool Exact>
 struct Exchange {
   using Index = IndexType;
-  enum : int { rank = Rank, box = Box, threads = Threads, bytes = Bytes, along = Along, steps = Steps, };
+  enum : int {
+    rank = Rank,
+    box = Box,
+    threads = Threads,
+    bytes = Bytes,
+    along = Along,
+    steps = Steps,
+  };
   enum : bool { exact = Exact };
-  enum : u32 { sector = Granule };
+  enum : u32 { sector = 32 };
 };
 
 // An operand in shared memory, whose runs are lined up along Axes dimensions. If they are short or have gaps, they move
@@ -137,10 +144,10 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
   enum : u32 { size = sizeof(T) };
 
   const BoxOperand<S::rank, S::box>& args;
-  Index first;        // The lowest offset of the first run.
+  Index first;  // The lowest offset of the first run.
   u8* first_shared;
   u8* origin;
-  u32 length;         // Of a run, in elements; and of the part that no later box starts in.
+  u32 length;  // Of a run, in elements; and of the part that no later box starts in.
   u32 own_length;
   Index before, after;  // The elements that would continue a run at each end.
   u32 limit[Axes + 1];
@@ -275,7 +282,11 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
     u8* element;
 
     KILN_FN Mover(const BoxPart& part, const BoxCursor<S>& at)
-        : part(part), byte(at, part.args.shared_stride), offset(at, part.args.layout.stride), column(at, part.args.run_stride), element(part.origin + i32(byte.value)) {
+        : part(part),
+          byte(at, part.args.shared_stride),
+          offset(at, part.args.layout.stride),
+          column(at, part.args.run_stride),
+          element(part.origin + i32(byte.value)) {
       offset.value += u32(reinterpret_cast<u64>(part.at(part.first))) / size;
     }
     KILN_FN auto run(int k) const { return one_element(reinterpret_cast<T*>(element + i32(k * byte.step)), 0); }
@@ -300,7 +311,8 @@ struct BoxMovers : BoxPart<S, Ops>::Mover... {
   KILN_FN void compute(const Arguments& args) {
     Fragments<1, typename BoxPart<S, Ops>::Direct...> element[Steps];
     KILN_UNROLL
-    for (int k = 0; k < Steps; ++k) (element[k].template of<typename BoxPart<S, Ops>::Direct>().load(of<Ops>().run(k)), ...);
+    for (int k = 0; k < Steps; ++k)
+      (element[k].template of<typename BoxPart<S, Ops>::Direct>().load(of<Ops>().run(k)), ...);
     KILN_UNROLL
     for (int k = 0; k < Steps; ++k) {
       if (!(of<Ops>().owns(k) && ...)) continue;
@@ -335,7 +347,8 @@ KILN_FN void run_exchange(const Arguments& args, List<Ops...> /*operands*/) {
     BoxCursor<S> at(item, args.space.count, place);
     BoxMovers<S, Ops...> movers{{parts.template of<Ops>(), at}...};
     KILN_NO_UNROLL
-    for (; at.room > i32((S::steps - 1) * at.spacing); at.room -= S::steps * at.spacing) movers.template compute<S::steps>(args);
+    for (; at.room > i32((S::steps - 1) * at.spacing); at.room -= S::steps * at.spacing)
+      movers.template compute<S::steps>(args);
     KILN_NO_UNROLL
     for (; S::steps > 1 && at.room > 0; at.room -= at.spacing) movers.template compute<1>(args);
   }

@@ -1,5 +1,5 @@
-// A walk of one dimension whose operands are all contiguous and aligned. That is the commonest kernel by far, and NVRTC's
-// time grows with the number of functions, so this does in three what map.h does in dozens.
+// A walk of one dimension whose operands are all contiguous and aligned. That is the commonest kernel by far, and
+// NVRTC's time grows with the number of functions, so this does in three what map.h does in dozens.
 #pragma once
 
 #include "templates/schedules/walk.h"
@@ -38,7 +38,9 @@ KILN_FN void walk_flat(const Arguments& args, Operands... operand) {
     if (first + c * step >= Index(extent.bulk_end)) return;
     KILN_UNROLL
     for (int k = 0; k < W::width; ++k) {
-      ((operand.values[k] = Ops::is_read ? convert<typename Ops::Value>(operand.loaded[c].get(k)) : typename Ops::Value{}), ...);
+      ((operand.values[k] =
+            Ops::is_read ? convert<typename Ops::Value>(operand.loaded[c].get(k)) : typename Ops::Value{}),
+       ...);
       args.body(args.faults, operand.values[k]...);
     }
     ((Ops::is_written ? operand.loaded[c].of(operand.values).write(operand.data + first + c * step) : void()), ...);

@@ -10,7 +10,11 @@ template <class S, Combine How, bool InOneRun, class Out, class Arguments, class
 struct ScanWork {
   using T = typename Out::Value;
   // A thread scans runs of consecutive elements by itself. Either all its chunks make one, or each does.
-  enum : int { runs = InOneRun ? 1 : S::chunks, run_length = S::chunks / runs * S::width, step = runs == 1 ? S::width : S::lanes * S::width, };
+  enum : int {
+    runs = InOneRun ? 1 : S::chunks,
+    run_length = S::chunks / runs * S::width,
+    step = runs == 1 ? S::width : S::lanes * S::width,
+  };
 
   const Arguments& args;
   const RowPlace<S, decltype(Arguments::space)>& place;

@@ -47,9 +47,9 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
     for (int b = 0; b < Batch; ++b) {
       // Without a branch, so that the loads are in flight together.
       const Index j = first + b * Threads < size ? first + b * Threads : first;
-      (source[b].template of<Ins>().load(one_element(
-           static_cast<typename Ins::Stored*>(space.operand[Ins::slot].data),
-           to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j)))),
+      (source[b].template of<Ins>().load(
+           one_element(static_cast<typename Ins::Stored*>(space.operand[Ins::slot].data),
+                       to_signed(start.offset[Ins::slot] + offset_of_index(args.index, Ins::slot, j)))),
        ...);
     }
     KILN_UNROLL

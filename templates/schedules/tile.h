@@ -5,10 +5,10 @@
 // memory, where the threads then pick out single elements.
 #pragma once
 
-#include "templates/shared_copy.h"
 #include "templates/divide.h"
 #include "templates/gate.h"
 #include "templates/operand.h"
+#include "templates/shared_copy.h"
 
 namespace kiln::device {
 
@@ -18,8 +18,18 @@ template <class IndexType, int Rank, int Box, int Threads, int Capacity, int Bat
           bool Ragged>
 struct Tile {
   using Index = IndexType;
-  enum : int { rank = Rank, box = Box, threads = Threads, capacity = Capacity, batch = Batch, width = Width, };
-  enum : bool { interleaved = Interleaved, ragged = Ragged, };
+  enum : int {
+    rank = Rank,
+    box = Box,
+    threads = Threads,
+    capacity = Capacity,
+    batch = Batch,
+    width = Width,
+  };
+  enum : bool {
+    interleaved = Interleaved,
+    ragged = Ragged,
+  };
 };
 
 // An operand that goes through shared memory, copied in chunks of Width elements and padded in units of Unit bytes.
@@ -164,8 +174,9 @@ struct TilePart<S, Staged<Op, Width, Unit>> {
   enum : int { rounds = S::capacity / (S::threads * Width) };
   enum : bool { by_words = Op::access() != Access::strided };
   enum : u32 { bytes = S::capacity * sizeof(T) };
-  enum : bool { copies_directly =
-      Op::access() == Access::packed && !Op::is_reversed && Unit == 16 && Width * sizeof(T) == 16 };
+  enum : bool {
+    copies_directly = Op::access() == Access::packed && !Op::is_reversed && Unit == 16 && Width * sizeof(T) == 16
+  };
 
   Loaded<Op, Width> loaded[rounds];
   Value result[S::width];

@@ -20,7 +20,13 @@ template <class IndexType, int Rank, int Threads, int Chunks, int Width, int Spa
 struct Walk {
   using Index = IndexType;
   using Edge = Walk<Index, Rank, Threads, 1, 1, 1, Rows::whole>;
-  enum : int { rank = Rank, threads = Threads, chunks = Chunks, width = Width, spacing = Spacing, };
+  enum : int {
+    rank = Rank,
+    threads = Threads,
+    chunks = Chunks,
+    width = Width,
+    spacing = Spacing,
+  };
   static KILN_FN constexpr Rows rows() { return TheRows; }
 };
 

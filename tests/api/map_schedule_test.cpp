@@ -135,7 +135,7 @@ std::vector<Family> families() {
   const std::vector<Shape> any_rows = {{65, 48}, {5, 1024}, {255, 31}, {3, 4097}, {341, 3}};
   const std::vector<Shape> tiles = {{181, 181}, {128, 256}, {127, 259}, {257, 129},
                                     {31, 1087}, {1025, 33}, {63, 527},  {513, 65}};
-  const std::vector<Shape> cubes = {{32, 32, 32}, {33, 31, 35}, {65, 17, 31}, {9, 63, 66}};
+  const std::vector<Shape> cubes = {{64, 64, 64}, {33, 31, 35}, {65, 67, 31}, {32, 63, 64}};
   const std::vector<Shape> pixels = {{2, 2, 8193}, {3, 3, 4095}, {2, 4, 4096}, {1, 3, 11001}};
   const std::vector<Shape> deep = {{2, 2, 2, 2, 2, 2, 4}, {3, 2, 3, 2, 2, 2, 7}, {2, 3, 2, 2, 2, 2, 2, 2, 17}};
   const auto step = [](const Layout& l) { return l.stepped(2); };
@@ -163,11 +163,17 @@ std::vector<Family> families() {
             })},
       {"TransposedInput", "tile", tiles, only(1, transpose)},
       {"TransposedOutput", "tile", tiles, only(0, transpose)},
-      {"TransposedAskew", "exchange", tiles,
+      {"TransposedAskew",
+       "exchange",
+       {{363, 363}, {256, 512}, {31, 4231}, {4099, 33}},
        [](const Layout& l, int k) { return (k % 2 == 1 ? l.transposed().flipped(1) : l.padded(3)).shifted(k + 1); }},
-      {"TransposedIntoWholeSectors", "tile", {{181, 192}, {127, 288}, {1025, 32}, {63, 544}},
-       [](const Layout& l, int k) { return k == 1 ? l.transposed().shifted(1) : k == 2 ? l.padded(1) : l; }},
-      {"ThreeOrders", "exchange", cubes,
+      {"TransposedIntoWholeSectors",
+       "tile",
+       {{181, 192}, {127, 288}, {1025, 32}, {63, 544}},
+       [](const Layout& l, int k) { return k == 1   ? l.transposed().shifted(1)
+                                           : k == 2 ? l.padded(1)
+                                                    : l; }},
+      {"ThreeOrders", "tile", cubes,
        [](const Layout& l, int k) {
          return l.stored({k % 3, (k + 1) % 3, (k + 2) % 3});
        }},
@@ -257,7 +263,7 @@ TEST_P(AnyExchange, AgreesWithANaiveLoop) {
     for (;;) {
       Shape shape(GetParam());
       for (std::int64_t& size : shape) size = random.between(2, std::int64_t{2} << random.between(0, 11));
-      if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) > 100000) continue;
+      if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) > 200000) continue;
       const Call call = draw_call(random, static_cast<Op>(round / 2 % op_count), shape);
       if (schedule_of(call) != "exchange") continue;
       check(call, memory_for_round(round), random);
@@ -268,7 +274,8 @@ TEST_P(AnyExchange, AgreesWithANaiveLoop) {
 
 TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
   const Context ctx = context();
-  const Kernel tally = elementwise("tally", "T a -> inout T z, inout int64_t runs[]", "z += a; atomic_add(runs(0), 1);");
+  const Kernel tally =
+      elementwise("tally", "T a -> inout T z, inout int64_t runs[]", "z += a; atomic_add(runs(0), 1);");
   for (const DType dtype : {DType::f16, DType::f64}) {
     const Layout layout = dense(dtype, {701, 1003}).shifted(3);
     Random random("overlapping boxes");

@@ -146,15 +146,28 @@ std::vector<Family> families() {
       {"Short", {"short"}, rows_around(259, {1, 4, 8, 16, 32, 64, 128, 256}), {1}},
       {"Held", {"held"}, rows_around(5, {512, 1024, 2048, 4096}), {1}},
       {"Long", {"held", "streamed"}, rows_around(2, {8192, 16384}), {1}},
-      {"ManyLong", {"cluster", "split"}, {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}, {32, 170001}}, {1}},
+      {"ManyLong",
+       {"cluster", "split"},
+       {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}, {32, 170001}},
+       {1}},
       {"Split", {"split"}, {{1, 32767}, {1, 32768}, {3, 32769}, {2, 100000}, {1, 300007}}, {1}},
       {"Across", {"across"}, columns, {0}},
-      {"AcrossSplit", {"across", "several launches"}, {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}}, {0}},
+      {"AcrossSplit",
+       {"across", "several launches"},
+       {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}},
+       {0}},
       {"Misaligned", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.shifted(1); }},
       {"Flipped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.flipped(1); }},
       {"Stepped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.stepped(2); }},
-      {"Woven", {"across", "scan"}, {{300, 5, 3}, {41, 64, 3}, {3, 1001, 5}, {2, 30001, 6}, {1, 9000, 7}, {5, 77, 2}}, {1}},
-      {"Padded", {"short", "held"}, {{300, 7}, {37, 69}, {5, 1001}, {3, 4099}, {33, 20001}}, {1}, [](const Layout& l) { return l.padded(2); }},
+      {"Woven",
+       {"across", "scan"},
+       {{300, 5, 3}, {41, 64, 3}, {3, 1001, 5}, {2, 30001, 6}, {1, 9000, 7}, {5, 77, 2}},
+       {1}},
+      {"Padded",
+       {"short", "held"},
+       {{300, 7}, {37, 69}, {5, 1001}, {3, 4099}, {33, 20001}},
+       {1},
+       [](const Layout& l) { return l.padded(2); }},
       {"Channels", {"split"}, {{3, 5, 4, 4}, {4, 3, 7, 9}, {9, 2, 48, 48}, {5, 3, 61, 67}}, {0, 2, 3}},
   };
 }
@@ -209,12 +222,15 @@ TEST_P(AnyRows, AgreeWithANaiveLoop) {
     Shape shape(GetParam());
     std::int64_t room = 100000;
     for (std::int64_t& size : shape) {
-      size = std::min(room, random.one_in(2) ? random.between(1, 6) : (1 << random.between(2, 11)) + random.between(-1, 1));
+      size = std::min(room,
+                      random.one_in(2) ? random.between(1, 6) : (1 << random.between(2, 11)) + random.between(-1, 1));
       room /= size;
     }
     std::swap(shape.front(), shape[random.between(0, GetParam() - 1)]);
-    Call call{static_cast<Op>(round % op_count), random.layout(draw_dtype(random), shape),
-              {random.between(0, GetParam() - 1)}, random.layout(DType::f32, shape)};
+    Call call{static_cast<Op>(round % op_count),
+              random.layout(draw_dtype(random), shape),
+              {random.between(0, GetParam() - 1)},
+              random.layout(DType::f32, shape)};
     for (const std::int64_t d : iota(shape.size())) {
       if (call.op != Op::scan && d != call.dims[0] && random.one_in(3)) call.dims.push_back(d);
     }

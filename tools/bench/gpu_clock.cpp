@@ -58,7 +58,7 @@ double GpuClock::time(const std::function<void()>& call, bool in_graph) const {
   std::array<CUevent, 2> events{};
   for (CUevent& event : events) KILN_CUDA(driver(), cuEventCreate, &event, CU_EVENT_DEFAULT);
   std::vector<double> times;
-  while (times.size() < (getenv("B_QUICK") ? 1 : 7)) {
+  while (times.size() < 7) {
     // So that the GPU is busy when the clock starts.
     in_graph ? batch() : call();
     KILN_CUDA(driver(), cuEventRecord, events[0], stream);

@@ -139,59 +139,7 @@ void write_calls_for_peers(const Choices& choices) {
   if (!file.flush()) fail<std::runtime_error>("{} can't be written", choices.calls_file);
 }
 
-// TUNE BEGIN
-void tune(const std::string& file) {
-  GpuClock clock;
-  const double bandwidth = clock.copy_gigabytes_per_second();
-  for (const auto& group : nlohmann::json::parse(std::ifstream(file))) {
-    const auto with = [](const nlohmann::json& variant, const auto& work) {
-      for (const auto& [k, v] : variant.items()) setenv(k.c_str(), v.dump().c_str(), 1);
-      work();
-      for (const auto& [k, v] : variant.items()) unsetenv(k.c_str());
-    };
-    const auto start = std::chrono::steady_clock::now();
-    std::map<std::string, KernelSpec> specs;
-    for (const auto& v : group["variants"])
-      with(v, [&] {
-        for (const auto& c : group["calls"]) {
-          const Plan plan = plan_of(c["call"]);
-          for (const Launch* launch : plan.launches()) specs.emplace(launch->spec.key(), launch->spec);
-        }
-      });
-    std::vector<KernelSpec> list;
-    for (auto& [k, s] : specs) list.push_back(s);
-    if (getenv("B_COUNT")) continue;
-    tools::run_in_parallel(list.size(), tools::core_count(), [&](std::size_t i) {
-      try {
-        ModuleCache::of(clock.context().device()).get(list[i], *Environment::current());
-      } catch (const Error&) {
-      }
-    });
-    std::cerr << group["name"] << list.size() << " kernels " << (std::chrono::steady_clock::now() - start).count() / 1e9 << std::endl;
-    for (const auto& c : group["calls"]) {
-      const NodePtr call = make_trial(clock.context(), c["call"]);
-      nlohmann::json out{{"group", group["name"]}, {"name", c["name"]}, {"floor", (c.value("bytes", 0L) > 0 ? c["bytes"].get<long>() : bytes_to_move(*call)) / bandwidth / 1e3}};
-      for (const auto& v : group["variants"])
-        with(v, [&] {
-          configure(settings());
-          try {
-            if (v.empty() && group.value("check", false)) run_and_check(clock.context(), *call);
-            setenv("B_QUICK", "1", 1);
-            out["t"].push_back(clock.time([&] { run(clock.context(), *call); }));
-          } catch (const std::exception& e) {
-            std::cerr << c["name"] << v << std::string(e.what()).substr(0, 400) << std::endl;
-            out["t"].push_back(0);
-          }
-        });
-      std::cout << out << std::endl;
-    }
-    std::cerr << "done " << (std::chrono::steady_clock::now() - start).count() / 1e9 << std::endl;
-  }
-}
-// TUNE END
-
 void run_sections(const Choices& choices) {
-  if (getenv("B_TUNE")) return tune(getenv("B_TUNE"));  // TUNE
   if (!choices.calls_file.empty()) write_calls_for_peers(choices);
   std::ostream& table = choices.json ? std::cerr : std::cout;
   const Benchmark benchmark(table);
