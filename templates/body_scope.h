@@ -88,6 +88,17 @@ KILN_FN auto cast(const From& value) {
   }
 }
 
+// @when min max
+// CUDA's own have no overloads for a float and an integer, or for integers of two sizes.
+template <class A, class B, class Both = decltype(Plain<A>{} + Plain<B>{})>
+KILN_FN Both min(const A& a, const B& b) {
+  return ::min(Both(Plain<A>(a)), Both(Plain<B>(b)));
+}
+template <class A, class B, class Both = decltype(Plain<A>{} + Plain<B>{})>
+KILN_FN Both max(const A& a, const B& b) {
+  return ::max(Both(Plain<A>(a)), Both(Plain<B>(b)));
+}
+
 // @when Frame
 // coord() and size() of the element at a row-major position. A dimension that isn't there has size 1.
 template <class Index>

@@ -1,11 +1,11 @@
 // The bytes of a kernel's one parameter, with holes for the addresses and numbers of each call.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "codegen/call/call.h"
@@ -26,10 +26,8 @@ class LaunchArguments {
 
   template <class Record>
   void append(const Record& record) {
-    static_assert(std::is_trivially_copyable_v<Record> && sizeof(Record) % sizeof(std::uint64_t) == 0);
-    const std::size_t at = words_.size();
-    words_.resize(at + sizeof record / sizeof(std::uint64_t));
-    std::memcpy(&words_[at], &record, sizeof record);
+    const auto words = std::bit_cast<std::array<std::uint64_t, sizeof(Record) / 8>>(record);
+    words_.insert(words_.end(), words.begin(), words.end());
   }
 
   void append_address(Place place);

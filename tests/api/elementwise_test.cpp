@@ -184,7 +184,7 @@ TEST_F(Elementwise, BodySeesWhatACudaProgrammerExpects) {
     switch (which) {
       case 0: y = expf(x - 4) + sqrtf(x) + fabsf(-x) + floorf(x / 3); break;
       case 1: y = fmaf(x, x, 1); break;
-      case 2: y = min(which, 7) + max(x, 0.5f) + fminf(x, INFINITY) + fmaxf(x, NAN); break;
+      case 2: y = min(which, int64_t(7)) + max(x, 2) + fminf(x, INFINITY) + fmaxf(x, NAN); break;
       case 3: y = (int64_t(1) << 40) + uint8_t(which + 256); break;
       case 4: y = -INFINITY; break;
       default: y = 0.1 * which;

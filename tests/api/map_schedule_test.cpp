@@ -173,7 +173,7 @@ std::vector<Family> families() {
        [](const Layout& l, int k) { return k == 1   ? l.transposed().shifted(1)
                                            : k == 2 ? l.padded(1)
                                                     : l; }},
-      {"ThreeOrders", "tile", cubes,
+      {"ThreeOrders", "exchange", cubes,
        [](const Layout& l, int k) {
          return l.stored({k % 3, (k + 1) % 3, (k + 2) % 3});
        }},

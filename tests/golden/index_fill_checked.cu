@@ -5,7 +5,7 @@
 //   dtypes      i64->
 //   layout      flat-packed->
 //   bounds      check
-//   schedule    check, rank 1, 2 x 2 elements a thread, whole rows
+//   schedule    check, rank 1, 4 x 2 elements a thread, whole rows
 //   offsets     32-bit
 // Compile it with --fmad=false, or results may depend on the layout.
 
@@ -14,7 +14,7 @@
 //   dtypes      i64->f32
 //   layout      strided->indexed-strided
 //   bounds      check
-//   schedule    indexed, rank 2, 4 x 1 elements a thread, whole rows, gated
+//   schedule    indexed, rank 2, 2 x 1 elements a thread, whole rows, gated
 //   offsets     32-bit
 // Compile it with --fmad=false, or results may depend on the layout.
 
@@ -27,11 +27,11 @@ struct Arguments {
   u64 clears_verdict;
 };
 
-using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/256, /*Chunks=*/2, /*Width=*/2, /*Spacing=*/1, Rows::whole>;
+using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/1024, /*Chunks=*/4, /*Width=*/2, /*Spacing=*/1, Rows::whole>;
 using Index = Indexing<Operand<0, Role::in, i64, i64, Access::packed, gapless>, Bounds::check,
                        /*FromEnd=*/true, /*Reports=*/true, /*Uniform=*/false>;
 
-extern "C" __global__ void __launch_bounds__(256) kiln_index_fill__check_HASH(const Arguments __grid_constant__ args) {
+extern "C" __global__ void __launch_bounds__(1024, 1) kiln_index_fill__check_HASH(const Arguments __grid_constant__ args) {
   wait_for_earlier_kernels();
   run_index_check<Schedule, Index>(args);
 }
@@ -54,7 +54,7 @@ struct Arguments {
   Body body;
 };
 
-using Schedule = Walk<u32, /*Rank=*/2, /*Threads=*/256, /*Chunks=*/4, /*Width=*/1, /*Spacing=*/1, Rows::whole>;
+using Schedule = Walk<u32, /*Rank=*/2, /*Threads=*/256, /*Chunks=*/2, /*Width=*/1, /*Spacing=*/1, Rows::whole>;
 using Operands = List<
     Operand<0, Role::out, float, float, Access::strided, indexed>>;
 using Index = Indexing<Operand<1, Role::in, i64, i64, Access::strided>, Bounds::check,

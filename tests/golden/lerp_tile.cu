@@ -5,7 +5,7 @@
 //   dtypes      f16,f16->f16
 //   layout      packed,packed->staged-packed
 //   bounds      none
-//   schedule    tile, rank 2, 2-D boxes of 8192 elements, 8 at a time
+//   schedule    tile, rank 2, 2-D boxes of 1024 elements, 8 at a time
 //   offsets     32-bit
 // Compile it with --fmad=false, or results may depend on the layout.
 
@@ -27,14 +27,14 @@ struct Arguments {
   Body body;
 };
 
-using Schedule = Tile<u32, /*Rank=*/2, /*Box=*/2, /*Threads=*/256, /*Capacity=*/8192, /*Batch=*/4, /*Width=*/8,
+using Schedule = Tile<u32, /*Rank=*/2, /*Box=*/2, /*Threads=*/128, /*Capacity=*/1024, /*Batch=*/1, /*Width=*/8,
                       /*Interleaved=*/false, /*Ragged=*/false>;
 using Operands = List<
     Operand<0, Role::in, f16, f16, Access::packed>,
     Operand<1, Role::in, f16, f16, Access::packed>,
     Staged<Operand<2, Role::out, f16, float, Access::packed>, 8, 16>>;
 
-extern "C" __global__ void __launch_bounds__(256) kiln_lerp_tile_HASH(const Arguments __grid_constant__ args) {
+extern "C" __global__ void __launch_bounds__(128) kiln_lerp_tile_HASH(const Arguments __grid_constant__ args) {
   wait_for_earlier_kernels();
   run_tile<Schedule, /*Gated=*/false>(args, Operands{});
 }

@@ -5,7 +5,7 @@
 //   dtypes      bool,f16->f16
 //   layout      flat-packed,flat-packed->flat-packed
 //   bounds      none
-//   schedule    vector, rank 1, 2 x 8 elements a thread, whole rows
+//   schedule    vector, rank 1, 1 x 8 elements a thread, whole rows
 //   offsets     32-bit
 // Compile it with --fmad=false, or results may depend on the layout.
 
@@ -25,7 +25,7 @@ struct Arguments {
   Body body;
 };
 
-using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/256, /*Chunks=*/2, /*Width=*/8, /*Spacing=*/1, Rows::whole>;
+using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/256, /*Chunks=*/1, /*Width=*/8, /*Spacing=*/1, Rows::whole>;
 using Operands = List<
     Operand<0, Role::in, boolean, bool, Access::packed, gapless>,
     Operand<1, Role::in, f16, f16, Access::packed, gapless>,
@@ -33,7 +33,7 @@ using Operands = List<
 
 extern "C" __global__ void __launch_bounds__(256) kiln_where_vector_HASH(const Arguments __grid_constant__ args) {
   wait_for_earlier_kernels();
-  run_map<Schedule, /*Gated=*/false>(args, Operands{});
+  run_flat<Schedule>(args, Operands{});
 }
 
 }  // namespace kiln::device::in_kiln_where_vector_HASH
