@@ -167,7 +167,7 @@ class BoxSearch {
       const std::int64_t wanted = in_chunks ? operand.stride(d) * operand.bytes() : 0;
       std::int64_t pitch = runs.bytes + ((wanted - runs.bytes) & (period - 1));
       // An odd multiple spreads the runs over the banks.
-      if (pitch % (2 * period) == 0 && pitch > 2 * period) pitch += period;
+      if (pitch % (2 * period) == 0 && (pitch > 2 * period || (in_chunks && operand.bytes() < 4))) pitch += period;
       runs.pitches.push_back(pitch);
       runs.bytes = pitch * box.reaches[d];
       runs.count *= box.reaches[d];

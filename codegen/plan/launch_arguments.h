@@ -27,7 +27,7 @@ class LaunchArguments {
   template <class Record>
   void append(const Record& record) {
     const auto words = std::bit_cast<std::array<std::uint64_t, sizeof(Record) / 8>>(record);
-    words_.insert(words_.end(), words.begin(), words.end());
+    for (const std::uint64_t word : words) words_.push_back(word);
   }
 
   void append_address(Place place);

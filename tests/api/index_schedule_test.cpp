@@ -260,9 +260,10 @@ TEST_P(IndexFamily, TreatsABadIndexAsItsModePromises) {
   for (int round = 0; round < scaled(GetParam().geometry == Geometry::elements ? 2 : 1); ++round) {
     Random random(GetParam().name(), round);
     int turn = round + static_cast<int>(GetParam().mode);
+    const auto next_memory = [&] { return memory_for_round(turn++, GetParam().accumulates()); };
     for (const Call& call : draw_round(GetParam(), random)) {
-      check(call, std::nullopt, memory_for_round(turn++), random);
-      for (const Planted& planted : draw_plants(call, random)) check(call, planted, memory_for_round(turn++), random);
+      check(call, std::nullopt, next_memory(), random);
+      for (const Planted& planted : draw_plants(call, random)) check(call, planted, next_memory(), random);
       if (HasFailure()) return;
     }
   }

@@ -7,7 +7,9 @@
 
 namespace kiln::testing {
 
-Memory memory_for_round(int round) { return round % 2 == 0 ? Memory(context()) : Memory(exact_context(), 0); }
+Memory memory_for_round(int round, bool for_atomics) {
+  return round % 2 == 0 ? Memory(context()) : Memory(exact_context(for_atomics), 0);
+}
 
 Buffer::Buffer(const Memory& memory, Layout layout, const Values& values)
     : memory_(memory), layout_(std::move(layout)), uploaded_(byte_of(layout_.span()) + memory.guard_bytes) {

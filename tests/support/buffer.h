@@ -23,7 +23,7 @@ struct Memory {
 };
 
 /// Guarded memory in even rounds and memory of the exact size in odd ones, each in a fresh context.
-Memory memory_for_round(int round);
+Memory memory_for_round(int round, bool for_atomics = false);
 
 /// Raw bytes on the device with a tensor laid over them. It is written and read back without running any kernel.
 class Buffer {

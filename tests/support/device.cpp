@@ -26,7 +26,7 @@ void* ExactAllocator::allocate(std::size_t bytes, Device device, void* /*stream*
   }
   const CurrentGpu current(device);
   CUdeviceptr data = 0;
-  KILN_DRIVER(cuMemAlloc, &data, bytes);
+  KILN_DRIVER(cuMemAlloc, &data, in_words_ ? (bytes + 3) / 4 * 4 : bytes);
   return reinterpret_cast<void*>(data);
 }
 
@@ -41,7 +41,9 @@ void ExactAllocator::deallocate(void* data, std::size_t /*bytes*/, Device device
   }
 }
 
-Context exact_context() { return context({.allocator = std::make_shared<ExactAllocator>()}); }
+Context exact_context(bool for_atomics) {
+  return context({.allocator = std::make_shared<ExactAllocator>(for_atomics)});
+}
 
 std::optional<IndexError> fault_of(const Context& context) {
   try {

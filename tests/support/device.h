@@ -32,12 +32,16 @@ Context context(ContextOptions options = {});
 /// One allocation of exactly the size asked for each request, so that sanitizers see overruns that a pool would hide.
 class ExactAllocator : public Allocator {
  public:
+  explicit ExactAllocator(bool in_words = false) : in_words_(in_words) {}
   void* allocate(std::size_t bytes, Device device, void* stream) override;
   void deallocate(void* data, std::size_t bytes, Device device, void* stream) noexcept override;
+
+ private:
+  bool in_words_;
 };
 
-/// A fresh context over an ExactAllocator.
-Context exact_context();
+/// A fresh context over an ExactAllocator. On a GPU, an atomic on a byte or half may access its whole word.
+Context exact_context(bool for_atomics = false);
 
 /// The fixture of suites whose names start with Gpu. They are skipped on cpu.
 class GpuTest : public ::testing::Test {
