@@ -55,6 +55,28 @@ struct Operand {
   };
 };
 
+// A read whose lines are the first to leave the cache.
+template <class T>
+KILN_FN T read_in_passing(const T* from) {
+#ifdef __CUDA_ARCH__
+  constexpr int piece = alignof(T) < 16 ? alignof(T) : 16;
+  if constexpr (piece > 1) {
+    Unsigned<piece == 16 ? 8 : piece> parts[sizeof(T) / (piece == 16 ? 8 : piece)];
+    KILN_UNROLL
+    for (int n = 0; n < int(sizeof(T)) / piece; ++n) {
+      const u8* at = reinterpret_cast<const u8*>(from) + n * piece;
+      if constexpr (piece == 2) asm volatile("ld.global.cs.u16 %0, [%1];" : "=h"(parts[n]) : "l"(at));
+      if constexpr (piece == 4) asm volatile("ld.global.cs.u32 %0, [%1];" : "=r"(parts[n]) : "l"(at));
+      if constexpr (piece == 8) asm volatile("ld.global.cs.u64 %0, [%1];" : "=l"(parts[n]) : "l"(at));
+      if constexpr (piece == 16)
+        asm volatile("ld.global.cs.v2.u64 {%0, %1}, [%2];" : "=l"(parts[2 * n]), "=l"(parts[2 * n + 1]) : "l"(at));
+    }
+    return bit_cast<T>(parts);
+  }
+#endif
+  return *from;
+}
+
 // A Run of one element.
 template <class T, class Offset>
 struct OneElement {
@@ -80,7 +102,13 @@ struct Loaded {
   template <class Run>
   KILN_FN void load(const Run& run) {
     KILN_UNROLL
-    for (int k = 0; k < Width; ++k) element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
+    for (int k = 0; k < Width; ++k) {
+      if constexpr (Op::is_passing) {
+        element[k] = run.has(k) ? read_in_passing(run.data + run.offset(k)) : T{};
+      } else {
+        element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
+      }
+    }
   }
   KILN_FN T get(int k) const { return element[k]; }
 };
@@ -93,16 +121,11 @@ struct Loaded<Op, Width, Access::packed> {
   template <class Run>
   KILN_FN void load(const Run& run) {
     const T* first = run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0);
-#ifdef __CUDA_ARCH__
-    if constexpr (Op::is_passing && sizeof pack == 16) {
-      u32* word = pack.held.word;
-      asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
-                   : "l"(first));
-      return;
+    if constexpr (Op::is_passing && Width * sizeof(T) >= 4) {
+      pack.held = read_in_passing(reinterpret_cast<const typename Pack<T, Width>::Words*>(first));
+    } else {
+      pack.read(first);
     }
-#endif
-    pack.read(first);
   }
   KILN_FN Pack<T, Width> in_memory_order() const { return pack; }
   KILN_FN T get(int k) const { return pack.get(Op::is_reversed ? Width - 1 - k : k); }

@@ -20,7 +20,12 @@ struct Pack {
 
   KILN_FN T get(int k) const {
     if constexpr (size < 4) {
-      return bit_cast<T>(Unsigned<size>(held.word[k * size / 4] >> k * size % 4 * 8));
+      const u32 bits = held.word[k * size / 4] >> k * size % 4 * 8;
+      if constexpr (kind_of<T> == Kind::encoded) {
+        return {Unsigned<size>(bits)};
+      } else {
+        return T(bits);
+      }
     } else {
       T element;
       KILN_MEMCPY(&element, &held.word[k * size / 4], size);

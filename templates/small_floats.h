@@ -48,51 +48,50 @@ struct SmallFloat {
     return {Bits((code < overflow ? code : overflow) | sign << (width - 1))};
   }
 
+  // Branches are exclusive, so that only the one that is taken costs compile time.
   KILN_FN float widen() const {
-    if constexpr (Exponent == 8) return bit_cast<float>(u32(bits) << 16);
+    if constexpr (Exponent == 8) {
+      return bit_cast<float>(u32(bits) << 16);
+    }
 #ifdef __CUDA_ARCH__
-    if constexpr (Exponent == 5) {
+    else if constexpr (Exponent == 5) {
       float wide;
       asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(u16(bits << (16 - width))));
       return wide;
-    }
-#if __CUDA_ARCH__ >= 890
-    if constexpr (Exponent == 4) {
+    } else if constexpr (Exponent == 4 && __CUDA_ARCH__ >= 890) {
       u32 halves;
       asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(bits)));
       return SmallFloat<5, 10>{u16(halves)}.widen();
     }
 #endif
-#endif
-    return widen_in_software();
+    else {
+      return widen_in_software();
+    }
   }
 
   // Two at once, which costs the GPU no more than one. The first is in the low bits.
   static KILN_FN u32 round_pair(float low, float high) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    if constexpr (width == 16) {
+#ifdef __CUDA_ARCH__
+    if constexpr (width == 16 && __CUDA_ARCH__ >= 800) {
       u32 pair;
       if constexpr (Exponent == 5) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
       if constexpr (Exponent == 8) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
       return pair;
-    }
-#elif defined(__CUDA_ARCH__)
-    if constexpr (Mantissa == 10) {
+    } else if constexpr (Mantissa == 10) {
       u16 first, second;
       asm("cvt.rn.f16.f32 %0, %1;" : "=h"(first) : "f"(low));
       asm("cvt.rn.f16.f32 %0, %1;" : "=h"(second) : "f"(high));
       return first | u32(second) << 16;
-    }
-#endif
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
-    if constexpr (width == 8) {
+    } else if constexpr (width == 8 && __CUDA_ARCH__ >= 890) {
       u16 pair;
       if constexpr (Exponent == 4) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
       if constexpr (Exponent == 5) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
       return pair;
-    }
+    } else
 #endif
-    return round_in_software(low).bits | u32(round_in_software(high).bits) << width;
+    {
+      return round_in_software(low).bits | u32(round_in_software(high).bits) << width;
+    }
   }
 
   static KILN_FN SmallFloat round(float value) { return {Bits(round_pair(value, 0))}; }

@@ -5,6 +5,7 @@
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/planner.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
 
 namespace kiln::detail {
 namespace {
@@ -43,6 +44,7 @@ class IndexedOp {
     const bool clears = planner_.report_faults(launch, site(), index_count() <= short_index);
     Space space = make_space(index_.shape, {input_operand(index_), counter_operand(counter_view(index_.shape))});
     space.index_sizes = {size_};
+    spare_the_cache(space);
     planner_.schedule_walk(space, 0, launch);
     if (clears) launch.blocks = std::min<std::uint32_t>(launch.blocks, device::Verdict::bytes);
     append_index(space, launch);
@@ -87,6 +89,7 @@ class IndexedOp {
     if (op_.addressing == Addressing::flat) unravel(space, launch);
 
     if (scatters) planner_.gate(launch);
+    if (scatters) spare_the_cache(space);
     if (launch.spec.index->reports) planner_.report_faults(launch, site());
     const int cost = lowering.cost() + (combine == Combine::replace ? 0 : 30);
     if (planner_.mode() != PlanMode::tuned || !try_staged_gather_schedule(space, cost, launch))
@@ -105,6 +108,15 @@ class IndexedOp {
 
  private:
   [[nodiscard]] FaultSite site() const { return {std::string(op_.name), {"index"}}; }
+
+  // The cache is better spent on the target, which is reached at random, than on large inputs that are read once.
+  void spare_the_cache(Space& space) const {
+    for (Operand& operand : space.operands) {
+      operand.spec.passing = planner_.mode() == PlanMode::tuned && !operand.is_written() && !operand.is_counter() &&
+                             space.footprint(operand) == space.count &&
+                             space.count >= tuning::walk::passing_bytes / operand.bytes();
+    }
+  }
 
   [[nodiscard]] View along_space(View index) const {
     const std::int64_t stride = index.strides.empty() ? 0 : index.strides[0];
@@ -242,8 +254,6 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     View view = planner.protect(input, self, false).broadcast_to(whole_source);
     view.shape.assign(space.begin(), space.end());
     operands.push_back(input_operand(view));
-    operands.back().spec.passing = planner.mode() == PlanMode::tuned && combine_of(scatter) != Combine::replace &&
-                                   count_elements(input.shape, "plan") >= count_elements(space, "plan");
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
   operands.back().spec.owns_words =

@@ -18,6 +18,8 @@ inline constexpr int chunks_without_loads = 2;
 inline constexpr std::int64_t shifted_row_chunks = 8;
 // Runs this long are as good as contiguous.
 inline constexpr std::int64_t run_bytes = 128;
+// An input this large pushes others out of the cache.
+inline constexpr std::int64_t passing_bytes = 8 << 20;
 }  // namespace walk
 
 namespace tile {

@@ -144,6 +144,18 @@ void bind_ops(nb::module_& module) {
   for (const Op* op : detail::all_ops()) {
     const auto function = std::make_shared<const OpFunction>(*op);
     const std::string name(op->name);
+    if (name == "assign") {
+      // Most calls end in this one, so it is spared the tuple and the dict that other signatures need.
+      module.def(
+          "assign",
+          [op](nb::handle out, nb::handle value, nb::handle stream) {
+            perform(*detail::build(*op, detail::arguments_of(operand_from(out, {op->name, "out"}),
+                                                             operand_from(value, {op->name, "value"}))),
+                    {.stream = stream});
+          },
+          nb::arg("out"), nb::arg("value"), nb::kw_only(), nb::arg("stream") = nb::none(),
+          nb::sig(function->signature(false).c_str()));
+    }
     if (op->writes()) {
       module.def(
           name.c_str(),
@@ -152,6 +164,7 @@ void bind_ops(nb::module_& module) {
           },
           nb::sig(function->signature(true).c_str()));
     }
+    if (name == "assign") continue;
     module.def(
         name.c_str(),
         [function](const nb::args& positional, const nb::kwargs& named) {
