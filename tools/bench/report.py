@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 PEER_KEYS = {"PyTorch eager": "eager_us", "CuPy": "cupy_us", "Inductor": "inductor_us", "CUB": "cub_us"}
+SWEEPS = {"sweep": "Pointwise", "row_sweep": "Reductions, rows and scans"}
 
 # Each has its own marker too, so that the chart reads without colour.
 STYLES = {
@@ -20,6 +21,9 @@ STYLES = {
     "Inductor": ("#8e6bb8", "D"),
     "CUB": ("#444444", "v"),
 }
+
+# A slower peer is drawn here, with its figure beside it, so that one outlier doesn't squeeze the rest.
+CHART_EDGE = 20
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,20 @@ def rows_table(rows: list[Row]) -> str:
     return markdown_table(["Workload", "MB", "kiln", "Target", *PEER_KEYS], [cells(row) for row in rows])
 
 
+def sweeps_table(kiln: dict[str, Any]) -> str:
+    body = [
+        [title, str(sweep["calls"]), *(f"{sweep[key]:.2f}" for key in ("median", "p95", "worst"))]
+        for section, title in SWEEPS.items()
+        if (sweep := kiln.get(section))
+    ]
+    return markdown_table(["Sweep", "Calls", "Median", "95th percentile", "Worst"], body)
+
+
+def latency_table(kiln: dict[str, float], peers: dict[str, dict[str, float] | None]) -> str:
+    figures = kiln | {f"{name} {dtype}": time for name, times in peers.items() for dtype, time in (times or {}).items()}
+    return markdown_table(["Latency", "Figure"], [[f"`{name}`", f"{value:.3g}"] for name, value in figures.items()])
+
+
 def calls_table(calls: list[dict[str, Any]], eager_us: dict[str, float | None]) -> str:
     groups: dict[str, dict[str, float]] = defaultdict(dict)
     for call in calls:
@@ -98,10 +116,14 @@ def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
             # kiln is a ring, so that it never hides a peer that ties with it.
             size, fill = (90, "none") if who == "kiln" else (22, colour)
             xs, ys = zip(*points, strict=True)
-            axes.scatter(xs, ys, s=size, label=who, marker=marker, facecolors=fill, edgecolors=colour, zorder=3)
+            shown = [min(x, CHART_EDGE) for x in xs]
+            axes.scatter(shown, ys, s=size, label=who, marker=marker, facecolors=fill, edgecolors=colour, zorder=3)
+            for x, y in points:
+                if x > CHART_EDGE:
+                    axes.text(CHART_EDGE / 1.04, y, f"{x:.0f} →", color=colour, fontsize=8, ha="right", va="center")
 
-    ratios = [1.0, *(ratio for row in rows for ratio in row.ratios.values())]
-    ticks = [0.5, 1, 1.5, 2, 3, 5, 10, 20, 50, 100, 1000]
+    ratios = [1.0, *(min(ratio, CHART_EDGE) for row in rows for ratio in row.ratios.values())]
+    ticks = [0.5, 1, 1.5, 2, 3, 5, 10, CHART_EDGE]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set_xlim(min(ratios) / 1.1, max(ratios) * 1.15)
@@ -138,6 +160,11 @@ def main() -> None:
         print(rows_table(rows), end="\n\n")
         if arguments.chart:
             draw_chart(rows, kiln["gpu"], arguments.chart)
+    if any(section in kiln for section in SWEEPS):
+        print("Time over floor, for seeded random calls.\n")
+        print(sweeps_table(kiln), end="\n\n")
+    if kiln.get("latency"):
+        print(latency_table(kiln["latency"], peers.get("latency", {})), end="\n\n")
     if kiln.get("calls"):
         print("kiln's time over PyTorch eager's. Under 1, kiln is faster.\n")
         print(calls_table(kiln["calls"], peers.get("calls", {})))
