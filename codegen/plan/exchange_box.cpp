@@ -66,7 +66,7 @@ class BoxSearch {
     std::optional<Candidate> best = grow(false);
     if (best && sole_output_ != nullptr && best->box.runs[sole_output_->slot]->cuts_sectors) {
       std::optional<Candidate> overlapping = grow(true);
-      if (overlapping->cost < best->cost) best = std::move(overlapping);
+      if (overlapping->box.cost < best->box.cost) best = std::move(overlapping);
     }
     return best && best->boxes <= INT32_MAX ? std::optional(std::move(best->box)) : std::nullopt;
   }
@@ -75,7 +75,6 @@ class BoxSearch {
   struct Candidate {
     ExchangeBox box;
     double boxes = 1;
-    double cost = 0;
     std::int64_t bytes = 0;
   };
 
@@ -92,7 +91,7 @@ class BoxSearch {
           std::optional<Candidate> next = weigh(extents, overlaps);
           if (!next) continue;
           const double growth = std::log(static_cast<double>(extent) / static_cast<double>(current->box.extents[d]));
-          const double gain = (current->cost - next->cost) / growth;
+          const double gain = (current->box.cost - next->box.cost) / growth;
           if (gain > most_gain) std::tie(best, most_gain) = std::pair(std::move(next), gain);
         }
         grew = best.has_value();
@@ -210,7 +209,7 @@ class BoxSearch {
       candidate.bytes += runs.bytes;
       cost += cost_of(member, runs, box);
     }
-    candidate.cost = cost * candidate.boxes;
+    box.cost = cost * candidate.boxes;
     if (candidate.bytes > budget_ || volume > static_cast<double>(budget_)) return std::nullopt;
     return candidate;
   }

@@ -27,6 +27,7 @@ struct ExchangeBox {
   IntList reaches;  // Larger than the extent where boxes overlap.
   llvm::SmallVector<std::optional<BoxRuns>, 4> runs;
   std::optional<std::size_t> overlapped;  // The output that boxes overlap for.
+  double cost = 0;                        // Of the whole space, in bytes that could have been moved instead.
 };
 
 std::optional<ExchangeBox> choose_exchange_box(const Space& space, int shared_bytes);

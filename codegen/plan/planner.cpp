@@ -5,6 +5,7 @@
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
+#include "codegen/plan/reordering.h"
 #include "codegen/plan/schedules.h"
 #include "codegen/plan/tile_box.h"
 #include "core/text.h"
@@ -87,19 +88,18 @@ void Planner::add_blend(Lowering& lowering, ValueId mask, ValueId fill, const Vi
 
 View Planner::protect(const View& input, const View& written, bool elementwise) {
   if (input.place.source == Place::scratch || written.place.source == Place::scratch) return input;
-  if (mode_ == PlanMode::reserve) return copy_of(input);
+  if (mode_ == PlanMode::reserve) return copy_of(input, input.strides);
   if (!may_overlap(input, written) || (elementwise && coincide(input.broadcast_to(written.shape), written)))
     return input;
-  return copy_of(input);
+  return copy_of(input, input.strides);
 }
 
-// The copy keeps the input's order of dimensions and what it broadcasts, so it is as small and as fast as can be.
-View Planner::copy_of(const View& input) {
+View Planner::copy_of(const View& input, Ints order_of) {
   View source = input;
   source.dtype = raw_type(input.bytes());
   llvm::SmallVector<std::size_t, 6> order(input.shape.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(input.strides[d]); });
+  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(order_of[d]); });
   IntList strides(input.shape.size(), 0);
   std::int64_t count = 1;
   for (const std::size_t d : order) {
@@ -134,10 +134,18 @@ void Planner::gate(Launch& launch) const {
   if (verdict_) launch.arguments.set_verdict(*verdict_);
 }
 
-void Planner::schedule_map(const Space& space, int cost, Launch& launch) const {
+void Planner::schedule_map(const Space& space, int cost, Launch& launch) {
   constexpr std::size_t most_transposed_operands = 24;
   if (mode_ == PlanMode::tuned && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
-    if (try_tile_schedule(space, cost, launch) || try_exchange_schedule(space, cost, launch)) return;
+    if (try_tile_schedule(space, cost, launch)) return;
+    if (const std::optional<std::size_t> input = input_to_reorder(space)) {
+      IntList innermost_first(space.rank());
+      std::iota(innermost_first.begin(), innermost_first.end(), 0);
+      std::vector<Operand> operands = space.operands;
+      operands[*input].view = copy_of(operands[*input].view, innermost_first);
+      return schedule_map(make_space(space.sizes, std::move(operands)), cost, launch);
+    }
+    if (try_exchange_schedule(space, cost, launch)) return;
   }
   schedule_walk(space, cost, launch);
 }

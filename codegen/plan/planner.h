@@ -46,8 +46,8 @@ class Planner {
   // Makes a launch do nothing after a bad index, if the call can meet one.
   void gate(Launch& launch) const;
 
-  // Gives a map kernel its schedule.
-  void schedule_map(const Space& space, int cost, Launch& launch) const;
+  // Gives a map kernel its schedule, and adds any copies that make it faster.
+  void schedule_map(const Space& space, int cost, Launch& launch);
   // The same, for a kernel that can only walk.
   void schedule_walk(const Space& space, int cost, Launch& launch) const;
 
@@ -62,7 +62,8 @@ class Planner {
 
  private:
   [[nodiscard]] View view_of(const Node& tensor) const;
-  View copy_of(const View& input);
+  // Dense, with its dimensions in the order of those strides. What the input broadcasts, the copy does too.
+  View copy_of(const View& input, Ints order_of);
 
   const Call& call_;
   PlanMode mode_;

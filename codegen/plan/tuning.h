@@ -52,6 +52,9 @@ inline constexpr double read_cost = 64;
 inline constexpr double write_cost = 48;
 inline constexpr double partial_cost = 256;
 inline constexpr double single_element_cost = 3;
+// Copying an input first takes a launch and scratch, so it must bring the cost down to this share.
+inline constexpr double launch_cost = 16 << 20;
+inline constexpr double reordered_share = 0.75;
 }  // namespace exchange
 
 namespace row {

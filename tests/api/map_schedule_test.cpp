@@ -293,6 +293,28 @@ TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
   }
 }
 
+TEST(Exchange, CopiesAnInputFirstWhereOrdersAreTooManyForOneBox) {
+  const Context ctx = context();
+  const Kernel mix = elementwise("mix", "T a, T b, T c -> inout T z", "z += a - b + c * T(coord(1) % 2);");
+  const Layout layout = dense(DType::f32, {13, 55, 59, 25});
+  Random random("four orders");
+  const Buffer a(ctx, layout.stored({0, 3, 1, 2}).flipped(1), random.modest_values(layout));
+  const Buffer b(ctx, layout.stored({2, 1, 3, 0}).flipped(3), random.modest_values(layout));
+  const Buffer c(ctx, layout.stored({2, 3, 0, 1}).shifted(5), random.modest_values(layout));
+  const Buffer z(ctx, layout.flipped(0), random.modest_values(layout));
+  const auto call = [&](const Context& in) { mix(in, a.tensor(), b.tensor(), c.tensor(), z.tensor()); };
+  EXPECT_GT(explain("sm_90", call).size(), 1U);
+  call(ctx);
+  Values expected = z.initial();
+  const std::vector<Values> in = {a.initial(), b.initial(), c.initial()};
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const bool is_odd = i / 25 / 59 % 55 % 2 == 1;
+    expected[i] += in[0][i] - in[1][i] + (is_odd ? in[2][i] : Value(0));
+  }
+  EXPECT_TRUE(z.holds(expected));
+  EXPECT_TRUE(a.unchanged() && b.unchanged() && c.unchanged());
+}
+
 Expr draw_expression(Random& random, const std::vector<Tensor>& inputs) {
   std::vector<Expr> nodes(inputs.begin(), inputs.end());
   Expr result = nodes[0] * nodes[1] + nodes[2];
