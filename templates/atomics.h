@@ -104,21 +104,32 @@ KILN_FN T combine_atomically(T* at, T value) {
   }
 }
 
-// Adds to an f16 or bf16 whose word is all its tensor's. The GPU adds only pairs without a loop. Adding -0 keeps every
-// bit of the neighbour, unless that is a NaN with a payload, which no concurrent addition can make it.
+// Adds to an f16 or bf16 whose word is all its tensor's. The GPU adds only pairs without a loop, so the neighbour gets
+// -0, which keeps every bit of it but a NaN's sign and payload. The result is for restore_neighbour.
 template <class T>
-KILN_FN void add_within_word(T* at, T value) {
+KILN_FN u32 add_within_word(T* at, T value) {
+  u32 before = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  const u32 skew = u32(reinterpret_cast<u64>(at)) & 2;
-  T* word = at - skew / 2;
-  if ((word[1 - skew / 2].bits & T::nan) <= T::first_special) {
-    const u32 pair = skew != 0 ? u32(value.bits) << 16 | 0x8000 : value.bits | 0x80000000;
-    if constexpr (T::bias == 15) asm volatile("red.global.add.noftz.f16x2 [%0], %1;" ::"l"(word), "r"(pair));
-    if constexpr (T::bias == 127) asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" ::"l"(word), "r"(pair));
-    return;
-  }
-#endif
+  const u64 address = __cvta_generic_to_global(at);
+  const u32 pair = (address & 2) != 0 ? u32(value.bits) << 16 | 0x8000 : value.bits | 0x80000000;
+  if constexpr (T::bias == 15)
+    asm volatile("atom.global.add.noftz.f16x2 %0, [%1], %2;" : "=r"(before) : "l"(address & ~3ULL), "r"(pair));
+  if constexpr (T::bias == 127)
+    asm volatile("atom.global.add.noftz.bf16x2 %0, [%1], %2;" : "=r"(before) : "l"(address & ~3ULL), "r"(pair));
+#else
   combine_atomically<Combine::sum>(at, value);
+#endif
+  return before;
+}
+
+// Any addition leaves a NaN canonical, so only the thread that changed it has seen its bits. Reading the neighbour
+// beforehand instead would be a second trip to memory for every element.
+template <class T>
+KILN_FN void restore_neighbour(T* at, u32 word_before) {
+  const bool is_high = (reinterpret_cast<u64>(at) & 2) != 0;
+  const auto bits = u16(is_high ? word_before : word_before >> 16);
+  if ((bits & T::nan) > T::first_special && bits != T::nan)
+    compare_and_swap(&at[is_high ? -1 : 1].bits, u16(T::nan), bits);
 }
 
 // Adds consecutive, aligned elements. sm_90 does that in one instruction for f32, f16 and bf16.

@@ -62,15 +62,21 @@ struct IndexedWork {
         fragment.store(run);
       } else if constexpr (How == Combine::sum && Op::access() == Access::packed && Width > 1) {
         add_atomically(run.data + run.offset(0), Pack<T, Width>::of(fragment.result));
+      } else if constexpr (Op::has_own_words) {
+        // Two loops, so that all are in flight before the first answer is needed.
+        u32 before[Width] = {};
+        KILN_UNROLL
+        for (int k = 0; k < Width; ++k) {
+          if (run.has(k)) before[k] = add_within_word(run.data + run.offset(k), convert<T>(fragment.result[k]));
+        }
+        KILN_UNROLL
+        for (int k = 0; k < Width; ++k) {
+          if (run.has(k)) restore_neighbour(run.data + run.offset(k), before[k]);
+        }
       } else {
         KILN_UNROLL
         for (int k = 0; k < Width; ++k) {
-          if (!run.has(k)) continue;
-          if constexpr (Op::has_own_words) {
-            add_within_word(run.data + run.offset(k), convert<T>(fragment.result[k]));
-          } else {
-            combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
-          }
+          if (run.has(k)) combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
         }
       }
     }

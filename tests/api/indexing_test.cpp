@@ -316,7 +316,7 @@ TEST(HalfAtomics, KeepEveryBitOfTheOtherHalfOfTheWord) {
       std::vector<std::uint16_t> bits(2 << 16);
       for (int i = 0; i < 1 << 16; ++i) bits[2 * i + 1 - side] = i;
       const Tensor pairs = ctx.upload(bits, {1 << 16, 2});
-      index_add_(ctx, pairs.view(dtype), 1, tensor_of<int>(ctx, {side}), 1);
+      index_add_(ctx, pairs.view(dtype), 1, tensor_of(ctx, Shape(16, side)), 1.0 / 16);
       for (int i = 0; i < 1 << 16; ++i) bits[2 * i + side] = one;
       EXPECT_TRUE(ctx.download<std::uint16_t>(pairs) == bits) << name_of(dtype) << ", side " << side;
     }
