@@ -1,5 +1,8 @@
 #include "core/dlpack.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <type_traits>
 
 #include "core/access.h"
@@ -26,10 +29,16 @@ constexpr ElementType element_type(const DTypeFacts& row) {
   return {row.kind == Kind::complex ? complex : ieee, bits};
 }
 
+// Python asks this of every array in every call, so each type is compared as one word.
 DType dtype_from(ElementType type) {
-  for (const DTypeFacts& row : dtype_table) {
-    if (element_type(row) == type) return row.dtype;
-  }
+  static constexpr auto words = [] {
+    std::array<std::uint32_t, std::size(dtype_table)> list{};
+    std::ranges::transform(dtype_table, list.begin(),
+                           [](const DTypeFacts& row) { return std::bit_cast<std::uint32_t>(element_type(row)); });
+    return list;
+  }();
+  const auto* found = std::ranges::find(words, std::bit_cast<std::uint32_t>(type));
+  if (found != words.end()) return dtype_table[static_cast<std::size_t>(found - words.begin())].dtype;
   fail<TypeError>("from_dlpack: kiln has no dtype for DLPack's type code {} with {} bits and {} lanes", type.code,
                   type.bits, type.lanes);
 }
@@ -108,13 +117,14 @@ Place place_of(Device device) {
 namespace {
 
 // CuPy divides a negative stride in bytes as an unsigned number. No tensor could have the huge stride that this gives.
-Dims strides_of(const Layout& layout, Ints shape) {
+Dims strides_of(const Layout& layout, Ints shape, DType dtype) {
   if (layout.strides == nullptr) return row_major_strides(shape);
-  const std::int64_t size = bytes_of(dtype_from(layout.type));
+  const std::int64_t size = bytes_of(dtype);
   Dims strides(Ints(layout.strides, shape.size()));
   for (std::size_t d = 0; d < shape.size(); ++d) {
     std::uint64_t bytes = 0;
-    if (!__builtin_mul_overflow(strides[d], size, &bytes)) strides[d] = static_cast<std::int64_t>(bytes) / size;
+    if (!__builtin_mul_overflow(strides[d], size, &bytes) && bytes > INT64_MAX)
+      strides[d] = static_cast<std::int64_t>(bytes) / size;
   }
   return strides;
 }
@@ -126,15 +136,16 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
     fail<ShapeError>("from_dlpack: the tensor has {} dimensions, but no shape", layout.rank);
   const Ints shape(layout.shape, static_cast<std::size_t>(layout.rank));
   const auto address = reinterpret_cast<std::uintptr_t>(layout.data);
+  const DType dtype = dtype_from(layout.type);
   // Any address will do, until the extent is known.
   owner->extent = {1, UINTPTR_MAX};
   Tensor tensor = make_tensor({.address = address != 0 ? address + layout.byte_offset : 0,
-                               .dtype = dtype_from(layout.type),
+                               .dtype = dtype,
                                .read_only = read_only,
                                .device = device_from(layout.place),
                                .allocation = owner,
                                .shape = shape,
-                               .strides = strides_of(layout, shape)},
+                               .strides = strides_of(layout, shape, dtype)},
                               "from_dlpack");
   owner->extent = Access::data(tensor).extent;
   return tensor;

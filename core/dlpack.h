@@ -25,8 +25,6 @@ struct ElementType {
   std::uint8_t code;
   std::uint8_t bits;
   std::uint16_t lanes = 1;
-
-  friend bool operator==(const ElementType&, const ElementType&) = default;
 };
 
 // DLTensor

@@ -3,7 +3,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 kiln_sources(sources src)
-nanobind_add_module(_kiln NB_DOMAIN kiln NB_SUPPRESS_WARNINGS ${sources})
+# nanobind would optimise for size, which slows every warm call.
+nanobind_add_module(_kiln NB_DOMAIN kiln NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_kiln PRIVATE kiln_internal)
 target_link_options(_kiln PRIVATE LINKER:--exclude-libs,ALL LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # nanobind's headers take longer to compile than any one of these files.

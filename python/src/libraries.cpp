@@ -1,6 +1,6 @@
 #include "python/src/libraries.h"
 
-#include <unordered_map>
+#include <llvm/ADT/DenseMap.h>
 
 #include "core/dtypes.h"
 #include "core/text.h"
@@ -12,8 +12,8 @@ namespace {
 
 namespace dlpack = detail::dlpack;
 
-std::unordered_map<PyObject*, const Library*>& libraries_by_type() {
-  static auto& libraries = *new std::unordered_map<PyObject*, const Library*>;
+llvm::DenseMap<void*, const Library*>& libraries_by_type() {
+  static auto& libraries = *new llvm::DenseMap<void*, const Library*>;
   return libraries;
 }
 
@@ -31,17 +31,14 @@ void refuse_lazy_signs(nb::handle array, DType dtype, Slot slot) {
 
 }  // namespace
 
-const Library* Library::known(nb::handle type) {
-  const auto found = libraries_by_type().find(type.ptr());
-  return found != libraries_by_type().end() ? found->second : nullptr;
-}
+const Library* Library::known(nb::handle type) { return libraries_by_type().lookup(type.ptr()); }
 
 const Library* Library::of(nb::handle type) {
   if (const Library* library = known(type)) return library;
   if (!nb::hasattr(type, "__dlpack__")) return nullptr;
   const nb::object description = nb::module_::import_("kiln._libraries").attr("library_of")(type);
   // The type is kept, so that no other gets its address.
-  return libraries_by_type().emplace(type.inc_ref().ptr(), new Library(description)).first->second;
+  return libraries_by_type().try_emplace(type.inc_ref().ptr(), new Library(description)).first->second;
 }
 
 Library::Library(const nb::object& description)

@@ -58,7 +58,10 @@ void bind_settings(nb::module_& module) {
       .def_rw("debug", &Settings::debug)
       .def_prop_rw(
           "device", [](const Settings& self) { return self.device ? std::optional(self.device->str()) : std::nullopt; },
-          [](Settings& self, const std::optional<std::string>& name) { self.device = name; }, nb::arg("value").none());
+          [](Settings& self, const DeviceLike& device) {
+            self.device = device.is_none() ? std::nullopt : std::optional(device_from(device));
+          },
+          nb::arg("value").none());
   bind_path(type, "dump", &Settings::dump);
   bind_path(type, "cache_dir", &Settings::cache_dir);
   bind_path(type, "record", &Settings::record);

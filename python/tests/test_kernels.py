@@ -92,3 +92,16 @@ def test_setting_that_is_off_is_none(changed_settings):
     changed_settings.cache_dir, changed_settings.device = None, "CPU"
     kiln.configure(changed_settings)
     assert (kiln.settings().cache_dir, kiln.settings().device, kiln.Context().device) == (None, "cpu", "cpu")
+
+
+def test_device_setting_takes_what_a_context_takes(changed_settings):
+    class ForeignDevice:
+        def __str__(self):
+            return "cuda:1"
+
+    changed_settings.device = ForeignDevice()
+    with pytest.raises(kiln.DeviceError, match="gpu"):
+        changed_settings.device = "gpu"
+    assert changed_settings.device == "cuda:1"
+    changed_settings.device = None
+    assert changed_settings.device is None
