@@ -223,16 +223,14 @@ class ExchangeLayout {
 
 }  // namespace
 
-bool try_exchange_schedule(const Space& space, int cost, Launch& launch) {
+bool try_exchange_schedule(const Space& space, const ExchangeBox& box, int cost, Launch& launch) {
   if (space.count < tuning::exchange::fewest_elements) return false;
-  const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
-  if (!box) return false;
   ExchangeSchedule schedule;
   // A user's body may have effects, or trap on what another block has already overwritten.
-  schedule.exact = box->overlapped && launch.spec.user;
+  schedule.exact = box.overlapped && launch.spec.user;
   schedule.steps = std::min({tuning::exchange::steps, unroll_limit(cost),
                              static_cast<int>(std::bit_floor(std::max<std::size_t>(32 / space.operands.size(), 1)))});
-  ExchangeLayout(space, *box, schedule).apply(launch);
+  ExchangeLayout(space, box, schedule).apply(launch);
   launch.reason =
       "operands disagree about the innermost dimensions and don't line up, so all pass through shared memory";
   return true;

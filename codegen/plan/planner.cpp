@@ -1,7 +1,6 @@
 #include "codegen/plan/planner.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
@@ -95,20 +94,12 @@ View Planner::protect(const View& input, const View& written, bool elementwise) 
 }
 
 View Planner::copy_of(const View& input, Ints order_of) {
+  const View layout = input.packed(order_of);
   View source = input;
   source.dtype = raw_type(input.bytes());
-  llvm::SmallVector<std::size_t, 6> order(input.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(order_of[d]); });
-  IntList strides(input.shape.size(), 0);
-  std::int64_t count = 1;
-  for (const std::size_t d : order) {
-    if (input.strides[d] == 0) source.shape[d] = std::min<std::int64_t>(input.shape[d], 1);
-    if (input.strides[d] != 0) strides[d] = count;
-    count *= source.shape[d];
-  }
+  source.shape = layout.shape;
   View copy = allocate(source.dtype, source.shape);
-  copy.strides = strides;
+  copy.strides = layout.strides;
   Lowering lowering(*this);
   add_map(lowering, lowering.input(source), copy, "copy", false);
   copy.dtype = input.dtype;
@@ -138,14 +129,13 @@ void Planner::schedule_map(const Space& space, int cost, Launch& launch) {
   constexpr std::size_t most_transposed_operands = 24;
   if (mode_ == PlanMode::tuned && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
     if (try_tile_schedule(space, cost, launch)) return;
-    if (const std::optional<std::size_t> input = input_to_reorder(space)) {
-      IntList innermost_first(space.rank());
-      std::iota(innermost_first.begin(), innermost_first.end(), 0);
+    const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
+    if (const std::optional<std::size_t> input = box ? input_to_reorder(space, box->cost) : std::nullopt) {
       std::vector<Operand> operands = space.operands;
-      operands[*input].view = copy_of(operands[*input].view, innermost_first);
+      operands[*input].view = copy_of(operands[*input].view, dimension_order(space));
       return schedule_map(make_space(space.sizes, std::move(operands)), cost, launch);
     }
-    if (try_exchange_schedule(space, cost, launch)) return;
+    if (box && try_exchange_schedule(space, *box, cost, launch)) return;
   }
   schedule_walk(space, cost, launch);
 }

@@ -1,5 +1,7 @@
 #include "codegen/plan/reordering.h"
 
+#include <numeric>
+
 #include "codegen/plan/exchange_box.h"
 #include "codegen/plan/tuning.h"
 
@@ -14,28 +16,27 @@ std::optional<double> cost_of(const Space& space) {
 
 std::optional<double> cost_when_reordered(const Space& space, std::size_t input) {
   const View& source = space.operands[input].view;
-  View copy{.dtype = source.dtype, .shape = space.sizes};
-  IntList distinct;
-  std::int64_t count = 1;
-  for (std::size_t d = 0; d < space.rank(); ++d) {
-    distinct.push_back(source.strides[d] == 0 ? 1 : space.sizes[d]);
-    copy.strides.push_back(source.strides[d] == 0 ? 0 : std::exchange(count, count * space.sizes[d]));
-  }
+  const View copy = source.packed(dimension_order(space));
   std::vector<Operand> operands = space.operands;
   operands[input].view = copy;
   const std::optional<double> first =
-      cost_of(make_space(distinct, {input_operand(source), output_operand(copy, copy.dtype)}));
+      cost_of(make_space(copy.shape, {input_operand(source), output_operand(copy, copy.dtype)}));
   const std::optional<double> second = cost_of(make_space(space.sizes, std::move(operands)));
   return first && second ? std::optional(*first + *second + tuning::exchange::launch_cost) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<std::size_t> input_to_reorder(const Space& space) {
-  const std::optional<double> direct = cost_of(space);
-  if (!direct || *direct < tuning::exchange::launch_cost) return std::nullopt;
+IntList dimension_order(const Space& space) {
+  IntList innermost_first(space.rank());
+  std::iota(innermost_first.begin(), innermost_first.end(), 0);
+  return innermost_first;
+}
+
+std::optional<std::size_t> input_to_reorder(const Space& space, double direct_cost) {
+  if (direct_cost < tuning::exchange::launch_cost) return std::nullopt;
   std::optional<std::size_t> best;
-  double least = *direct * tuning::exchange::reordered_share;
+  double least = direct_cost * tuning::exchange::reordered_share;
   for (std::size_t i = 0; i < space.operands.size(); ++i) {
     if (space.operands[i].is_written() || !cares_about_order(space, space.operands[i])) continue;
     const std::optional<double> cost = cost_when_reordered(space, i);

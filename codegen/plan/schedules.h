@@ -2,6 +2,7 @@
 // grid and reason, and appends the space's arguments. All are pure.
 #pragma once
 
+#include "codegen/plan/exchange_box.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/space.h"
 
@@ -9,7 +10,7 @@ namespace kiln::detail {
 
 // `cost` is the body's, as Op::cost.
 bool try_tile_schedule(const Space& space, int cost, Launch& launch);
-bool try_exchange_schedule(const Space& space, int cost, Launch& launch);
+bool try_exchange_schedule(const Space& space, const ExchangeBox& box, int cost, Launch& launch);
 bool try_vector_schedule(const Space& space, int cost, Launch& launch);
 bool try_staged_gather_schedule(const Space& space, int cost, Launch& launch);
 void use_general_schedule(const Space& space, std::string_view reason, Launch& launch);

@@ -1,7 +1,10 @@
 // A tensor as a plan sees it: a layout, and a place that each run of the plan turns into an address.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <numeric>
 
 #include "codegen/call/op.h"
 #include "core/shapes.h"
@@ -39,6 +42,21 @@ struct View {
     View view{place, address, dtype, IntList(target.begin(), target.end()), IntList(target.size(), 0)};
     for (std::size_t d = 0; d < shape.size(); ++d) {
       if (shape[d] > 1) view.strides[target.size() - shape.size() + d] = strides[d];
+    }
+    return view;
+  }
+
+  // The layout of a dense copy, with its dimensions in the order of those strides. What this broadcasts has size 1.
+  [[nodiscard]] View packed(Ints order_of) const {
+    llvm::SmallVector<std::size_t, 6> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(order_of[d]); });
+    View view{.dtype = dtype, .shape = shape, .strides = IntList(shape.size(), 0)};
+    std::int64_t count = 1;
+    for (const std::size_t d : order) {
+      if (strides[d] == 0) view.shape[d] = std::min<std::int64_t>(shape[d], 1);
+      if (strides[d] != 0) view.strides[d] = count;
+      count *= view.shape[d];
     }
     return view;
   }
