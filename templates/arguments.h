@@ -77,9 +77,16 @@ struct IndexedDim {
   u64 rank;  // More than 1 only for take(), which selects from all of a tensor's dimensions.
 };
 
+// The elements of an output that fill aligned words among themselves.
+struct WholeWords {
+  i64 first;
+  u64 count;
+};
+
 template <int Operands, int Rank>
 struct IndexArguments {
   IndexedDim target;
+  WholeWords words;
   Divisor size[Rank];
   i64 stride[Operands][Rank];
 };

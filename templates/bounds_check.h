@@ -26,6 +26,14 @@ KILN_FN CheckedIndex check_index(Index index, i64 size) {
   return {negative ? size - 1 - i64(~at % u64(size)) : i64(at % u64(size)), true, false};
 }
 
+// For a kernel that writes nothing unless an earlier launch found every index good. Should one have changed since, it
+// still leads nowhere outside. The size is not 0, and fits an Offset.
+template <class Offset, bool FromEnd, class Index>
+KILN_FN CheckedIndex confine_index(Index index, i64 size) {
+  const Offset at = Offset(index) + Offset(FromEnd && is_signed<Index> && i64(index) < 0 ? size : 0);
+  return {i64(at < Offset(size) ? at : Offset(size - 1)), true, false};
+}
+
 #ifdef __CUDACC__
 KILN_FN u32 load_shared_with_host(const volatile u32* word) { return *word; }
 KILN_FN void publish_to_host(volatile u32* word, u32 value) {

@@ -10,6 +10,22 @@
 namespace kiln::detail {
 namespace {
 
+// A view that is written doesn't overlap itself, so it has no gaps if it spans no more than its elements.
+bool is_halves_without_gaps(const View& self) {
+  if (self.dtype != DType::f16 && self.dtype != DType::bf16) return false;
+  const Reach reach = *reach_of(self.shape, self.strides, 1);
+  return reach.highest - reach.lowest + 1 == count_elements(self.shape, "plan");
+}
+
+// Of such a view, in elements from `origin`.
+device::WholeWords whole_words(const View& self, const View& origin) {
+  View lowest = self;
+  lowest.advance(reach_of(self.shape, self.strides, 1)->lowest);
+  const std::int64_t skipped = lowest.address % 4 != 0 ? 1 : 0;
+  return {(lowest.place.offset - origin.place.offset) / 2 + skipped,
+          static_cast<std::uint64_t>((count_elements(self.shape, "plan") - skipped) / 2 * 2)};
+}
+
 // One op's index, and what it selects from.
 class IndexedOp {
  public:
@@ -27,6 +43,8 @@ class IndexedOp {
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] std::int64_t index_count() const { return count_elements(index_.shape, op_.name); }
   void protect_index(const View& written) { index_ = planner_.protect(index_, written, false); }
+
+  void add_in_words(const View& halves) { halves_ = halves; }
 
   // Clamp and wrap only fail with nothing to choose from, which a general kernel can't rule out.
   [[nodiscard]] bool may_fault() const {
@@ -85,6 +103,7 @@ class IndexedOp {
     Space space = make_space(shape, std::move(operands));
     if (space.count == 0 && planner_.mode() != PlanMode::reserve) return;
     space.index = index_slot;
+    space.operands[index_slot - 1].spec.owns_words = halves_.has_value();
     space.index_sizes = {size_};
     if (op_.addressing == Addressing::flat) unravel(space, launch);
 
@@ -155,6 +174,8 @@ class IndexedOp {
     const std::size_t rank = launch.spec.index->unravels ? device::max_rank : 1;
     launch.arguments.append(
         device::IndexedDim{size_, static_cast<std::int64_t>(shapes_.dim), space.index_sizes.size()});
+    launch.arguments.append(halves_ ? whole_words(*halves_, space.operands[*space.index - 1].view)
+                                    : device::WholeWords{});
     for (std::size_t d = 0; d < rank; ++d) {
       launch.arguments.append(make_divisor(d < space.index_sizes.size() ? space.index_sizes[d] : 1, launch.spec.wide));
     }
@@ -166,21 +187,13 @@ class IndexedOp {
   IndexShapes shapes_;
   IndexSpec spec_;
   View index_;
+  std::optional<View> halves_;
   std::int64_t size_ = 0;
 };
 
 Combine combine_of(const Node& scatter) {
   if (scatter.options.choice) return static_cast<Combine>(*scatter.options.choice + 1);
   return scatter.op->name.ends_with("add_") ? Combine::sum : Combine::replace;
-}
-
-// A view that is written doesn't overlap itself, so it has no gaps if it spans no more than its elements.
-bool is_halves_in_whole_words(const View& self) {
-  if (self.dtype != DType::f16 && self.dtype != DType::bf16) return false;
-  const Reach reach = *reach_of(self.shape, self.strides, 1);
-  const std::int64_t count = count_elements(self.shape, "plan");
-  return reach.highest - reach.lowest + 1 == count && count % 2 == 0 &&
-         (self.address + static_cast<std::uintptr_t>(2 * reach.lowest)) % 4 == 0;
 }
 
 // Filling many slices that are narrower than a sector touches most sectors anyway, each in part. Rewriting them all in
@@ -256,8 +269,8 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     operands.push_back(input_operand(view));
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
-  operands.back().spec.owns_words =
-      planner.mode() == PlanMode::tuned && combine_of(scatter) == Combine::sum && is_halves_in_whole_words(self);
+  if (planner.mode() == PlanMode::tuned && combine_of(scatter) == Combine::sum && is_halves_without_gaps(self))
+    op.add_in_words(self);
   op.add_kernel(lowering, result, std::move(operands), combine_of(scatter), true);
 }
 

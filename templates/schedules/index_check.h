@@ -19,8 +19,8 @@ struct CheckWork {
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
       if (!cursors[c].active) return;
-      KILN_UNROLL
-      for (int k = 0; k < At::width; ++k) X::check(args, given[c].get(k), cursors[c], k);
+      CheckedIndex checked[At::width];
+      X::follow_all(args, given[c], cursors[c], checked);
     }
   }
 };
@@ -34,9 +34,11 @@ KILN_FN void run_index_check(const Arguments& args) {
     __syncthreads();
   }
   const WalkExtent& extent = args.space.extent;
+  const u32 blocks = extent.bulk_blocks + extent.edge_blocks;
+  // Backwards, so that what is left in the cache is what the writing kernel reads first.
   KILN_NO_UNROLL
-  for (u32 block = blockIdx.x; block < extent.bulk_blocks + extent.edge_blocks; block += gridDim.x) {
-    walk<W>(args.space, block, CheckWork<X, Arguments>{args});
+  for (u32 block = blockIdx.x; block < blocks; block += gridDim.x) {
+    walk<W>(args.space, blocks - 1 - block, CheckWork<X, Arguments>{args});
   }
 }
 

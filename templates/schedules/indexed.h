@@ -8,18 +8,15 @@
 namespace kiln::device {
 
 // A chunk whose elements have each been moved by an index.
-template <class Index, class Unmoved, class Target, int Count>
+template <class T, class Index, int Width, int Count>
 struct IndexedRun {
-  const Unmoved unmoved;
-  decltype(Unmoved::data) data;
-  const Target& target;
-  int slot;
+  T* data;
   const CheckedIndex (&index)[Count];
+  // Worked out together, or what they share would be repeated under each element's test.
+  Index offsets[Width];
 
   KILN_FN bool has(int k) const { return index[k % Count].usable; }
-  KILN_FN auto offset(int k) const {
-    return to_signed(Index(unmoved.offset(k)) + offset_of_index(target, slot, Index(index[k % Count].value)));
-  }
+  KILN_FN auto offset(int k) const { return to_signed(offsets[k]); }
 };
 
 template <class X, Combine How, bool Gated, class Arguments, class... Ops>
@@ -28,9 +25,13 @@ struct IndexedWork {
 
   template <class Op, class At, int Count>
   KILN_FN auto moved(const At& cursor, const CheckedIndex (&index)[Count]) const {
-    const auto run = cursor.template run<Op>();
-    return IndexedRun<typename At::Index, decltype(run), decltype(args.index), Count>{run, run.data, args.index,
-                                                                                      Op::slot, index};
+    using Index = typename At::Index;
+    const auto unmoved = cursor.template run<Op>();
+    IndexedRun<typename Op::Stored, Index, At::width, Count> run{unmoved.data, index, {}};
+    KILN_UNROLL
+    for (int k = 0; k < At::width; ++k)
+      run.offsets[k] = Index(unmoved.offset(k)) + offset_of_index(args.index, Op::slot, Index(index[k % Count].value));
+    return run;
   }
 
   template <class Op, int Width, class At>
@@ -43,6 +44,34 @@ struct IndexedWork {
     if constexpr (Op::is_indexed) {
       fragment.loaded = {};
       if (Count > 1 || index[0].usable) fragment.load(moved<Op>(cursor, index));
+    }
+  }
+
+  template <class T, class Run, class Value, int Width>
+  static KILN_FN void combine_each(const Run& run, const Value (&values)[Width]) {
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      if (run.has(k)) combine_atomically<How>(run.data + run.offset(k), convert<T>(values[k]));
+    }
+  }
+
+  template <class T, class Run, class Value, int Width>
+  KILN_FN void add_halves(const Run& run, const Value (&values)[Width]) const {
+    using Index = Unsigned<sizeof(run.offset(0))>;
+    const WholeWords& words = args.index.words;
+    bool is_inside = true;
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) is_inside &= Index(run.offset(k)) - Index(words.first) < Index(words.count);
+    if (!is_inside) return combine_each<T>(run, values);
+    // Two loops, so that all are in flight before the first answer is needed.
+    u32 before[Width] = {};
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      if (run.has(k)) before[k] = add_within_word(run.data + run.offset(k), convert<T>(values[k]));
+    }
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      if (run.has(k)) restore_neighbour(run.data + run.offset(k), before[k]);
     }
   }
 
@@ -63,21 +92,9 @@ struct IndexedWork {
       } else if constexpr (How == Combine::sum && Op::access() == Access::packed && Width > 1) {
         add_atomically(run.data + run.offset(0), Pack<T, Width>::of(fragment.result));
       } else if constexpr (Op::has_own_words) {
-        // Two loops, so that all are in flight before the first answer is needed.
-        u32 before[Width] = {};
-        KILN_UNROLL
-        for (int k = 0; k < Width; ++k) {
-          if (run.has(k)) before[k] = add_within_word(run.data + run.offset(k), convert<T>(fragment.result[k]));
-        }
-        KILN_UNROLL
-        for (int k = 0; k < Width; ++k) {
-          if (run.has(k)) restore_neighbour(run.data + run.offset(k), before[k]);
-        }
+        add_halves<T>(run, fragment.result);
       } else {
-        KILN_UNROLL
-        for (int k = 0; k < Width; ++k) {
-          if (run.has(k)) combine_atomically<How>(run.data + run.offset(k), convert<T>(fragment.result[k]));
-        }
+        combine_each<T>(run, fragment.result);
       }
     }
   }
@@ -98,8 +115,7 @@ struct IndexedWork {
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
       if (!cursors[c].active) continue;
-      KILN_UNROLL
-      for (int k = 0; k < count; ++k) index[c][k] = X::check(args, given[c].get(k), cursors[c], k);
+      X::follow_all(args, given[c], cursors[c], index[c]);
       (load_moved(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
     }
     if (gate.closed()) return;

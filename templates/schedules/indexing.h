@@ -15,23 +15,36 @@ struct Indexing {
   using Position = Operand<position_slot, Role::in, u8, i64, Access::counter>;
   enum : bool { uniform = Uniform };
 
-  // `position` is only called for a fault.
-  template <class Arguments, class Locate>
-  static KILN_FN CheckedIndex check(const Arguments& args, typename Op::Stored index, const Locate& position) {
-    const IndexedDim& target = args.index.target;
-    const CheckedIndex checked = check_index<Mode, FromEnd>(index, target.size);
-    if constexpr (Reports) {
-      if (checked.fault) {
-        const i64 origin = reinterpret_cast<i64>(args.space.operand[Position::slot].data);
-        report_fault(args.faults, 0, index, int(target.dim), target.size, origin + position());
-      }
-    }
-    return checked;
+  template <class Offset, class Arguments>
+  static KILN_FN CheckedIndex follow(const Arguments& args, typename Op::Stored index) {
+    if constexpr (Mode == Bounds::check && !Reports)
+      return confine_index<Offset, FromEnd>(index, args.index.target.size);
+    return check_index<Mode, FromEnd>(index, args.index.target.size);
   }
 
-  template <class Arguments, class At>
-  static KILN_FN CheckedIndex check(const Arguments& args, typename Op::Stored index, const At& cursor, int k) {
-    return check(args, index, [&] { return cursor.template run<Position>().offset(k); });
+  template <class Arguments>
+  static KILN_FN void report(const Arguments& args, typename Op::Stored index, i64 position) {
+    if constexpr (Reports) {
+      const i64 origin = reinterpret_cast<i64>(args.space.operand[Position::slot].data);
+      report_fault(args.faults, 0, index, int(args.index.target.dim), args.index.target.size, origin + position);
+    }
+  }
+
+  // Follows a chunk's indices, and reports the first bad one. Good ones meet a single branch between them.
+  template <class Arguments, class Given, class At, int Count>
+  static KILN_FN void follow_all(const Arguments& args, const Given& given, const At& cursor,
+                                 CheckedIndex (&checked)[Count]) {
+    int bad = -1;
+    KILN_UNROLL
+    for (int k = Count - 1; k >= 0; --k) {
+      checked[k] = follow<typename At::Index>(args, given.get(k));
+      if (checked[k].fault) bad = k;
+    }
+    if (!Reports || bad < 0) return;
+    auto index = given.get(0);
+    KILN_UNROLL
+    for (int k = 1; k < Count; ++k) index = k == bad ? given.get(k) : index;
+    report(args, index, cursor.template run<Position>().offset(bad));
   }
 };
 

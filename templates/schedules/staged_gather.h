@@ -63,14 +63,18 @@ KILN_FN void run_staged_gather(StagedGather<Index, Threads, Batch, RowBytes, Seg
 
   KILN_NO_UNROLL
   for (Index first = begin + threadIdx.x; first < end; first += Batch * Threads) {
+    Index bad_column = end;
+    Given bad_index{};
     KILN_UNROLL
     for (int b = 0; b < Batch; ++b) {
       const Index column = first + b * Threads;
       if (column >= end) continue;
-      const CheckedIndex index = X::check(args, given[b], [&] { return offset(X::position_slot, column); });
+      const CheckedIndex index = X::template follow<Index>(args, given[b]);
+      if (index.fault) bad_column = column, bad_index = given[b];
       static_cast<T*>(space.operand[Out::slot].data)[offset(Out::slot, column)] =
           index.usable ? row[u32(index.value)] : T{};
     }
+    if (bad_column < end) X::report(args, bad_index, offset(X::position_slot, bad_column));
     load_indices(first + Batch * Threads);
   }
 }

@@ -118,8 +118,9 @@ std::vector<Call> draw_round(const Family& family, Random& random) {
       break;
     }
     case Geometry::long_rows:
-      for (const std::int64_t edge : {std::int64_t{1024}, 32768 / bytes_of(dtype)}) {
-        for (const std::int64_t size : {edge - 1, edge, edge + 1}) add_call({3, size}, 1, size / 4 + 1);
+      for (const std::int64_t edge : {std::int64_t{2048}, 32768 / bytes_of(dtype)}) {
+        for (const std::int64_t size : {edge - 1, edge, edge + 1})
+          add_call({3, size}, 1, std::max<std::int64_t>(size / 2 + 1, 3073));
       }
       break;
     case Geometry::many_columns: add_call({random.between(512, 515), random.between(2048, 2051)}, 1, 1025); break;

@@ -323,6 +323,27 @@ TEST(HalfAtomics, KeepEveryBitOfTheOtherHalfOfTheWord) {
   }
 }
 
+// The others are NaNs that any addition would change.
+TEST(HalfAtomics, ReachTheEndsOfATensorThatSharesWordsWithOthers) {
+  constexpr std::uint16_t other = 0xfe01, one = 0x3c00;
+  const Context ctx = context();
+  for (const std::int64_t first : {1, 2}) {
+    for (const std::int64_t rows : {1, 2, 3}) {
+      for (const bool flipped : {false, true}) {
+        std::vector<std::uint16_t> bits(20, other);
+        std::fill_n(bits.begin() + first, rows * 5, 0);
+        const Tensor all = ctx.upload(bits, {20});
+        const Tensor self = all.view(DType::f16).slice(0, first, first + rows * 5).reshape({rows, 5});
+        Shape index(5 * 16);
+        for (std::size_t i = 0; i < index.size(); ++i) index[i] = static_cast<std::int64_t>(i % 5);
+        index_add_(ctx, flipped ? self.flip(0).flip(1) : self, 1, tensor_of(ctx, index), 1.0 / 16);
+        std::fill_n(bits.begin() + first, rows * 5, one);
+        EXPECT_EQ(ctx.download<std::uint16_t>(all), bits) << rows << " rows from " << first << ", flipped " << flipped;
+      }
+    }
+  }
+}
+
 TEST_P(Atomics, LoseNoUpdateOfAUsersKernelAndKeepTheNeighbours) {
   const bool ordered = kind_of(dtype) != Kind::complex;
   const Kernel tally =
