@@ -187,13 +187,17 @@ struct ExchangeArguments {
 // reduction k in `partials`, and later launches merge those: each for itself, or once for all if they are many.
 struct RowShare {
   Divisor groups;  // Of rows, each taken by one block in every segment.
-  u64 segment;     // In elements.
+  // No group of split rows has rows of two lines.
+  Divisor line_groups;
+  u64 line_rows;
+  u64 segment;  // In elements.
   u32 segments;
-  u32 shares;  // That are left of each earlier reduction.
-  u32 head;    // The first column that is aligned, in the row at offset 0.
-  u32 phase;
-  u32 slot_bytes;  // The room for one partial result.
-  u16 settles;     // This launch only merges the shares of its reduction, into the first.
+  u32 shares;     // That are left of each earlier reduction.
+  u32 unsettled;  // If not 0, this launch only merges that many shares of its reduction, into the first `settled`.
+  u32 settled;
+  u16 head;  // The first column that is aligned, in the row at offset 0.
+  u16 phase;
+  u16 slot_bytes;  // The room for one partial result.
   u16 writes_rows;
 };
 

@@ -36,8 +36,8 @@ class ReductionFinder {
 
  private:
   static std::set<std::string_view> all_names() {
-    return {"sum", "prod", "mean", "amax",      "amin",   "argmax",     "argmin",
-            "any", "all",  "var",  "logsumexp", "reduce", "kiln_powers"};
+    return {"sum", "prod", "mean", "amax",      "amin",   "argmax",      "argmin",
+            "any", "all",  "var",  "logsumexp", "reduce", "kiln_powers", "kiln_moments"};
   }
 
   void hide_helpers(const std::vector<Token>& tokens) {

@@ -46,8 +46,12 @@ constexpr std::array bodies{
             "T d = x - amax(x);\ny = d - log(sum(exp(d)));",
             {},
             "Powers<T> all = kiln_powers(x);\ny = x - all.largest - log(all.total);"},
-    RowBody{"layer_norm", "T x, T weight = 1, T bias = -0.0, T eps -> T y",
-            "T d = x - mean(x);\ny = d * rsqrt(mean(d * d) + eps) * weight + bias;"},
+    RowBody{"layer_norm",
+            "T x, T weight = 1, T bias = -0.0, T eps -> T y",
+            "T d = x - mean(x);\ny = d * rsqrt(mean(d * d) + eps) * weight + bias;",
+            {},
+            "Moments<T> all = kiln_moments(x);\n"
+            "y = (x - all.origin - all.mean) * rsqrt(all.variance + eps) * weight + bias;"},
     RowBody{"rms_norm", "T x, T weight = 1, T eps -> T y", "y = x * rsqrt(mean(x * x) + eps) * weight;"},
 };
 

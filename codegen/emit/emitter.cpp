@@ -26,6 +26,9 @@ struct Driver {
   std::string statement;
   std::string attributes = {};  // Of the kernel, beside its launch bounds.
   int blocks_at_once = 0;       // That must fit on one SM.
+  // The compiler reads a parameter again after each store, and repeats all that follows from it, such as a row's
+  // division by its length. So such a kernel works on a copy.
+  bool stores_in_steps = false;
 };
 
 std::string operand_type(const KernelSpec& spec, std::size_t i) {
@@ -38,6 +41,7 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   if (operand.staged) traits.emplace_back("staged");
   if (operand.owns_words) traits.emplace_back("owns_words");
   if (operand.passing) traits.emplace_back("passing");
+  if (operand.late) traits.emplace_back("late");
   if (operand.per_row) traits.emplace_back("per_row");
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
@@ -71,6 +75,7 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
     driver.statement = "run_flat<Schedule>(args, Operands{});";
   } else if (!spec.index) {
     driver.header = "templates/schedules/map.h";
+    driver.stores_in_steps = walk.rank != device::max_rank;
     driver.statement = text("run_map<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated);
   } else if (spec.index->only_checks) {
     driver.header = "templates/schedules/index_check.h";
@@ -91,12 +96,15 @@ Driver driver_of(const KernelSpec& spec, const GeneralSchedule& /*general*/) {
 }
 
 Driver driver_of(const KernelSpec& spec, const TileSchedule& tile) {
-  return {"templates/schedules/tile.h", text("TileArguments<{}, {}, {}>", spec.operands.size(), tile.rank, tile.box),
-          text("Tile<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Capacity=*/{}, /*Batch=*/{}, /*Width=*/{},\n       "
-               "               /*Interleaved=*/{}, /*Ragged=*/{}>",
-               index_type(spec), tile.rank, tile.box, tile.threads, tile.capacity, tile.batch, tile.width,
-               tile.interleaved, tile.ragged),
-          text("run_tile<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
+  return {.header = "templates/schedules/tile.h",
+          .space = text("TileArguments<{}, {}, {}>", spec.operands.size(), tile.rank, tile.box),
+          .schedule = text(
+              "Tile<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Capacity=*/{}, /*Batch=*/{}, /*Width=*/{},\n       "
+              "               /*Interleaved=*/{}, /*Ragged=*/{}>",
+              index_type(spec), tile.rank, tile.box, tile.threads, tile.capacity, tile.batch, tile.width,
+              tile.interleaved, tile.ragged),
+          .statement = text("run_tile<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated),
+          .stores_in_steps = true};
 }
 
 Driver driver_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
@@ -121,11 +129,13 @@ Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
 Driver driver_of(const KernelSpec& spec, const RowSchedule& row) {
   Driver driver{
       .space = text("RowArguments<{}, {}, {}>", spec.operands.size(), row.rows_rank, row.columns_rank),
-      .schedule = text("RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
-                       "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}>",
-                       index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width,
-                       row.tested, teams_names[static_cast<std::size_t>(row.teams)],
-                       span_names[static_cast<std::size_t>(row.span)], row.peeled)};
+      .schedule = text(
+          "RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
+          "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}, /*Ragged=*/{}>",
+          index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width, row.tested,
+          teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled,
+          row.ragged)};
+  driver.stores_in_steps = row.has_effects && row.columns_rank != device::max_rank;
   if (row.scan) {
     driver.header = "templates/schedules/scan.h";
     driver.statement = text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
@@ -152,6 +162,14 @@ std::string heading(const KernelSpec& spec) {
                       spec.fast_math() ? "--use_fast_math" : "--fmad=false, or results may depend on the layout");
 }
 
+// A local copy costs nothing unless it is very large or is indexed at run time, as a frame and a table may be.
+bool can_copy_arguments(const KernelSpec& spec) {
+  const bool has_dimensions =
+      spec.user && (spec.user->definition->analysis().uses_coordinates ||
+                    std::ranges::count(spec.user->bindings, Binding::Source::table, &Binding::source) > 0);
+  return !has_dimensions && spec.operands.size() + spec.numbers.size() <= 16;
+}
+
 std::string kernel_text(const KernelSpec& spec, const Driver& driver) {
   const bool only_checks = spec.index && spec.index->only_checks;
   const auto* row = std::get_if<RowSchedule>(&spec.schedule);
@@ -171,12 +189,14 @@ std::string kernel_text(const KernelSpec& spec, const Driver& driver) {
         operand_type(spec, body_operands(spec)), bounds_name(index.bounds), index.from_end, index.reports,
         index.uniform);
   }
+  const bool copies = driver.stores_in_steps && can_copy_arguments(spec);
   members += only_checks ? "  u64 clears_verdict;\n" : "  Body body;\n";
   return text(
       "namespace kiln::device::in_{0} {{\n\n{1}struct Arguments {{\n{2}}};\n\n{3}\n"
-      "extern \"C\" __global__ void {4} {0}(const Arguments __grid_constant__ args) {{\n"
-      "  wait_for_earlier_kernels();\n  {5}\n}}\n\n}}  // namespace kiln::device::in_{0}\n",
-      entry_name(spec), only_checks ? "" : body_text(spec) + "\n", members, types, attributes, driver.statement);
+      "extern \"C\" __global__ void {4} {0}(const Arguments __grid_constant__ {6}) {{\n"
+      "{7}  wait_for_earlier_kernels();\n  {5}\n}}\n\n}}  // namespace kiln::device::in_{0}\n",
+      entry_name(spec), only_checks ? "" : body_text(spec) + "\n", members, types, attributes, driver.statement,
+      copies ? "given" : "args", copies ? "  const Arguments args = given;\n" : "");
 }
 
 void number_resumed_lines(std::string& source) {

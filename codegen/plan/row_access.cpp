@@ -34,9 +34,8 @@ OperandSpec spec_of(const RowSpace& space, const RowWork& work, const RowSchedul
   }
   spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
   // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
-  const bool is_shared = space.rows.footprint(space.rows.operands[i]) < space.rows.count;
   spec.reread = schedule.span == Span::held && work.reductions > 1 && operand.is_read() && is_small_float(spec.dtype) &&
-                spec.dtype != DType::bf16 && !is_shared;
+                spec.dtype != DType::bf16 && !space.is_shared(i);
   if (spec.reread && spec.role == Role::in) spec.value = DType::f32;
   return spec;
 }
@@ -73,7 +72,7 @@ void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVector
   std::array<std::int64_t, 2> bytes{};
   for (std::size_t i = specs.size(); i-- > 0;) {
     if (!batch_is_contiguous(space, schedule, i) || !gains_from_staging(space, schedule, specs[i])) continue;
-    if (space.rows.footprint(space.rows.operands[i]) < space.rows.count) continue;
+    if (space.is_shared(i)) continue;
     const std::int64_t needed =
         schedule.threads / schedule.lanes * schedule.depth * schedule.batch() * bytes_of(specs[i].dtype) + 32;
     const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0),
@@ -110,11 +109,15 @@ int aligned_column(const RowSpace& space, int width) {
 }
 
 llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work,
-                                                    const RowSchedule& schedule) {
+                                                    const RowSchedule& schedule, bool holds_lead_only) {
   llvm::SmallVector<OperandSpec, 4> specs;
-  for (std::size_t i = 0; i < space.rows.operands.size(); ++i) specs.push_back(spec_of(space, work, schedule, i));
+  for (std::size_t i = 0; i < space.rows.operands.size(); ++i) {
+    specs.push_back(spec_of(space, work, schedule, i));
+    specs[i].late = holds_lead_only && schedule.span == Span::held && space.is_shared(i) &&
+                    space.columns.operands[i].stride(0) != 0 && !space.columns.operands[i].is_counter();
+  }
   const bool has_runs = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && schedule.columns_rank == 1)
+  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && !schedule.ragged && schedule.columns_rank == 1)
     stage(space, schedule, specs);
   return specs;
 }

@@ -1,6 +1,7 @@
 #include "codegen/plan/row_plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/row_access.h"
@@ -17,22 +18,31 @@ struct Phase {
   int number;
   bool visits_elements = true;
   bool writes_rows = false;
-  bool settles = false;
+  std::int64_t unsettled = 0;
+  std::int64_t settled = 0;
 };
 
-// Whether a launch merges each reduction's shares, because every later block would take too long over it.
-bool settles_shares(const RowSchedule& schedule, const RowWork& work, std::int64_t segments) {
-  return !work.scan && work.passes() > 1 && segments > std::int64_t{4} * schedule.lanes;
+// How many shares of a reduction there are at first, and after each launch that only merges them. One block would take
+// too long over very many, and every block of a later pass over more than a few.
+IntList share_counts(const RowSchedule& schedule, const RowWork& work, std::int64_t segments) {
+  IntList counts{segments};
+  if (work.scan) return counts;
+  const std::int64_t for_each_lane = ceil_div(segments, schedule.lanes);
+  if (for_each_lane > 16) counts.push_back(std::min(for_each_lane, static_cast<std::int64_t>(std::sqrt(segments))));
+  if (work.passes() > 1 && counts.back() > 1 && counts.back() * schedule.depth > std::int64_t{4} * schedule.lanes)
+    counts.push_back(1);
+  return counts;
 }
 
 std::vector<Phase> phases_of(const RowSpace& space, const RowSchedule& schedule, const RowWork& work,
                              std::int64_t segments) {
   if (work.scan) return segments > 1 ? std::vector<Phase>{{0}, {1}} : std::vector<Phase>{{1}};
+  const IntList shares = share_counts(schedule, work, segments);
   std::vector<Phase> phases;
   for (int k = 0; k < work.reductions && schedule.span == Span::split; ++k) {
     phases.push_back({k});
-    if (settles_shares(schedule, work, segments))
-      phases.push_back({.number = k, .visits_elements = false, .settles = true});
+    for (std::size_t i = 1; i < shares.size(); ++i)
+      phases.push_back({.number = k, .visits_elements = false, .unsettled = shares[i - 1], .settled = shares[i]});
   }
   // Other blocks of the last pass may not yet have read the old value of an inout.
   const bool writes_rows_apart =
@@ -80,9 +90,10 @@ RowWork row_work(const KernelAnalysis& analysis, int cost, bool has_effects) {
 void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, const RowWork& work,
                       const std::function<void(Launch&)>& append_body) {
   const bool is_tuned = planner.mode() == PlanMode::tuned;
-  const auto [schedule, segment, reason] =
-      is_tuned ? choose_row_schedule(space, work) : general_row_schedule(space, work);
-  const std::int64_t groups = row_groups(space, schedule);
+  const RowChoice choice = is_tuned ? choose_row_schedule(space, work) : general_row_schedule(space, work);
+  const auto& [schedule, segment, reason, line, holds_lead_only] = choice;
+  const std::int64_t groups = row_groups(space, choice);
+  const std::int64_t line_rows = line.value_or(space.rows.count);
   // The last segment takes what is left, which peeling must not make nothing.
   const std::int64_t segments =
       segment > 0 ? ceil_div(space.length() - (schedule.peeled >= 0 ? 2 * schedule.width : 0), segment) : 1;
@@ -92,10 +103,10 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
   launch.spec.schedule = schedule;
   launch.spec.wide = !is_tuned || space.needs_wide_offsets();
   launch.reason = reason;
-  launch.spec.operands = row_operand_specs(space, work, schedule);
+  launch.spec.operands = row_operand_specs(space, work, schedule, holds_lead_only);
 
   // Enough for the variance of doubles.
-  const std::uint32_t slot_bytes = work.has_own_merge ? device::max_state_bytes : 32;
+  const std::uint16_t slot_bytes = work.has_own_merge ? device::max_state_bytes : 32;
   Place partials;
   if (schedule.span == Span::split) {
     partials =
@@ -105,16 +116,20 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
   const LaunchArguments before = launch.arguments;
   for (const Phase phase : phases_of(space, schedule, work, segments)) {
     launch.arguments = before;
-    launch.blocks = static_cast<std::uint32_t>(groups * schedule.cluster * (phase.visits_elements ? segments : 1));
+    launch.blocks = static_cast<std::uint32_t>(
+        groups * schedule.cluster * (phase.visits_elements ? segments : std::max<std::int64_t>(phase.settled, 1)));
     launch.arguments.append(device::RowShare{
         .groups = make_divisor(groups, false),
+        .line_groups = make_divisor(ceil_div(line_rows, schedule.block_rows()), false),
+        .line_rows = static_cast<std::uint64_t>(line_rows),
         .segment = static_cast<std::uint64_t>(phase.visits_elements ? segment : 0),
         .segments = static_cast<std::uint32_t>(segments),
-        .shares = static_cast<std::uint32_t>(settles_shares(schedule, work, segments) ? 1 : segments),
-        .head = static_cast<std::uint32_t>(schedule.peeled >= 0 ? aligned_column(space, schedule.width) : 0),
-        .phase = static_cast<std::uint32_t>(phase.number),
+        .shares = static_cast<std::uint32_t>(share_counts(schedule, work, segments).back()),
+        .unsettled = static_cast<std::uint32_t>(phase.unsettled),
+        .settled = static_cast<std::uint32_t>(phase.settled),
+        .head = static_cast<std::uint16_t>(schedule.peeled >= 0 ? aligned_column(space, schedule.width) : 0),
+        .phase = static_cast<std::uint16_t>(phase.number),
         .slot_bytes = slot_bytes,
-        .settles = static_cast<std::uint16_t>(phase.settles),
         .writes_rows = static_cast<std::uint16_t>(phase.writes_rows)});
     launch.arguments.append_address(partials);
     append_space(space.rows, schedule.rows_rank, launch);

@@ -12,7 +12,10 @@ namespace kiln::detail {
 namespace {
 
 constexpr int warp = 32;
+constexpr int most_lanes = 512;
 constexpr std::int64_t longest_unsplit_row = 16'384;
+// Across rows this short, there is about as much to store as to load.
+constexpr std::int64_t few_elements = 16;
 
 int power_at_least(std::int64_t n) {
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
@@ -21,17 +24,25 @@ int power_at_most(std::int64_t n) {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
 }
 
+// Two blocks that each take part of a line of neighbouring rows both fetch, or both write, the sectors between them.
+void keep_groups_in_lines(const RowSpace& space, const RowWork& work, RowChoice& choice) {
+  const std::int64_t packed = row_groups(space, choice);
+  choice.line = space.rows.sizes[0];
+  if (row_groups(space, choice) > packed + packed / (work.has_effects ? 1 : 5)) choice.line.reset();
+}
+
 // Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
 void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
   constexpr std::int64_t most_batches = 1024;
   RowSchedule& schedule = choice.schedule;
   const bool along = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  const std::int64_t enough_threads = work.scan           ? tuning::row::enough_to_scan
-                                      : work.passes() > 1 ? tuning::row::enough_to_revisit
-                                                          : tuning::row::enough_to_reduce;
+  const std::int64_t enough_threads = work.scan ? tuning::row::enough_to_scan
+                                      : work.passes() > 1 && schedule.teams == Teams::along
+                                          ? tuning::row::enough_to_revisit
+                                          : tuning::row::enough_to_reduce;
   const bool in_one_wave = schedule.teams == Teams::abreast && work.passes() == 1 && !work.scan;
   const std::int64_t wanted_threads = in_one_wave ? tuning::row::wanted_threads_abreast : tuning::row::wanted_threads;
-  const std::int64_t threads = std::max<std::int64_t>(row_groups(space, schedule), 1) * schedule.threads;
+  const std::int64_t threads = std::max<std::int64_t>(row_groups(space, choice), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(space.length(), schedule.batch());
   if (space.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
       (threads >= enough_threads && batches <= most_batches))
@@ -44,6 +55,7 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
   if (segments < 2) return;
   schedule.span = Span::split;
   choice.segment = ceil_div(batches, segments) * schedule.batch();
+  if (!along) keep_groups_in_lines(space, work, choice);
   choice.reason = along ? "rows are few and long, so each is split over blocks, whose results merge in a fixed order"
                         : "rows run across the contiguous dimension and are few, so each is split over blocks";
 }
@@ -58,6 +70,8 @@ class RowScheduler {
       widest_ = std::max(widest_, operand.bytes());
       has_contiguous_ |= std::abs(operand.stride(0)) == 1;
       stores_ |= operand.is_written();
+      inputs_ += operand.is_read() ? 1 : 0;
+      has_inout_ |= operand.is_written() && operand.is_read();
       loaded_bytes_ += operand.is_read() ? operand.bytes() : 0;
       register_bytes += operand.is_read() ? std::max(operand.bytes(), 4) : 0;
     }
@@ -168,15 +182,52 @@ class RowScheduler {
     }
   }
 
+  // Long rows of bytes or halves, an odd number of them. Storing their vectors at any place would cost more than it
+  // saves.
+  [[nodiscard]] bool is_ragged() const {
+    return is_odd() && !stores_ && most_elements_ >= 8 && schedule_.width * widest_ <= 2 &&
+           space_.length() >= tuning::row::shortest_ragged_row && space_.length() <= longest_unsplit_row;
+  }
+
+  void choose_ragged() {
+    schedule_.ragged = true;
+    schedule_.width = std::min(vector_bytes / widest_, most_elements_);
+    schedule_.lanes = std::max(power_at_least(space_.length() / tuning::row::ragged_elements), warp);
+    schedule_.threads = tuning::row::held_threads;
+    stream(tuning::row::streamed_bytes / loaded_bytes_);
+    schedule_.chunks = evened_chunks(schedule_.chunks);
+    choice_.reason = "rows of narrow elements start anywhere in a word, so their vectors are shifted into place";
+  }
+
+  // A second or third input is most often a weight, which needs no registers until it is used. Up to
+  // longest_unsplit_row, the choice can't depend on whether it is one, nor on the lead: a single row would not show
+  // either.
+  [[nodiscard]] bool should_hold_lead_only() const {
+    if (has_inout_ || inputs_ < 2 || inputs_ > 3) return false;
+    if (space_.length() <= longest_unsplit_row)
+      return is_odd() || (work_.passes() > 1 && lanes_to_hold(most_elements_) > most_lanes);
+    for (std::size_t i = 0; i < space_.rows.operands.size(); ++i) {
+      if (i != space_.lead && space_.columns.operands[i].is_read() && !space_.is_shared(i)) return false;
+    }
+    return work_.passes() > 1 && (lead_bytes_ >= 4 || space_.length() <= tuning::row::longest_weighted_halves);
+  }
+
   void choose_along() {
-    constexpr int most_lanes = 512;
     constexpr int largest_cluster = 8;
     // With fewer, a GPU without clusters would be mostly idle, and the rows stay in L2 anyway.
     constexpr std::int64_t fewest_cluster_rows = 32;
     schedule_.width = width_along_row();
     if (work_.scan) return choose_scan_along();
+    if (is_ragged()) return choose_ragged();
     peel_if_misaligned();
     const bool revisits = work_.passes() > 1;
+    choice_.holds_lead_only = should_hold_lead_only();
+    if (choice_.holds_lead_only) {
+      const int of_one = tuning::row::register_bytes / std::max(widest_, 4);
+      most_elements_ = std::max(most_elements_, std::min(unroll_limit(work_.cost), of_one));
+    }
+    // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
+    if (!revisits && widest_ == 2 && loaded_bytes_ == 2 && has_contiguous_) most_elements_ *= 2;
     const int lanes = lanes_to_hold(most_elements_);
     const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
     if (space_.length() > 0 && lanes <= (revisits ? most_lanes : 256)) {
@@ -258,7 +309,7 @@ class RowScheduler {
     const std::int64_t rows = space_.rows.sizes[0];
     return space_.columns.rank() == 1 && lead_step(space_.rows) == 1 && lead_step(space_.columns) == rows &&
            rows <= std::min(8, most_elements_) && rows * widest_ <= 32 && !work_.has_own_merge &&
-           (work_.scan || depth_abreast() < rows);
+           (work_.scan || (depth_abreast() < rows && (stores_ || space_.length() >= few_elements)));
   }
 
   void choose_woven() {
@@ -284,18 +335,24 @@ class RowScheduler {
     schedule_.depth = has_runs ? 1 : depth_abreast();
     schedule_.teams = schedule_.depth > 1 ? Teams::abreast : Teams::across;
     const int team_rows = schedule_.depth;
-    if (schedule_.teams == Teams::across && space_.length() < 16) deepen(std::max<std::int64_t>(space_.length(), 1));
+    if (schedule_.teams == Teams::across && space_.length() < few_elements)
+      deepen(std::max<std::int64_t>(space_.length(), 1));
 
     // Neighbouring teams should cover a line. The rest of a block goes down the rows, as far as that keeps it busy.
     const std::int64_t neighbours = ceil_div(space_.rows.sizes[0], team_rows);
-    const int fewest_teams =
-        std::min({power_at_least(neighbours), power_at_most(line_bytes / (team_rows * lead_bytes_)), warp});
+    const auto teams_to_cover = [&](std::int64_t bytes, int most) {
+      return std::min({power_at_least(neighbours), power_at_most(bytes / (team_rows * lead_bytes_)), most});
+    };
     const int chunks = std::max(1, std::min(most_elements_ / (schedule_.depth * schedule_.width), 16));
     const int to_hold = power_at_least(ceil_div(space_.length() / schedule_.width, chunks));
     const int to_fill =
         std::max(power_at_least(ceil_div(tuning::row::enough_to_reduce, ceil_div(space_.rows.count, schedule_.depth))),
                  warp / power_at_least(neighbours));
-    schedule_.lanes = std::min({schedule_.threads / fewest_teams, to_hold, work_.passes() > 1 ? to_hold : to_fill});
+    const int wanted = std::min(to_hold, work_.passes() > 1 ? to_hold : to_fill);
+    schedule_.lanes = std::min(wanted, schedule_.threads / teams_to_cover(line_bytes, warp));
+    // If a block falls short anyway, longer runs are worth more than lanes, except to a scan or a deep team.
+    if (schedule_.lanes < wanted && !work_.scan && team_rows < 8)
+      schedule_.lanes = schedule_.threads / teams_to_cover(4 * line_bytes, 4 * warp);
     if (schedule_.lanes == to_hold && !work_.scan) {
       hold(schedule_.lanes);
     } else {
@@ -309,8 +366,10 @@ class RowScheduler {
   const RowWork& work_;
   int lead_bytes_;
   int widest_ = 1;
+  int inputs_ = 0;
   int loaded_bytes_ = 0;
   bool stores_ = false;
+  bool has_inout_ = false;
   bool has_contiguous_ = false;
   int most_elements_ = 1;  // That a thread keeps in registers.
   RowChoice choice_;
@@ -338,8 +397,10 @@ RowChoice general_row_schedule(const RowSpace& space, const RowWork& work) {
   return choice;
 }
 
-std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule) {
-  return ceil_div(space.rows.count, std::int64_t{schedule.threads} / schedule.lanes * schedule.depth);
+std::int64_t row_groups(const RowSpace& space, const RowChoice& choice) {
+  const std::int64_t block_rows = choice.schedule.block_rows();
+  return choice.line ? space.rows.count / *choice.line * ceil_div(*choice.line, block_rows)
+                     : ceil_div(space.rows.count, block_rows);
 }
 
 }  // namespace kiln::detail

@@ -11,6 +11,10 @@ struct RowChoice {
   RowSchedule schedule;
   std::int64_t segment = 0;  // The elements of a row that one team takes.
   std::string_view reason;
+  // So many rows are neighbours in memory, and no block takes rows of two such lines.
+  std::optional<std::int64_t> line = {};
+  // A thread has registers for the lead alone, so operands that rows share are loaded when they are needed.
+  bool holds_lead_only = false;
 };
 
 // For a contiguous row of up to 16,384 elements, the order of its merges depends only on its length and the kernel: not
@@ -19,6 +23,6 @@ RowChoice choose_row_schedule(const RowSpace& space, const RowWork& work);
 RowChoice general_row_schedule(const RowSpace& space, const RowWork& work);
 
 // How many blocks it takes to give each row one team.
-std::int64_t row_groups(const RowSpace& space, const RowSchedule& schedule);
+std::int64_t row_groups(const RowSpace& space, const RowChoice& choice);
 
 }  // namespace kiln::detail

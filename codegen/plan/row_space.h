@@ -25,6 +25,8 @@ struct RowSpace {
   std::size_t lead = 0;  // The input with the most bytes, or else the output, which both are ordered for.
 
   [[nodiscard]] std::int64_t length() const { return columns.count; }
+  // Whether several rows have the same elements of an operand, as of a weight.
+  [[nodiscard]] bool is_shared(std::size_t i) const { return rows.footprint(rows.operands[i]) < rows.count; }
   [[nodiscard]] bool needs_wide_offsets() const;
 };
 

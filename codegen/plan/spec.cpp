@@ -30,6 +30,7 @@ std::string_view name_of(const RowSchedule& row) {
   if (row.columns_rank == device::max_rank) return "general";
   if (row.scan) return "scan";
   if (row.teams != Teams::along) return "across";
+  if (row.ragged) return "ragged";
   if (row.cluster > 1) return "cluster";
   if (row.span != Span::held) return row.span == Span::split ? "split" : "streamed";
   return row.lanes < 32 ? "short" : "held";

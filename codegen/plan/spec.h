@@ -38,13 +38,14 @@ struct OperandSpec {
   bool staged = false;
   bool owns_words = false;
   bool passing = false;
+  bool late = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
     return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words,
-                    passing, staged_width, pad_unit, run_axes);
+                    passing, late, staged_width, pad_unit, run_axes);
   }
 };
 
@@ -187,12 +188,14 @@ struct RowSchedule {
   bool in_one_run = false;  // Of a scan.
   bool has_effects = false;
   int peeled = -1;
+  bool ragged = false;
 
   [[nodiscard]] auto fields() const {
     return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
-                    in_one_run, has_effects, peeled);
+                    in_one_run, has_effects, peeled, ragged);
   }
   [[nodiscard]] bool is_abreast() const { return teams == Teams::abreast || teams == Teams::woven; }
+  [[nodiscard]] std::int64_t block_rows() const { return std::int64_t{threads} / lanes * depth; }
   // For each row.
   [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }
 };

@@ -78,6 +78,11 @@ inline constexpr int held_threads = 128;
 inline constexpr int streamed_lanes = 256;
 inline constexpr int scan_lanes = 128;
 inline constexpr std::int64_t longest_cluster_row = 1 << 19;
+// Longer rows of halves with a weight are faster streamed than held in a cluster.
+inline constexpr std::int64_t longest_weighted_halves = 1 << 16;
+// A ragged row has a fixed cost for each thread, so a thread takes up to this many of its elements.
+inline constexpr std::int64_t ragged_elements = 256;
+inline constexpr std::int64_t shortest_ragged_row = 2048;
 }  // namespace row
 
 }  // namespace kiln::detail::tuning

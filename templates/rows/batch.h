@@ -30,6 +30,14 @@ struct RowChunk {
       ((Ops::is_per_row == PerRow ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()), ...);
     }
   }
+  template <bool Late, class Place>
+  KILN_FN void load_elements(const Place& place, typename S::Index column, int ahead) {
+    KILN_UNROLL
+    for (int d = 0; d < runs; ++d) {
+      ((!Ops::is_per_row && Ops::is_late == Late ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()),
+       ...);
+    }
+  }
   template <bool PerRow, class Place>
   KILN_FN void store(const Place& place, typename S::Index column, int ahead) {
     KILN_UNROLL
@@ -60,8 +68,7 @@ struct RowBatch {
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
       if constexpr (S::held) {
-        const Index column = c < certain ? first : has(c) ? first + c * Step : from;
-        chunk[c].template load<false>(stage.template view<true>(place), column, c < certain ? c * Step : 0);
+        load_held<false>(stage.template view<true>(place), c, from);
       } else if (has(c)) {
         chunk[c].template load<false>(stage.template view<true>(place), first, c * Step);
       } else {
@@ -69,6 +76,11 @@ struct RowBatch {
       }
     }
     stage.release();
+  }
+  // Each pass calls it before it uses a chunk. The compiler drops the loads that the pass has no use for.
+  template <class Place>
+  KILN_FN void load_late(const Place& place, int c) {
+    if constexpr (S::held && (Ops::is_late || ...)) load_held<true>(place, c, place.begin);
   }
   template <class Place>
   KILN_FN void store(const Place& place, int c) {
@@ -78,6 +90,13 @@ struct RowBatch {
   template <class Place>
   KILN_FN void finish(const Place& place) {
     stage.drain(place);
+  }
+
+ private:
+  template <bool Late, class Place>
+  KILN_FN void load_held(const Place& place, int c, Index from) {
+    const Index column = c < certain ? first : has(c) ? first + c * Step : from;
+    chunk[c].template load_elements<Late>(place, column, c < certain ? c * Step : 0);
   }
 };
 

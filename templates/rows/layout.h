@@ -22,8 +22,10 @@ enum class Span {
 // A team of Lanes threads in each of Cluster blocks takes Depth rows. A batch is Chunks chunks of Width elements for
 // each thread and row. In a held row, only the last Tested chunks may lie past the end. If Peeled names an
 // operand, chunks are laid on its alignment in each row, and the elements left at both ends are taken one by one.
+// So are those at the end of a Ragged row, whose chunks start at column 0, so that its bits don't depend on where it
+// lies.
 template <class IndexType, int Threads, int Lanes, int Cluster, int Depth, int Chunks, int Width, int Tested,
-          Teams TheTeams, Span TheSpan, int Peeled = -1>
+          Teams TheTeams, Span TheSpan, int Peeled = -1, bool Ragged = false>
 struct RowLayout {
   using Index = IndexType;
   using WithoutClusters =
@@ -45,6 +47,8 @@ struct RowLayout {
   enum : bool {
     held = TheSpan == Span::held,
     split = TheSpan == Span::split,
+    ragged = Ragged,
+    has_edges = Ragged || Peeled >= 0,
   };
   enum : int { batch = Lanes * Cluster * Chunks * Width };
 };
@@ -72,7 +76,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
   u32 segment = 0;
-  Index block_row, first_row, begin = 0, end;
+  Index block_row, first_row, end_row, begin = 0, end;
   Index edge = 0;  // The column of this thread's peeled element, if it has one.
   bool has_edge = false;
   Location<Index, Operands> start[runs];
@@ -84,14 +88,22 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
       group = peel(segment, args.share.groups);
     }
     block_row = group * (Team<S>::teams * S::depth);
+    end_row = rows();
+    if constexpr (S::split && S::across) {
+      auto line = u32(group);
+      const Index in_line = peel(line, args.share.line_groups);
+      block_row = line * Index(args.share.line_rows) + in_line * (Team<S>::teams * S::depth);
+      end_row = (line + 1) * Index(args.share.line_rows);
+    }
     first_row = block_row + Team<S>::index() * (S::abreast ? S::depth : 1);
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) start[d] = locate(args.rows, row(d));
-    if constexpr (S::peeled >= 0) {
-      begin = (Index(args.share.head) - start[0].offset[S::peeled]) % S::width;
+    if constexpr (S::peeled >= 0) begin = (Index(args.share.head) - start[0].offset[S::peeled]) % S::width;
+    if constexpr (S::has_edges) {
       end -= (end - begin) % S::width;
       const Index column = Team<S>::lane() < begin ? Team<S>::lane() : end + Team<S>::lane() - begin;
-      has_edge = column < length() && segment == 0 && args.share.segment > 0;
+      // A split row has launches that take no elements.
+      has_edge = column < length() && (!S::split || (segment == 0 && args.share.segment > 0));
       edge = has_edge ? column : 0;
     }
     if constexpr (S::split) {
@@ -102,10 +114,10 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
 
   KILN_FN Index length() const { return Index(args.columns.extent.count); }
   KILN_FN Index rows() const { return Index(args.rows.extent.count); }
-  KILN_FN bool has_row(int d) const { return first_row + (S::abreast ? 0 : d * Team<S>::teams) < rows(); }
+  KILN_FN bool has_row(int d) const { return first_row + (S::abreast ? 0 : d * Team<S>::teams) < end_row; }
   KILN_FN Index row(int d) const {
-    if constexpr (S::abreast) return (has_row(0) ? first_row : rows() - S::depth) + d;
-    return has_row(d) ? first_row + d * Team<S>::teams : rows() - 1;
+    if constexpr (S::abreast) return (has_row(0) ? first_row : end_row - S::depth) + d;
+    return has_row(d) ? first_row + d * Team<S>::teams : end_row - 1;
   }
 
   // `ahead` is a constant, which a row of one dimension folds into the access.
@@ -136,16 +148,17 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
         all)[S::across ? of_segment * u64(rows()) + row(d) : row(d) * segments + of_segment];
   }
 
-  // Merges this lane's share of the first `count` of those into `states`.
+  // Merges into `states` this lane's part of those below `count`: the one at `from`, and then one in every `step`.
   template <class Reducer, class State>
-  KILN_FN void merge_partials(const Reducer& reducer, int reduction, u32 count, State (&states)[S::depth]) const {
+  KILN_FN void merge_partials(const Reducer& reducer, int reduction, u32 count, State (&states)[S::depth], u32 from = 0,
+                              u32 step = 1) const {
     constexpr int at_once = S::depth > 2 ? 2 : 4;
     KILN_NO_UNROLL
-    for (u32 first = Team<S>::lane(); first < count; first += at_once * S::lanes) {
+    for (u32 first = from + Team<S>::lane() * step; first < count; first += at_once * S::lanes * step) {
       KILN_UNROLL
       for (int n = 0; n < at_once * S::depth; ++n) {
         State& state = states[n % S::depth];
-        const u32 nth = first + n / S::depth * S::lanes;
+        const u32 nth = first + n / S::depth * S::lanes * step;
         const State merged =
             reducer.merge(state, partial<State>(reduction, n % S::depth, nth < count ? nth : first).as(state));
         if (nth < count) state = merged;

@@ -118,6 +118,11 @@ struct Pass {
   KILN_FN Powers<T> kiln_powers(const T& value) const {
     return take<K>(SumOfPowers<T>{}, value);
   }
+  // @when kiln_moments
+  template <int K, class T>
+  KILN_FN Moments<T> kiln_moments(const T& value) const {
+    return take<K>(MeanAndVariance<T>{}, value);
+  }
   // @when reduce
   template <class T, class Merge>
   static KILN_FN auto merged(T value, Merge merge) {

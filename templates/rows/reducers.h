@@ -96,7 +96,7 @@ struct Extreme {
   static KILN_FN bool beats(T a, T b) { return b == b && !(How == Combine::amax ? a <= b : a >= b); }
 };
 
-// @when var
+// @when var kiln_moments
 // Chan's update, on distances from a value of the row: a mean that is far from zero has no bits left for the spread.
 template <class T>
 struct Variance {
@@ -143,6 +143,20 @@ struct Variance {
   }
 };
 
+// @when kiln_moments
+template <class T>
+struct Moments {
+  T origin, mean, variance;  // The mean is a distance from the origin.
+};
+
+// Both terms of a layer norm in one pass.
+template <class T>
+struct MeanAndVariance : Variance<T> {
+  KILN_FN Moments<T> result(typename Variance<T>::State state, i64 length) const {
+    return {state.origin, state.mean, state.squares / T(length)};
+  }
+};
+
 // @when logsumexp kiln_powers
 template <class T>
 struct Powers {
@@ -162,7 +176,7 @@ struct LogSumExp {
   KILN_FN State identity() const { return {identity_of<Combine::amax, T>(), 0}; }
   KILN_FN State merge(State a, State b) const {
     const T largest = combine<Combine::amax>(a.largest, b.largest);
-    return {largest, a.total * ::exp(a.largest - base(largest)) + b.total * ::exp(b.largest - base(largest))};
+    return {largest, a.total * term(a.largest - base(largest)) + b.total * term(b.largest - base(largest))};
   }
 
   template <int Count, class At>
@@ -170,15 +184,26 @@ struct LogSumExp {
     const T largest = combine<Combine::amax>(state.largest, combine_all<Combine::amax, T, 0, Count>(values));
     T powers[Count];
     KILN_UNROLL
-    for (int n = 0; n < Count; ++n) powers[n] = ::exp(values[n] - base(largest));
+    for (int n = 0; n < Count; ++n) powers[n] = term(values[n] - base(largest));
     return {largest,
-            state.total * ::exp(state.largest - base(largest)) + combine_all<Combine::sum, T, 0, Count>(powers)};
+            state.total * term(state.largest - base(largest)) + combine_all<Combine::sum, T, 0, Count>(powers)};
   }
   KILN_FN T result(State state, i64 /*length*/) const {
     return is_finite(state.largest) ? state.largest + ::log(state.total) : state.largest;
   }
 
  private:
+  // exp(x), for a sum whose largest term is 1. Scaling x loses no more than subtracting the largest value did.
+  static KILN_FN T term(T x) {
+#ifdef __CUDA_ARCH__
+    if constexpr (is_same<T, float>) {
+      float power;
+      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504F));
+      return power;
+    }
+#endif
+    return ::exp(x);
+  }
   static KILN_FN bool is_finite(T x) { return x - x == 0; }
   static KILN_FN T base(T largest) { return is_finite(largest) ? largest : T(0); }
 };

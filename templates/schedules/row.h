@@ -28,7 +28,7 @@ class RowKernel {
  public:
   KILN_FN RowKernel(const Arguments& args, u32 block) : args_(args), place_(args.space, block) {
     if constexpr (S::held) held_.load(place_, place_.begin);
-    if constexpr (S::peeled >= 0) edge_.template load<false>(place_, place_.edge, 0);
+    if constexpr (S::has_edges) edge_.template load<false>(place_, place_.edge, 0);
     sample_.template load<true>(place_, 0, 0);
     if (S::held || S::abreast || place_.length() > 0) {
       sample_.template load<false>(place_, place_.begin, 0);
@@ -42,7 +42,7 @@ class RowKernel {
     if (!reduce_from<0>()) return;
     team_.announce_last_merge();
     if constexpr (HasEffects) for_each_batch(LastPass{*this});
-    if constexpr (HasEffects && S::peeled >= 0) store_edge();
+    if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
     team_.wait_for_last_merges();
   }
@@ -102,6 +102,8 @@ class RowKernel {
       for (int c = from; c < to; c += Count) {
         if ((Reducer::prefers_groups || !S::held) && !batch.has(c)) return;
         KILN_UNROLL
+        for (int n = 0; n < Count; ++n) batch.load_late(kernel.place_, c + n);
+        KILN_UNROLL
         for (int d = 0; d < S::depth; ++d) {
           Value values[Count * S::width];
           KILN_UNROLL
@@ -151,14 +153,22 @@ class RowKernel {
   KILN_FN void reduce(const Reducer& reducer) {
     using State = typename Reducer::State;
     const RowShare& share = args_.space.share;
+    const bool is_earlier = S::split && share.phase > K;
+    if (is_earlier && share.shares == 1) {
+      KILN_UNROLL
+      for (int d = 0; d < S::depth; ++d)
+        reduced_[d][K].set(place_.template partial<State>(K, d, 0).as(reducer.identity()));
+      return;
+    }
     State states[S::depth];
     KILN_UNROLL
     for (State& state : states) state = reducer.identity();
-    if (S::split && (share.phase > K || share.settles != 0)) {
-      place_.merge_partials(reducer, K, share.phase > K ? share.shares : share.segments, states);
+    if (is_earlier || (S::split && share.unsettled != 0)) {
+      place_.merge_partials(reducer, K, is_earlier ? share.shares : share.unsettled, states,
+                            is_earlier ? 0 : place_.segment, is_earlier ? 1 : share.settled);
     } else {
       for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
-      if constexpr (S::peeled >= 0) add_edge<K>(reducer, states[0]);
+      if constexpr (S::has_edges) add_edge<K>(reducer, states[0]);
     }
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
@@ -194,9 +204,12 @@ class RowKernel {
 
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
+      batch.load_late(kernel.place_, 0);
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
         if (!batch.has(c)) break;
+        // A load can't be moved ahead of a store.
+        if (c + 1 < S::chunks) batch.load_late(kernel.place_, c + 1);
         KILN_UNROLL
         for (int n = 0; n < S::depth * S::width; ++n) {
           const Effects effects = kernel.place_.has_row(n / S::width) ? Effects::real : Effects::made_up;
@@ -210,7 +223,7 @@ class RowKernel {
 
   KILN_FN void store_edge() {
     if (!place_.has_edge) return;
-    run_body<Reductions>(edge_, 0, 0, Effects::real, 0);
+    run_body<Reductions>(edge_, 0, 0, place_.has_row(0) ? Effects::real : Effects::made_up, 0);
     edge_.template store<false>(place_, place_.edge, 0);
   }
 

@@ -64,6 +64,29 @@ struct ScanWork {
   }
 };
 
+// A segment's sum needs no scan. Its product does: that of every nth factor may overflow where no running one would.
+template <class S, class Out, class Arguments, class... Ops>
+struct SumWork {
+  const Arguments& args;
+  typename Out::Value (&totals)[S::depth];
+
+  template <class Batch>
+  KILN_FN void operator()(Batch& batch) const {
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      typename Out::Value values[S::chunks * S::width];
+      KILN_UNROLL
+      for (int n = 0; n < S::chunks * S::width; ++n) {
+        auto& chunk = batch.chunk[n / S::width];
+        args.body(args.faults, chunk.template argument<Ops>(d, n % S::width)...);
+        values[n] = batch.has(n / S::width) ? chunk.template of<Out>(d).result[chunk.place_of(d, n % S::width)]
+                                            : typename Out::Value(0);
+      }
+      totals[d] = Fold<Combine::sum, typename Out::Value>{}.add(totals[d], values, 0);
+    }
+  }
+};
+
 template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>
 KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
   using Work = ScanWork<S, How, InOneRun, Out, Arguments, Ins..., Out>;
@@ -74,13 +97,19 @@ KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
   T carried[S::depth];
   KILN_UNROLL
   for (T& total : carried) total = fold.identity();
-  if (S::split && args.space.share.phase > 0) {
-    place.merge_partials(fold, 0, place.segment, carried);
+  const bool only_totals = S::split && args.space.share.phase == 0;
+  const bool only_sums = only_totals && How == Combine::sum;
+  if constexpr (S::split && How == Combine::sum) {
+    if (only_sums)
+      stream_batches<S, Work::step, Ins..., Out>(place, SumWork<S, Out, Arguments, Ins..., Out>{args, carried});
+  }
+  if (S::split && !only_totals) place.merge_partials(fold, 0, place.segment, carried);
+  if (S::split && (only_sums || !only_totals)) {
     KILN_UNROLL
     for (T& total : carried) total = team.merge(fold, total);
   }
-  stream_batches<S, Work::step, Ins..., Out>(place, Work{args, place, team, carried});
-  if (S::split && args.space.share.phase == 0 && team.lane() == 0) {
+  if (!only_sums) stream_batches<S, Work::step, Ins..., Out>(place, Work{args, place, team, carried});
+  if (only_totals && team.lane() == 0) {
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
       if (place.has_row(d)) place.template partial<T>(0, d, place.segment).set(carried[d]);

@@ -106,6 +106,61 @@ TEST_P(RowOp, SoftmaxIgnoresMaskedValuesAndIsNaNWithoutAFiniteMaximum) {
   EXPECT_THAT(values_of<int>(ctx, sum(isnan(y), {1})), ElementsAre(0, GetParam(), GetParam(), GetParam()));
 }
 
+// Rows that are odd, or too long to hold beside their weights, load those in the pass that needs them.
+TEST(Reduction, TakesSharedOperandsInEveryPass) {
+  const Context ctx = context();
+  const Kernel weigh =
+      rowwise("weigh", "float x, float before, float after -> float y", "y = sum(x * before) + x * after;");
+  for (const std::int64_t length : {3, 89, 1301, 12000, 20001}) {
+    const Tensor x = ctx.empty({33, length}, DType::f32), y = ctx.empty({33, length}, DType::f32);
+    elementwise("pattern", "-> T y", "y = (coord(0) + coord(1)) % 7;")(ctx, x);
+    const Tensor before = x.select(0, 1), after = x.select(0, 2);
+    weigh(ctx, x, before, after, y);
+    const Tensor expected = ctx.eval(sum(ctx.eval(x * before), {1}, true) + x * after);
+    EXPECT_TRUE(ctx.download<float>(y) == ctx.download<float>(expected)) << length;
+  }
+}
+
+TEST_P(RowOp, SoftmaxIsAccurateOverAWideRange) {
+  const Context ctx = context();
+  const Tensor x = ctx.eval(tensor_of(ctx, draw_floats(GetParam())) * 32 + 100);
+  std::vector<double> expected = ctx.download<double>(x);
+  const double largest = std::ranges::max(expected);
+  for (double& value : expected) value = std::exp(value - largest);
+  const double total = std::accumulate(expected.begin(), expected.end(), 0.0);
+  const std::vector<double> y = values_of<double>(ctx, softmax(x, 0));
+  double worst = 0;
+  for (std::size_t i = 0; i < y.size(); ++i) worst = std::max(worst, std::abs(y[i] * total / expected[i] - 1));
+  EXPECT_LT(worst, 1e-6);
+}
+
+TEST_P(RowOp, LayerNormIsNaNInARowWithAnInfinity) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(draw_floats(3 * std::int64_t{GetParam()}), {3, GetParam()});
+  ctx.assign(x.select(0, 0).select(0, 0), std::numeric_limits<float>::infinity());
+  ctx.assign(x.select(0, 1).select(0, -1), -std::numeric_limits<float>::infinity());
+  EXPECT_THAT(values_of<int>(ctx, sum(isnan(layer_norm(x)), {1})), ElementsAre(GetParam(), GetParam(), 0));
+}
+
+// So many that none is split. The elements beside a row's aligned vectors are taken apart from them.
+TEST(Reduction, CountsBothEndsOfManyLongOddRows) {
+  constexpr std::int64_t rows = 1024, length = 16391;
+  const Context ctx = context();
+  const Tensor x = ctx.empty({rows, length}, DType::f16);
+  ctx.assign(x, 1);
+  ctx.assign(x.select(1, -1), 2);
+  EXPECT_THAT(values_of<int>(ctx, sum(cast(x, DType::i32), {1})), ::testing::Each(length + 1));
+}
+
+TEST(Reduction, RunningProductOfASplitRowDoesNotOverflowWhereItsFactorsCancel) {
+  const Context ctx = context();
+  const Tensor x = ctx.empty({40000, 16}, DType::f32);
+  ctx.assign(x.slice(0, 0, 40000, 2), 0x1p40);
+  ctx.assign(x.slice(0, 1, 40000, 2), 0x1p-40);
+  ASSERT_GT(schedules_of([&](Context& dry) { (void)dry.eval(cumprod(x, 0)); }).size(), 1U);
+  EXPECT_THAT(ctx.download<float>(ctx.eval(cumprod(x, 0)).slice(0, 1, 40000, 2)), ::testing::Each(1));
+}
+
 TEST(Reduction, RepeatsBitForBit) {
   const Context ctx = context();
   const Tensor x = ctx.upload(draw_floats(600000), {6, 100000});
@@ -130,6 +185,31 @@ TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
                     ctx.download<float>(of_all.slice(0, first, most_rows)))
             << rows << " rows of " << length;
       }
+    }
+  }
+}
+
+// A row of odd length starts at another place in a vector when it is copied out of its batch.
+TEST(Reduction, OfARowDoesNotDependOnWhereItLies) {
+  const Context ctx = context();
+  const Kernel scale = rowwise("scale", "T x, float weight -> T y, row float total", R"(
+    float squares = sum(x * x / 3);
+    y = x * weight / sqrt(squares);
+    total = squares;)");
+  for (const std::int64_t length : {89, 4099, 12000}) {
+    const Tensor x = ctx.eval(cast(ctx.upload(draw_floats(8 * length), {8, length}), DType::f16));
+    const Tensor weight = ctx.upload(draw_floats(length, 0), {length});
+    const std::vector<float> variances = values_of<float>(ctx, var(x, {1}));
+    const Tensor y = ctx.empty({8, length}, DType::f16), totals = ctx.empty({8}, DType::f32);
+    scale(ctx, x, weight, y, totals);
+    const Tensor alone = ctx.empty({1, length}, DType::f16), its_y = ctx.empty({1, length}, DType::f16);
+    const Tensor its_total = ctx.empty({1}, DType::f32);
+    for (std::int64_t row = 0; row < 8; ++row) {
+      ctx.assign(alone, x.select(0, row));
+      scale(ctx, alone, weight, its_y, its_total);
+      EXPECT_THAT(values_of<float>(ctx, var(alone, {1})), ElementsAre(variances[row])) << row << " of " << length;
+      EXPECT_EQ(ctx.download<float>(its_total), ctx.download<float>(totals.slice(0, row, row + 1))) << row;
+      EXPECT_TRUE(ctx.download<float>(its_y) == ctx.download<float>(y.select(0, row))) << row << " of " << length;
     }
   }
 }

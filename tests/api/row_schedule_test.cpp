@@ -17,8 +17,8 @@
 namespace kiln::testing {
 namespace {
 
-enum class Op : std::uint8_t { sum, dependent, argmax, own_merge, scan };
-constexpr int op_count = 5;
+enum class Op : std::uint8_t { sum, dependent, argmax, own_merge, scan, only_rows };
+constexpr int op_count = 6;
 
 struct Call {
   Op op;
@@ -45,6 +45,7 @@ void launch(const Context& ctx, const Call& call, const Tensor& x, const Tensor&
     float gaps = sum(gap);
     y = gaps - gap;
     total = total + gaps;)");
+  static const Kernel only_rows = rowwise("only_rows", "float x -> row double y", "y = sum(amax(x) - x);");
   static const Kernel own_merge = rowwise("own_merge", "float x -> row double y", R"(
     struct Tally { float low; int odd; };
     Tally all = reduce(Tally{x, int(x) & 1}, Tally{8, 0},
@@ -56,6 +57,7 @@ void launch(const Context& ctx, const Call& call, const Tensor& x, const Tensor&
     case Op::argmax: return ctx.assign(per_row, argmax(x, call.dims, true));
     case Op::own_merge: return own_merge.along(call.dims)(ctx, x, per_row);
     case Op::scan: return ctx.assign(y, cumsum(x, call.dims[0]));
+    case Op::only_rows: return only_rows.along(call.dims)(ctx, x, per_row);
   }
 }
 
@@ -75,7 +77,7 @@ Real naive_row(Op op, const Values& x, const Shape& places, Values& y, Real old)
   if (op == Op::dependent) {
     for (const std::int64_t place : places) y[place] = gaps - (high - x[place].real());
   }
-  return std::array{total, old + gaps, first_high, odd * 16 + low, old}[static_cast<int>(op)];
+  return std::array{total, old + gaps, first_high, odd * 16 + low, old, gaps}[static_cast<int>(op)];
 }
 
 // Small whole numbers, which every dtype holds and which add up exactly in any order. The extremes are rare.
@@ -138,6 +140,8 @@ std::vector<Shape> rows_around(std::int64_t rows, const Shape& edges) {
   return shapes;
 }
 
+Layout narrowed(const Layout& layout) { return bytes_of(layout.dtype) > 2 ? dense(DType::bf16, layout.shape) : layout; }
+
 std::vector<Family> families() {
   const std::vector<Shape> some_rows = {{300, 6}, {37, 48}, {5, 1000}, {3, 4099}, {2, 20000}};
   std::vector<Shape> columns = rows_around(256, {32, 256});
@@ -154,8 +158,9 @@ std::vector<Family> families() {
       {"Across", {"across"}, columns, {0}},
       {"AcrossSplit",
        {"across", "several launches"},
-       {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}},
+       {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}, {200003, 17}},
        {0}},
+      {"AcrossLines", {"across", "several launches"}, {{2, 9001, 42}, {3, 7000, 12}, {5, 3001, 13}}, {1}},
       {"Misaligned", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.shifted(1); }},
       {"Flipped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.flipped(1); }},
       {"Stepped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.stepped(2); }},
@@ -168,6 +173,12 @@ std::vector<Family> families() {
        {{300, 7}, {37, 69}, {5, 1001}, {3, 4099}, {33, 20001}},
        {1},
        [](const Layout& l) { return l.padded(2); }},
+      {"Ragged", {"ragged"}, {{3, 2047}, {9, 2049}, {9, 4103}, {2, 8193}, {3, 16383}}, {1}, narrowed},
+      {"RaggedAndMisaligned",
+       {"ragged"},
+       {{9, 2051}, {1, 4095}, {2, 12345}},
+       {1},
+       [](const Layout& l) { return narrowed(l).shifted(3); }},
       {"Channels", {"split"}, {{3, 5, 4, 4}, {4, 3, 7, 9}, {9, 2, 48, 48}, {5, 3, 61, 67}}, {0, 2, 3}},
   };
 }
@@ -186,7 +197,7 @@ std::vector<Call> draw_round(const Family& family, int round, Random& random) {
 class RowFamily : public ::testing::TestWithParam<Family> {};
 INSTANTIATE_TEST_SUITE_P(Every, RowFamily, ::testing::ValuesIn(families()), ::testing::PrintToStringParamName());
 
-// Most sizes are kernels of their own, so a round takes a share of them, and a scale of 5 takes all.
+// Most sizes are kernels of their own, so a round takes a share of them, and a scale of 6 takes all.
 TEST_P(RowFamily, AgreesWithANaiveLoop) {
   const int share = GetParam().shapes.size() > 5 ? std::max(1, op_count / scaled(1)) : scaled(1) > 1 ? 1 : 2;
   for (int round = 0; round < scaled(op_count) && !HasFailure(); ++round) {

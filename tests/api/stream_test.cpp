@@ -154,6 +154,33 @@ TEST_F(GpuGraph, ReplaysALerpThatNeedsScratch) {
   }
 }
 
+TEST_F(GpuGraph, ReplaysAMapThatCopiesAnInputFirst) {
+  const Context ctx = context({.stream = stream});
+  const Layout layout = dense(DType::f32, {13, 55, 59, 25});
+  const Values zeros(layout.numel());
+  const Buffer a(ctx, layout.stored({0, 3, 1, 2}).flipped(1), zeros),
+      b(ctx, layout.stored({2, 1, 3, 0}).flipped(3), zeros);
+  const Buffer c(ctx, layout.stored({2, 3, 0, 1}).shifted(5), zeros), z(ctx, layout.flipped(0), zeros);
+  const Kernel mix = elementwise("mix", "T a, T b, T c -> inout T z", "z += a - b + c * T(coord(1) % 2);");
+  const auto call = [&](const Context& in, const Tensor& out) { mix(in, a.tensor(), b.tensor(), c.tensor(), out); };
+  ASSERT_GT(explain("sm_90", [&](const Context& dry) { call(dry, z.tensor()); }).size(), 1U);
+  const Graph graph(stream, [&] { call(ctx, z.tensor()); });
+  const Kernel pattern =
+      elementwise("pattern", "int period -> T y", "y = (coord(0) + coord(1) * coord(2) + coord(3)) % period;");
+  const Tensor expected = ctx.eval(z.tensor());
+  for (const int period : {7, 11}) {
+    pattern(ctx, period, a.tensor());
+    pattern(ctx, period + 1, b.tensor());
+    pattern(ctx, period + 2, c.tensor());
+    // This would be given the graph's scratch if that had gone back to the pool.
+    const Tensor bystander = tensor_of(ctx, std::vector<float>(layout.numel(), -1));
+    graph.replay();
+    call(ctx, expected);
+    EXPECT_TRUE(ctx.download<float>(z.tensor()) == ctx.download<float>(expected));
+    EXPECT_THAT(ctx.download<float>(bystander), Each(-1));
+  }
+}
+
 TEST_F(GpuGraph, ReplaysEveryFamilyWhileAnotherThreadKeepsCalling) {
   const Context ctx = context({.stream = stream});
   const Tensor x = ctx.empty({64, 40000}, DType::f32);

@@ -34,7 +34,8 @@ using Operands = List<
     Operand<1, Role::in, f16, f16, Access::packed>,
     Staged<Operand<2, Role::out, f16, float, Access::packed>, 8, 16>>;
 
-extern "C" __global__ void __launch_bounds__(128) kiln_lerp_tile_HASH(const Arguments __grid_constant__ args) {
+extern "C" __global__ void __launch_bounds__(128) kiln_lerp_tile_HASH(const Arguments __grid_constant__ given) {
+  const Arguments args = given;
   wait_for_earlier_kernels();
   run_tile<Schedule, /*Gated=*/false>(args, Operands{});
 }

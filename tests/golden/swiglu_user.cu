@@ -53,7 +53,8 @@ using Operands = List<
     Operand<1, Role::in, bf16, bf16, Access::packed>,
     Operand<2, Role::out, bf16, float, Access::packed, gapless>>;
 
-extern "C" __global__ void __launch_bounds__(256) kiln_swiglu_vector_HASH(const Arguments __grid_constant__ args) {
+extern "C" __global__ void __launch_bounds__(256) kiln_swiglu_vector_HASH(const Arguments __grid_constant__ given) {
+  const Arguments args = given;
   wait_for_earlier_kernels();
   run_map<Schedule, /*Gated=*/false>(args, Operands{});
 }

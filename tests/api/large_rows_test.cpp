@@ -1,0 +1,85 @@
+// Calls that fill a GPU, whose schedules depend on how many rows they have. A host loop would take too long over them,
+// so the naive loop is an elementwise kernel, with a thread for each row.
+
+#include <gmock/gmock.h>
+
+#include <cstdint>
+#include <string>
+
+#include <kiln/kiln.h>
+
+#include "tests/support/buffer.h"
+#include "tests/support/random.h"
+
+namespace kiln::testing {
+namespace {
+
+// Rows run along the middle dimension. Few values are 0, and a row's largest is often at one of its ends.
+const Kernel fill = elementwise("fill", "uint32_t seed -> T x", R"(
+  const auto mix = [&](uint32_t n) { n = (n ^ n >> 15 ^ seed) * 0x2c1b3c6d; return (n ^ n >> 13) * 0x297a2d39 >> 8; };
+  const uint32_t row = mix(coord(0) * size(2) + coord(2));
+  const int64_t peak = row % 3 == 0 ? row / 3 % 8 : row % 3 == 1 ? size(1) - 1 - row / 3 % 8 : row % size(1);
+  x = coord(1) == peak ? 5 : 1 + mix(row + coord(1)) % 3;)");
+
+const Kernel count_wrong_rows =
+    elementwise("count_wrong_rows",
+                "float x[], float sums[], float gaps[], float total, int64_t first, float spread -> inout int wrong[]",
+                R"(
+  const auto at = [&](int64_t i) { return x(coord(0), i, coord(1)); };
+  float sum = 0, largest = 0;
+  int64_t place = 0;
+  bool scan_is_right = true, gaps_are_right = true;
+  for (int64_t i = 0; i < x.size(1); ++i) {
+    sum += at(i);
+    scan_is_right &= sums(coord(0), i, coord(1)) == sum;
+    if (at(i) > largest) largest = at(i), place = i;
+  }
+  const float all_gaps = largest * x.size(1) - sum;
+  for (int64_t i = 0; i < x.size(1); ++i)
+    gaps_are_right &= gaps(coord(0), i, coord(1)) == largest - at(i) + int(all_gaps) % 8;
+  const bool right[] = {total == sum, first == place, spread == all_gaps, scan_is_right, gaps_are_right};
+  for (int k = 0; k < 5; ++k) {
+    if (!right[k]) atomic_add(wrong(k), 1);
+  })");
+
+const Kernel spread_of = rowwise("spread_of", "float x -> row float y", "y = sum(amax(x) - x);");
+const Kernel gaps_of =
+    rowwise("gaps_of", "float x -> float y", "float gap = amax(x) - x; y = gap + int(sum(gap)) % 8;");
+
+Shape draw_shape(Random& random, int bits) {
+  const auto near = [&](std::int64_t power) {
+    const std::int64_t size = random.between(std::int64_t{1} << power, (std::int64_t{3} << power) / 2);
+    return size > 16 && random.one_in(3) ? size / 16 * 16 : size;
+  };
+  const std::int64_t length_bits = random.between(1, bits - 8);
+  const std::int64_t inner_bits = random.one_in(2) ? 0 : random.between(1, bits - length_bits);
+  return {near(bits - length_bits - inner_bits), near(length_bits), near(inner_bits)};
+}
+
+class LargeRows : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Part, LargeRows, ::testing::Range(0, 4));
+
+TEST_P(LargeRows, AgreeWithANaiveLoop) {
+  const Context ctx = context();
+  for (int round = 0; round < scaled(on_gpu() ? 20 : 1); ++round) {
+    Random random("large rows " + std::to_string(GetParam()), round);
+    const Shape shape = draw_shape(random, on_gpu() ? 25 : 20);
+    const DType dtype = random.pick({DType::f32, DType::f16, DType::bf16, DType::u8});
+    const auto per_row = [&](DType type) { return ctx.empty({shape[0], shape[2]}, type); };
+    const Tensor x = ctx.empty(shape, dtype), gaps = ctx.empty(shape, dtype), sums = ctx.empty(shape, DType::f32);
+    const Tensor totals = per_row(DType::f32), firsts = per_row(DType::i64), spreads = per_row(DType::f32);
+    fill(ctx, round, x);
+    ctx.assign(totals, sum(x, {1}));
+    ctx.assign(firsts, argmax(x, {1}));
+    spread_of.along({1})(ctx, x, spreads);
+    ctx.assign(sums, cumsum(x, 1));
+    gaps_of.along({1})(ctx, x, gaps);
+    const Tensor wrong = tensor_of<int>(ctx, {0, 0, 0, 0, 0});
+    count_wrong_rows(ctx, x, sums, gaps, totals, firsts, spreads, wrong);
+    EXPECT_THAT(ctx.download<int>(wrong), ::testing::Each(0))
+        << seed_note() << ": sum, argmax, spread, cumsum and gaps of " << dense(dtype, shape);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::testing
