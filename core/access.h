@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kiln/context.h"
+#include "kiln/error.h"
 #include "kiln/expr.h"
 #include "kiln/kernel.h"
 #include "kiln/tensor.h"
@@ -22,6 +23,7 @@ struct Access {
   static Tensor tensor(std::shared_ptr<const TensorData> data) { return Tensor(std::move(data)); }
   static Expr expr(std::shared_ptr<const Node> node) { return Expr(std::move(node)); }
   static Context context(std::shared_ptr<ContextState> state) { return Context(std::move(state)); }
+  static IndexError index_error(const IndexFault& fault) { return IndexError(fault); }
   static Kernel kernel(std::shared_ptr<const Definition> definition) { return Kernel(std::move(definition)); }
 };
 

@@ -68,7 +68,7 @@ std::size_t size_of(DType dtype) { return static_cast<std::size_t>(detail::check
 
 std::string_view name_of(DType dtype) { return detail::checked_facts(dtype).name; }
 
-DType parse_dtype(std::string_view name) {
+DType detail::parse_dtype(std::string_view name) {
   const std::string word = " " + detail::normalized(name) + " ";
   std::vector<std::string_view> known;
   for (const detail::DTypeFacts& row : detail::dtype_table) {

@@ -43,6 +43,9 @@ inline constexpr std::array<DTypeFacts, 17> dtype_table{{
     {DType::c128, "c128", Kind::complex, 16, true, DType::c128, "complex128 cdouble"},
 }};
 
+// Reads "f16", "float16", "half" and the like, in any letter case. Throws TypeError.
+DType parse_dtype(std::string_view name);
+
 // For dtypes that size_of() has already accepted.
 constexpr const DTypeFacts& facts(DType dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }
 constexpr Kind kind_of(DType dtype) { return facts(dtype).kind; }

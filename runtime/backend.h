@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/plan/architecture.h"
+#include "core/architecture.h"
 #include "core/tensor_data.h"
 #include "kiln/error.h"
 #include "templates/arguments.h"

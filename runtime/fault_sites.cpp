@@ -1,5 +1,7 @@
 #include "runtime/fault_sites.h"
 
+#include "core/access.h"
+
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -45,7 +47,7 @@ std::optional<IndexError> take_fault(device::FaultRecord& record) {
                          record.size,
                          record.position};
   std::atomic_ref(record.acknowledged).store(reported, std::memory_order_release);
-  return IndexError(fault);
+  return Access::index_error(fault);
 }
 
 }  // namespace kiln::detail

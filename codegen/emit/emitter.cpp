@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 8> headers_of_every_kernel{
     "templates/ops/bits.h", "templates/ops/activation.h", "templates/ops/complex_math.h", "templates/arguments.h"};
 
 // What a schedule adds to a kernel's source.
-struct Driver {
+struct Glue {
   std::string_view header;
   std::string space;     // The type of the arguments that describe the iteration space.
   std::string schedule;  // The type that holds the schedule's constants.
@@ -34,15 +34,9 @@ struct Driver {
 std::string operand_type(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
   std::vector<std::string> traits;
-  if (operand.reversed) traits.emplace_back("reversed");
-  if (operand.gapless) traits.emplace_back("gapless");
-  if (operand.indexed) traits.emplace_back("indexed");
-  if (operand.reread) traits.emplace_back("reread");
-  if (operand.staged) traits.emplace_back("staged");
-  if (operand.owns_words) traits.emplace_back("owns_words");
-  if (operand.passing) traits.emplace_back("passing");
-  if (operand.late) traits.emplace_back("late");
-  if (operand.per_row) traits.emplace_back("per_row");
+  for (const OperandTrait& trait : operand_traits) {
+    if (operand.*trait.member) traits.emplace_back(trait.name);
+  }
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
            stored_type(operand.dtype), value_type(operand.value),
@@ -60,9 +54,9 @@ std::string operand_list(const KernelSpec& spec, std::size_t count) {
 
 std::string_view index_type(const KernelSpec& spec) { return spec.wide ? "u64" : "u32"; }
 
-Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
+Glue walk_glue(const KernelSpec& spec, const VectorSchedule& walk) {
   const std::string rank = walk.rank == device::max_rank ? "max_rank" : std::to_string(walk.rank);
-  Driver driver{
+  Glue glue{
       .space = text("WalkArguments<{}, {}>", spec.operands.size(), rank),
       .schedule = text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>",
                        index_type(spec), rank, walk.threads, walk.chunks, walk.width, walk.spacing,
@@ -71,31 +65,31 @@ Driver walk_driver(const KernelSpec& spec, const VectorSchedule& walk) {
     return operand.access == AccessKind::packed && !operand.reversed;
   };
   if (!spec.index && !spec.gated && walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain)) {
-    driver.header = "templates/schedules/flat.h";
-    driver.statement = "run_flat<Schedule>(args, Operands{});";
+    glue.header = "templates/schedules/flat.h";
+    glue.statement = "run_flat<Schedule>(args, Operands{});";
   } else if (!spec.index) {
-    driver.header = "templates/schedules/map.h";
-    driver.stores_in_steps = walk.rank != device::max_rank;
-    driver.statement = text("run_map<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated);
+    glue.header = "templates/schedules/map.h";
+    glue.stores_in_steps = walk.rank != device::max_rank;
+    glue.statement = text("run_map<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated);
   } else if (spec.index->only_checks) {
-    driver.header = "templates/schedules/index_check.h";
-    driver.statement = "run_index_check<Schedule, Index>(args);";
-    driver.blocks_at_once = 1;  // Or the compiler spills, to make room for two.
+    glue.header = "templates/schedules/index_check.h";
+    glue.statement = "run_index_check<Schedule, Index>(args);";
+    glue.blocks_at_once = 1;  // Or the compiler spills, to make room for two.
   } else {
-    driver.header = "templates/schedules/indexed.h";
-    driver.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});",
-                            combine_names[static_cast<std::size_t>(spec.index->combine)], spec.gated);
+    glue.header = "templates/schedules/indexed.h";
+    glue.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});",
+                          combine_names[static_cast<std::size_t>(spec.index->combine)], spec.gated);
   }
-  return driver;
+  return glue;
 }
 
-Driver driver_of(const KernelSpec& spec, const VectorSchedule& walk) { return walk_driver(spec, walk); }
+Glue glue_of(const KernelSpec& spec, const VectorSchedule& walk) { return walk_glue(spec, walk); }
 
-Driver driver_of(const KernelSpec& spec, const GeneralSchedule& /*general*/) {
-  return walk_driver(spec, {.rank = device::max_rank, .threads = GeneralSchedule::threads});
+Glue glue_of(const KernelSpec& spec, const GeneralSchedule& /*general*/) {
+  return walk_glue(spec, {.rank = device::max_rank, .threads = GeneralSchedule::threads});
 }
 
-Driver driver_of(const KernelSpec& spec, const TileSchedule& tile) {
+Glue glue_of(const KernelSpec& spec, const TileSchedule& tile) {
   return {.header = "templates/schedules/tile.h",
           .space = text("TileArguments<{}, {}, {}>", spec.operands.size(), tile.rank, tile.box),
           .schedule = text(
@@ -107,7 +101,7 @@ Driver driver_of(const KernelSpec& spec, const TileSchedule& tile) {
           .stores_in_steps = true};
 }
 
-Driver driver_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
+Glue glue_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
   return {"templates/schedules/exchange.h",
           text("ExchangeArguments<{}, {}, {}>", spec.operands.size(), exchange.rank, exchange.box),
           text("Exchange<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Bytes=*/{}, /*Along=*/{}, /*Steps=*/{},\n"
@@ -117,7 +111,7 @@ Driver driver_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
           text("run_exchange<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.gated)};
 }
 
-Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
+Glue glue_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
   using Staged = StagedGatherSchedule;
   return {"templates/schedules/staged_gather.h", text("WalkArguments<{}, {}>", spec.operands.size(), staged.rank),
           text("StagedGather<{}, /*Threads=*/{}, /*Batch=*/{}, /*RowBytes=*/{}, /*Segment=*/{}>", index_type(spec),
@@ -126,8 +120,8 @@ Driver driver_of(const KernelSpec& spec, const StagedGatherSchedule& staged) {
                operand_type(spec, body_operands(spec) - 1))};
 }
 
-Driver driver_of(const KernelSpec& spec, const RowSchedule& row) {
-  Driver driver{
+Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
+  Glue glue{
       .space = text("RowArguments<{}, {}, {}>", spec.operands.size(), row.rows_rank, row.columns_rank),
       .schedule = text(
           "RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
@@ -135,21 +129,21 @@ Driver driver_of(const KernelSpec& spec, const RowSchedule& row) {
           index_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width, row.tested,
           teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled,
           row.ragged)};
-  driver.stores_in_steps = row.has_effects && row.columns_rank != device::max_rank;
+  glue.stores_in_steps = row.has_effects && row.columns_rank != device::max_rank;
   if (row.scan) {
-    driver.header = "templates/schedules/scan.h";
-    driver.statement = text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
-                            combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run,
-                            operand_type(spec, spec.operands.size() - 1));
-    return driver;
+    glue.header = "templates/schedules/scan.h";
+    glue.statement = text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
+                          combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run,
+                          operand_type(spec, spec.operands.size() - 1));
+    return glue;
   }
-  driver.header = "templates/schedules/row.h";
-  driver.statement = text("run_row<Schedule, /*Reductions=*/{}, /*HasEffects=*/{}>(args, Operands{{}});",
-                          spec.user->definition->analysis().row.reductions, row.has_effects);
-  if (row.cluster > 1) driver.attributes = text("KILN_CLUSTER({}) ", row.cluster);
+  glue.header = "templates/schedules/row.h";
+  glue.statement = text("run_row<Schedule, /*Reductions=*/{}, /*HasEffects=*/{}>(args, Operands{{}});",
+                        spec.user->definition->analysis().row.reductions, row.has_effects);
+  if (row.cluster > 1) glue.attributes = text("KILN_CLUSTER({}) ", row.cluster);
   // One block alone can't load while it computes.
-  if (row.span == Span::held && row.threads == 512) driver.blocks_at_once = 2;
-  return driver;
+  if (row.span == Span::held && row.threads == 512) glue.blocks_at_once = 2;
+  return glue;
 }
 
 std::string heading(const KernelSpec& spec) {
@@ -165,21 +159,20 @@ std::string heading(const KernelSpec& spec) {
 // A local copy costs nothing unless it is very large or is indexed at run time, as a frame and a table may be.
 bool can_copy_arguments(const KernelSpec& spec) {
   const bool has_dimensions =
-      spec.user && (spec.user->definition->analysis().uses_coordinates ||
-                    std::ranges::count(spec.user->bindings, Binding::Source::table, &Binding::source) > 0);
+      spec.user && (spec.user->definition->analysis().uses_coordinates || spec.user->has_tables());
   return !has_dimensions && spec.operands.size() + spec.numbers.size() <= 16;
 }
 
-std::string kernel_text(const KernelSpec& spec, const Driver& driver) {
+std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
   const bool only_checks = spec.index && spec.index->only_checks;
   const auto* row = std::get_if<RowSchedule>(&spec.schedule);
   const bool names_output_apart =
       std::holds_alternative<StagedGatherSchedule>(spec.schedule) || (row != nullptr && row->scan);
   const std::size_t listed = body_operands(spec) - (names_output_apart ? 1 : 0);
-  const std::string attributes = text("{}__launch_bounds__({}{})", driver.attributes, spec.threads(),
-                                      driver.blocks_at_once > 0 ? text(", {}", driver.blocks_at_once) : "");
-  std::string members = text("  FaultSink faults;\n  {} space;\n", driver.space);
-  std::string types = text("using Schedule = {};\n", driver.schedule) + (only_checks ? "" : operand_list(spec, listed));
+  const std::string attributes = text("{}__launch_bounds__({}{})", glue.attributes, spec.threads(),
+                                      glue.blocks_at_once > 0 ? text(", {}", glue.blocks_at_once) : "");
+  std::string members = text("  FaultSink faults;\n  {} space;\n", glue.space);
+  std::string types = text("using Schedule = {};\n", glue.schedule) + (only_checks ? "" : operand_list(spec, listed));
   if (spec.index) {
     const IndexSpec& index = *spec.index;
     members += text("  IndexArguments<{}, {}> index;\n", spec.operands.size(), index.unravels ? "max_rank" : "1");
@@ -189,13 +182,13 @@ std::string kernel_text(const KernelSpec& spec, const Driver& driver) {
         operand_type(spec, body_operands(spec)), bounds_name(index.bounds), index.from_end, index.reports,
         index.uniform);
   }
-  const bool copies = driver.stores_in_steps && can_copy_arguments(spec);
+  const bool copies = glue.stores_in_steps && can_copy_arguments(spec);
   members += only_checks ? "  u64 clears_verdict;\n" : "  Body body;\n";
   return text(
       "namespace kiln::device::in_{0} {{\n\n{1}struct Arguments {{\n{2}}};\n\n{3}\n"
       "extern \"C\" __global__ void {4} {0}(const Arguments __grid_constant__ {6}) {{\n"
       "{7}  wait_for_earlier_kernels();\n  {5}\n}}\n\n}}  // namespace kiln::device::in_{0}\n",
-      entry_name(spec), only_checks ? "" : body_text(spec) + "\n", members, types, attributes, driver.statement,
+      entry_name(spec), only_checks ? "" : body_text(spec) + "\n", members, types, attributes, glue.statement,
       copies ? "given" : "args", copies ? "  const Arguments args = given;\n" : "");
 }
 
@@ -222,16 +215,15 @@ std::string emit_source(std::span<const KernelSpec* const> specs) {
   std::string kernels;
   for (const KernelSpec* spec : specs) {
     if (!keys.insert(spec->key()).second) continue;
-    const Driver driver = std::visit([&](const auto& schedule) { return driver_of(*spec, schedule); }, spec->schedule);
-    headers.push_back(driver.header);
+    const Glue glue = std::visit([&](const auto& schedule) { return glue_of(*spec, schedule); }, spec->schedule);
+    headers.push_back(glue.header);
     if (spec->user) {
       headers.emplace_back("templates/ops/promotion.h");
-      if (std::ranges::count(spec->user->bindings, Binding::Source::table, &Binding::source) > 0)
-        headers.emplace_back("templates/table.h");
+      if (spec->user->has_tables()) headers.emplace_back("templates/table.h");
     }
     add_op_wrappers(*spec, wrappers);
     headings += heading(*spec) + "\n";
-    kernels += "\n" + kernel_text(*spec, driver);
+    kernels += "\n" + kernel_text(*spec, glue);
   }
   if (!wrappers.empty())
     kernels = text("namespace kiln::device {{\n{}}}  // namespace kiln::device\n",

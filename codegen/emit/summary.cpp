@@ -35,12 +35,11 @@ std::string definition_of(const KernelSpec& spec) {
 }
 
 std::string layout_of(const OperandSpec& operand) {
-  return text("{}{}{}{}{}", operand.staged || operand.staged_width > 0 || operand.run_axes ? "staged-" : "",
-              operand.indexed   ? "indexed-"
-              : operand.per_row ? "row-"
-                                : "",
-              operand.gapless ? "flat-" : "", operand.reversed ? "reversed-" : "",
-              access_names[static_cast<std::size_t>(operand.access)]);
+  std::string layout = operand.staged_width > 0 || operand.run_axes ? "staged-" : "";
+  for (const OperandTrait& trait : operand_traits) {
+    if (operand.*trait.member) layout.append(trait.label).append("-");
+  }
+  return layout.append(access_names[static_cast<std::size_t>(operand.access)]);
 }
 
 std::string bounds_of(const KernelSpec& spec) {

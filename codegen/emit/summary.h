@@ -9,6 +9,24 @@
 
 namespace kiln::detail {
 
+struct OperandTrait {
+  std::string_view name;   // In templates/operand.h.
+  std::string_view label;  // In a summary.
+  bool OperandSpec::*member;
+};
+
+inline constexpr std::array<OperandTrait, 9> operand_traits{{
+    {"staged", "staged", &OperandSpec::staged},
+    {"indexed", "indexed", &OperandSpec::indexed},
+    {"per_row", "row", &OperandSpec::per_row},
+    {"gapless", "flat", &OperandSpec::gapless},
+    {"reversed", "reversed", &OperandSpec::reversed},
+    {"reread", "reread", &OperandSpec::reread},
+    {"late", "late", &OperandSpec::late},
+    {"passing", "passing", &OperandSpec::passing},
+    {"owns_words", "paired", &OperandSpec::owns_words},
+}};
+
 struct Summary {
   std::string op;
   std::string definition;  // The ops of an expression, or a digest of a user's text and constants.
@@ -48,7 +66,7 @@ inline constexpr std::array<std::string_view, 3> span_names{"held", "streamed", 
 // The same in every process, and different for every spec: 32 hex digits.
 std::string digest_of(std::string_view key);
 
-// "lerp-1a2b3c4d": short enough for a file name, whatever the kernel is called.
+// "lerp-1a2b3c4d5e6f": short enough for a file name, whatever the kernel is called.
 std::string file_stem(const KernelSpec& spec);
 
 }  // namespace kiln::detail

@@ -54,12 +54,10 @@ class IndexedOp {
 
   // Adds a launch that only reads the index and reports.
   void add_check() {
-    // Above this, the few blocks that can clear the verdict themselves would be slower than clearing it first.
-    constexpr std::int64_t short_index = 1 << 19;
     if (index_.empty() && planner_.mode() != PlanMode::reserve) return;
     Launch launch{.spec = {.op = op_.name, .index = spec_}};
     launch.spec.index->reports = launch.spec.index->only_checks = true;
-    const bool clears = planner_.report_faults(launch, site(), index_count() <= short_index);
+    const bool clears = planner_.report_faults(launch, site(), index_count() <= tuning::index::short_index);
     Space space = make_space(index_.shape, {input_operand(index_), counter_operand(counter_view(index_.shape))});
     space.index_sizes = {size_};
     spare_the_cache(space);
@@ -199,13 +197,11 @@ Combine combine_of(const Node& scatter) {
 // Filling many slices that are narrower than a sector touches most sectors anyway, each in part. Rewriting them all in
 // order is then faster.
 bool is_dense_fill(const IndexedOp& fill, const View& self) {
-  constexpr std::int64_t sector_bytes = 32;
-  constexpr std::int64_t fewest_elements = 1 << 18;
   const std::int64_t slice_bytes =
       std::abs(self.broadcast_to(fill.shapes().target).strides[fill.shapes().dim]) * self.bytes();
   const std::int64_t elements = count_elements(self.shape, "index_fill_");
-  return slice_bytes < sector_bytes && elements >= fewest_elements && elements / fill.size() >= 16 &&
-         fill.index_count() >= fill.size() * slice_bytes / (4 * sector_bytes);
+  return slice_bytes < sector_bytes && elements >= tuning::index::fewest_masked_elements &&
+         elements / fill.size() >= 16 && fill.index_count() >= fill.size() * slice_bytes / (4 * sector_bytes);
 }
 
 void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const View& self) {

@@ -4,9 +4,9 @@
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
-#include "codegen/plan/reordering.h"
 #include "codegen/plan/schedules.h"
-#include "codegen/plan/tile_box.h"
+#include "codegen/plan/transpose/reordering.h"
+#include "codegen/plan/transpose/tile_box.h"
 #include "core/text.h"
 #include "kiln/error.h"
 

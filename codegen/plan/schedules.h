@@ -2,9 +2,9 @@
 // grid and reason, and appends the space's arguments. All are pure.
 #pragma once
 
-#include "codegen/plan/exchange_box.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/space.h"
+#include "codegen/plan/transpose/exchange_box.h"
 
 namespace kiln::detail {
 
@@ -17,8 +17,5 @@ void use_general_schedule(const Space& space, std::string_view reason, Launch& l
 
 // Appends a device::WalkArguments.
 void append_walk(const Space& space, const device::WalkExtent& extent, std::size_t rank, Launch& launch);
-
-// The widest access of a thread.
-inline constexpr int vector_bytes = 16;
 
 }  // namespace kiln::detail

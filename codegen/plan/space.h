@@ -1,9 +1,12 @@
 // An iteration space in memory order, with as few dimensions as its operands allow.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <optional>
 #include <vector>
 
+#include "codegen/plan/hardware.h"
 #include "codegen/plan/spec.h"
 #include "codegen/plan/view.h"
 
@@ -25,6 +28,10 @@ struct Operand {
   [[nodiscard]] bool is_counter() const { return spec.access == AccessKind::counter; }
   // Whether the `width` elements from `first` along `dim`, where the stride is 1 or -1, are aligned to their size.
   [[nodiscard]] bool starts_aligned(std::size_t dim, int width, std::int64_t first = 0) const;
+  // Whether they can be loaded as the aligned words around them, in fewer accesses than one each.
+  [[nodiscard]] bool can_shift(std::size_t dim, int width) const {
+    return !is_written() && std::abs(stride(dim)) == 1 && bytes() < 4 && bytes() * width >= 8;
+  }
 };
 
 Operand input_operand(const View& view);
@@ -52,6 +59,14 @@ Space make_space(Ints shape, std::vector<Operand> operands);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+
+// Powers of two, from 1 to 2^30.
+constexpr int power_at_least(std::int64_t n) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
+}
+constexpr int power_at_most(std::int64_t n) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
+}
 
 // How many elements a thread may take before the unrolled body is too slow to compile.
 constexpr int unroll_limit(int cost) {

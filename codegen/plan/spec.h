@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -94,6 +95,9 @@ struct UserBody {
   std::vector<Binding> bindings;
 
   [[nodiscard]] auto fields() const { return std::tie(definition->analysis().digest, bindings); }
+  [[nodiscard]] bool has_tables() const {
+    return std::ranges::count(bindings, Binding::Source::table, &Binding::source) > 0;
+  }
 };
 
 // In an indexed kernel, the body's operands are followed by the index and, if it reports faults, a counter.

@@ -1,23 +1,21 @@
 #include <algorithm>
 
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
 
 namespace kiln::detail {
 
 bool try_staged_gather_schedule(const Space& space, int cost, Launch& launch) {
   using Staged = StagedGatherSchedule;
-  // Reads of a shorter row fall in so few cache lines that they are cheap as they are.
-  constexpr std::int64_t shortest_row = 2048;
-  // With fewer indices in a row, most of a block would have nothing to load.
-  constexpr std::int64_t fewest_indices = Staged::threads * Staged::batch * 3 / 4;
   const Operand& out = *std::ranges::find_if(space.operands, &Operand::is_written);
   const std::int64_t size = space.index_sizes[0];
   const auto along_row = [](const Operand& operand) {
     return !operand.spec.indexed || (operand.stride(0) == 0 && std::abs(operand.index_strides[0]) <= 1);
   };
   const std::int64_t blocks = space.count / space.sizes[0] * ceil_div(space.sizes[0], Staged::segment);
-  if (out.spec.indexed || space.index_sizes.size() != 1 || size < shortest_row ||
-      size > Staged::row_bytes / out.bytes() || space.sizes[0] < std::max(size / 2, fewest_indices) ||
+  if (out.spec.indexed || space.index_sizes.size() != 1 || size < tuning::index::shortest_staged_row ||
+      size > Staged::row_bytes / out.bytes() ||
+      space.sizes[0] < std::max(size / 2, tuning::index::fewest_staged_indices) ||
       space.operands[*space.index].stride(0) == 0 || !std::ranges::all_of(space.operands, along_row) ||
       unroll_limit(cost) < Staged::batch || space.operands.size() > 8 || space.rank() >= device::max_rank ||
       blocks > INT32_MAX) {

@@ -1,6 +1,7 @@
-// The constants that schedules are tuned by. Each was measured with kiln-bench on an H200, and checked on an H100.
+// The constants that schedules are tuned by. Each was measured with kiln-bench on an H200.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace kiln::detail::tuning {
@@ -20,7 +21,22 @@ inline constexpr std::int64_t shifted_row_chunks = 8;
 inline constexpr std::int64_t run_bytes = 128;
 // An input this large pushes others out of the cache.
 inline constexpr std::int64_t passing_bytes = 8 << 20;
+// Under this many elements, a higher rank is not worth a kernel of its own.
+inline constexpr std::int64_t small_count = 1 << 15;
+inline constexpr std::size_t common_rank = 6;
+// A call of fewer elements lasts as long as one thread does.
+inline constexpr std::int64_t brief_count = 1 << 17;
 }  // namespace walk
+
+namespace index {
+// Above this, the few blocks that can clear the verdict themselves would be slower than clearing it first.
+inline constexpr std::int64_t short_index = 1 << 19;
+inline constexpr std::int64_t fewest_masked_elements = 1 << 18;
+// Reads of a shorter row fall in so few cache lines that they are cheap as they are.
+inline constexpr std::int64_t shortest_staged_row = 2048;
+// With fewer indices in a row, much of a block would have nothing to load.
+inline constexpr std::int64_t fewest_staged_indices = 3072;
+}  // namespace index
 
 namespace tile {
 // A smaller call is over before a tile would pay.
@@ -75,8 +91,15 @@ inline constexpr int scan_elements = 16;
 // The least that a team's lanes should load side by side.
 inline constexpr int team_bytes = 64;
 inline constexpr int held_threads = 128;
+inline constexpr int most_lanes = 512;
 inline constexpr int streamed_lanes = 256;
 inline constexpr int scan_lanes = 128;
+// Across rows this short, there is about as much to store as to load.
+inline constexpr std::int64_t few_elements = 16;
+// A lane merges up to this many shares of a split row before another level of merges pays.
+inline constexpr std::int64_t shares_per_lane = 16;
+// With fewer rows, a GPU without clusters would be mostly idle, and the rows stay in L2 anyway.
+inline constexpr std::int64_t fewest_cluster_rows = 32;
 inline constexpr std::int64_t longest_cluster_row = 1 << 19;
 // Longer rows of halves with a weight are faster streamed than held in a cluster.
 inline constexpr std::int64_t longest_weighted_halves = 1 << 16;

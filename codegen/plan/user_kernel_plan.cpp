@@ -4,7 +4,7 @@
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
-#include "codegen/plan/row_plan.h"
+#include "codegen/plan/rows/row_plan.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -40,8 +40,7 @@ class UserKernelPlanner {
 
     Launch launch{.spec = {.user = UserBody{call_.definition, bindings_}}};
     if (may_fault_) planner_.report_faults(launch, site());
-    const bool has_tables = std::ranges::count(bindings_, Source::table, &Binding::source) > 0;
-    const int cost = lowering_.cost() + analysis_.cost * (has_tables ? 4 : 1);
+    const int cost = lowering_.cost() + analysis_.cost * (launch.spec.user->has_tables() ? 4 : 1);
     if (is_rowwise()) {
       const bool writes_elements = std::ranges::any_of(outputs_, [&](std::size_t i) { return !parameters_[i].is_row; });
       const RowWork work = row_work(analysis_, cost, writes_elements || may_fault_);

@@ -8,11 +8,6 @@
 namespace kiln::detail {
 namespace {
 
-constexpr int warp = 32;
-// Under this many elements, a rank this high is not worth a kernel of its own.
-constexpr std::int64_t small_count = 1 << 15;
-constexpr std::size_t common_rank = 6;
-
 struct Chunking {
   int width = 1;
   int spacing = 1;
@@ -61,9 +56,8 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
   const bool gapless = is_flat(space, operand);
   if (operand.stride(0) == 0 && (gapless || chunking.rows == Rows::whole)) return AccessKind::broadcast;
   const bool long_rows = gapless || space.sizes[0] >= tuning::walk::shifted_row_chunks * chunking.width;
-  const bool narrow = operand.bytes() < 4 && operand.bytes() * chunking.width >= 8;
-  return chunking.spacing == 1 && std::abs(operand.stride(0)) == 1 && narrow && long_rows ? AccessKind::shifted
-                                                                                          : AccessKind::strided;
+  return chunking.spacing == 1 && long_rows && operand.can_shift(0, chunking.width) ? AccessKind::shifted
+                                                                                    : AccessKind::strided;
 }
 
 int widest_bytes(const Space& space) {
@@ -138,13 +132,16 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 }  // namespace
 
 bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
-  if (space.rank() >= device::max_rank || (space.rank() > common_rank && space.count < small_count)) return false;
+  if (space.rank() >= device::max_rank ||
+      (space.rank() > tuning::walk::common_rank && space.count < tuning::walk::small_count))
+    return false;
   // Each operand's chunks take registers.
   int most_elements = std::min(unroll_limit(cost),
                                static_cast<int>(std::bit_floor(std::max<std::size_t>(128 / space.operands.size(), 1))));
-  // A small call lasts as long as one thread does.
-  const auto is_scattered = [](const Operand& operand) { return std::abs(operand.stride(0)) * operand.bytes() >= 32; };
-  if (space.count < tuning::exchange::fewest_elements && std::ranges::any_of(space.operands, is_scattered))
+  const auto is_scattered = [](const Operand& operand) {
+    return std::abs(operand.stride(0)) * operand.bytes() >= sector_bytes;
+  };
+  if (space.count < tuning::walk::brief_count && std::ranges::any_of(space.operands, is_scattered))
     most_elements = std::min(most_elements, 2);
   const Chunking chunking = choose_chunking(space, most_elements);
   const bool checks = launch.spec.index && launch.spec.index->only_checks;

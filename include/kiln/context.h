@@ -119,4 +119,9 @@ class KILN_API Context {
 KILN_API Context create_context(Device device, ContextOptions options = {});
 KILN_API Context create_context(DeviceOption device, ContextOptions options = {});
 
+/// Waits for the whole device, then unloads its kernels and gives back the memory that no tensor holds. Tensors stay
+/// valid, and later contexts load what they need again. Throws ValueError while the device has a context, or
+/// DeviceError.
+KILN_API void unload_kernels(Device device);
+
 }  // namespace kiln

@@ -37,9 +37,6 @@ KILN_API std::size_t size_of(DType dtype);
 /// The name that manifests and messages use: "f16", "bool". Throws TypeError for a value that is no DType.
 KILN_API std::string_view name_of(DType dtype);
 
-/// Reads "f16", "float16", "half" and the like, in any letter case. Throws TypeError.
-KILN_API DType parse_dtype(std::string_view name);
-
 /// A C++ type that has a dtype.
 template <class T>
 concept Element = (std::is_integral_v<T> && sizeof(T) <= 8) || std::is_same_v<T, float> || std::is_same_v<T, double> ||

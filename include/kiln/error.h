@@ -52,14 +52,14 @@ class KILN_API CacheMiss : public Error {
 };
 
 namespace detail {
+struct Access;
 struct IndexFault;
-}
+}  // namespace detail
 
-/// An index out of range, found on the device. Thrown by Context::synchronize(), download() and check() only.
+/// An index out of range, found on the device. Thrown by Context::synchronize(), download() and check(), and under
+/// KILN_DEBUG by the call itself.
 class KILN_API IndexError : public Error {
  public:
-  explicit IndexError(const detail::IndexFault& fault);
-
   /// The op, or the name of the user's kernel.
   [[nodiscard]] const std::string& op() const noexcept;
   /// The argument that held the index, or the kernel parameter that was indexed.
@@ -74,6 +74,9 @@ class KILN_API IndexError : public Error {
   [[nodiscard]] std::int64_t position() const noexcept;
 
  private:
+  friend struct detail::Access;
+  explicit IndexError(const detail::IndexFault& fault);
+
   std::shared_ptr<const detail::IndexFault> fault_;
 };
 

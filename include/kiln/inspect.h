@@ -42,9 +42,4 @@ struct CacheStats {
 /// Throws as resolve() does.
 KILN_API CacheStats cache_stats(Device device);
 
-/// Waits for the whole device, then unloads its kernels and gives back the memory that no tensor holds. Tensors stay
-/// valid, and later contexts load what they need again. Throws ValueError while the device has a context, or
-/// DeviceError.
-KILN_API void unload_kernels(Device device);
-
 }  // namespace kiln

@@ -115,9 +115,6 @@ void bind_contexts(nb::module_& module) {
   module.def(
       "check", [] { check_shared_contexts(false); },
       "Raises the IndexError of a call that was given no context, once. Doesn't wait.");
-  module.def(
-      "resolve", [](const DeviceLike& device) { return resolve(device_from(device)).str(); }, "device"_a,
-      "The name of a device, with its index.");
 }
 
 }  // namespace kiln::python

@@ -155,6 +155,7 @@ void bind_ops(nb::module_& module) {
           },
           nb::arg("out"), nb::arg("value"), nb::kw_only(), nb::arg("stream") = nb::none(),
           nb::sig(function->signature(false).c_str()));
+      continue;
     }
     if (op->writes()) {
       module.def(
@@ -164,7 +165,6 @@ void bind_ops(nb::module_& module) {
           },
           nb::sig(function->signature(true).c_str()));
     }
-    if (name == "assign") continue;
     module.def(
         name.c_str(),
         [function](const nb::args& positional, const nb::kwargs& named) {

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include <optional>
+
 #include "kiln/context.h"
 #include "runtime/cuda/gpu.h"
 
@@ -20,27 +22,28 @@ namespace {
   });
 }
 
+// Nothing for the default stream while a blocking stream is captured: it can't be asked, and is no part of that
+// capture.
+std::optional<bool> capture_status(const detail::Driver& cuda, void* stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = cuda.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return std::nullopt;
+  cuda.require(result, "cuStreamIsCapturing");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 }  // namespace
 
 bool is_capturing(Device gpu, void* stream) {
   const detail::Driver& cuda = detail::driver();
   const auto scope = enter(cuda, gpu);
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult result = cuda.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
-  // The default stream can't be asked while a blocking stream is captured, but is not part of that capture.
-  if (result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) cuda.require(result, "cuStreamIsCapturing");
-  return result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return capture_status(cuda, stream).value_or(false);
 }
 
 void order_streams(Device gpu, void* earlier, void* later) {
   const detail::Driver& cuda = detail::driver();
   const auto scope = enter(cuda, gpu);
-  for (void* stream : {earlier, later}) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUresult result = cuda.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE) return;
-    cuda.require(result, "cuStreamIsCapturing");
-  }
+  if (capture_status(cuda, earlier).value_or(true) || capture_status(cuda, later).value_or(true)) return;
   CUevent event = nullptr;
   KILN_CUDA(cuda, cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
   const auto destroy = llvm::make_scope_exit([&] { cuda.cuEventDestroy(event); });

@@ -17,12 +17,6 @@ void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "The type of a tensor's elements.");
   for (const detail::DTypeFacts& row : detail::dtype_table)
     dtypes.value(row.dtype == DType::boolean ? "boolean" : std::string(row.name).c_str(), row.dtype);
-  module.def(
-      "size_of",
-      [](const DTypeLike& dtype) {
-        return size_of(dtype_from(dtype, {"size_of", "dtype"}));
-      },
-      "dtype"_a, "The bytes in one element.");
 }
 
 void bind_binary_operator(nb::class_<Expr>& type, const std::string& name, const detail::Op& op, bool reflected) {

@@ -169,4 +169,3 @@ def test_view_cannot_leave_its_array():
 @pytest.mark.parametrize("dtype", [kiln.DType.f16, "half", "torch.float16", np.float16, np.dtype("float16")])
 def test_dtype_may_be_named_in_any_librarys_way(dtype):
     assert kiln.cast(1, dtype).dtype == kiln.DType.f16
-    assert kiln.size_of(dtype) == 2

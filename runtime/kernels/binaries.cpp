@@ -28,9 +28,9 @@ cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bo
               {spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.defines_functions(), line_info})};
 }
 
-class BinarySearch {
+class BinaryFinder {
  public:
-  BinarySearch(const KernelSpec& spec, Architecture architecture, Environment& environment,
+  BinaryFinder(const KernelSpec& spec, Architecture architecture, Environment& environment,
                const std::function<bool(const std::string&)>& accept)
       : spec_(spec), architecture_(architecture), environment_(environment), accept_(accept) {}
 
@@ -116,7 +116,7 @@ std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std
 
 Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,
                        Environment& environment, const std::function<bool(const std::string&)>& accept) {
-  return BinarySearch(spec, architecture, environment, accept).run(flavors);
+  return BinaryFinder(spec, architecture, environment, accept).run(flavors);
 }
 
 bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture,

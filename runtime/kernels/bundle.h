@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/plan/architecture.h"
+#include "core/architecture.h"
 
 namespace kiln::detail {
 

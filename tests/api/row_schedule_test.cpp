@@ -73,7 +73,7 @@ Real naive_row(Op op, const Values& x, const Shape& places, Values& y, Real old)
     high = std::max(high, value);
     if (op == Op::scan) y[places[i]] = total;
   }
-  const Real gaps = high * places.size() - total;
+  const Real gaps = places.empty() ? 0 : high * places.size() - total;
   if (op == Op::dependent) {
     for (const std::int64_t place : places) y[place] = gaps - (high - x[place].real());
   }

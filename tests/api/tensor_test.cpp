@@ -264,15 +264,11 @@ TEST(Tensors, UploadHasCopiedItsSourceWhenItReturns) {
   EXPECT_THAT(ctx.download<int>(uploaded), ::testing::Each(7));
 }
 
-TEST(DTypes, HaveTheirSizesAndReadTheirOwnNames) {
+TEST(DTypes, HaveTheirSizesAndNames) {
   for (const DType dtype : all_dtypes) {
     EXPECT_EQ(size_of(dtype), static_cast<std::size_t>(bytes_of(dtype)));
-    EXPECT_EQ(parse_dtype(name_of(dtype)), dtype);
   }
   EXPECT_EQ(name_of(DType::boolean), "bool");
-  EXPECT_EQ(parse_dtype("Float16"), DType::f16);
-  EXPECT_EQ(parse_dtype("half"), DType::f16);
-  EXPECT_THROW(parse_dtype("f17"), TypeError);
   EXPECT_THROW(size_of(static_cast<DType>(200)), TypeError);
 }
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "cache/disk_store.h"
-#include "codegen/plan/architecture.h"
+#include "core/architecture.h"
 
 namespace kiln::tools {
 

@@ -1,4 +1,4 @@
-#include "codegen/plan/exchange_box.h"
+#include "codegen/plan/transpose/exchange_box.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,6 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::int64_t sector_bytes = 32;
 constexpr std::size_t most_box_dims = 6;
 
 // An operand that goes through shared memory.

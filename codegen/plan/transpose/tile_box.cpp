@@ -1,7 +1,6 @@
-#include "codegen/plan/tile_box.h"
+#include "codegen/plan/transpose/tile_box.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "codegen/plan/schedules.h"
 #include "codegen/plan/tuning.h"
@@ -9,25 +8,7 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::int64_t sector_bytes = 32;
-constexpr std::int64_t line_bytes = 128;
 constexpr std::size_t most_box_dims = 5;
-
-int floor_power_of_two(std::int64_t n) {
-  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(n, 1, 1 << 30))));
-}
-
-std::int64_t step_bytes(const Operand& operand, std::size_t d) { return std::abs(operand.stride(d)) * operand.bytes(); }
-
-bool walk_suits(const Space& space, const Operand& operand) {
-  if (operand.stride(0) == 0 && space.sizes[0] >= 2 * line_bytes) return true;
-  std::size_t walked = 0;
-  for (const std::size_t d : own_order(space, operand)) {
-    while (operand.stride(walked) == 0) ++walked;
-    if (d != walked++) return step_bytes(operand, d) >= tuning::walk::run_bytes;
-  }
-  return true;
-}
 
 // The innermost dimension of the most bytes, among those that are long enough to give a warp whole sectors.
 std::optional<std::size_t> shared_inner_dim(const Space& space, const std::vector<const Operand*>& ordered) {
@@ -107,7 +88,7 @@ class BoxGrower {
   bool lengthen(std::size_t d) {
     const std::int64_t size = space_.sizes[d];
     const std::int64_t before = box_.extents[d];
-    const std::int64_t step = std::min<std::int64_t>(granule_[d], floor_power_of_two(before));
+    const std::int64_t step = std::min<std::int64_t>(granule_[d], power_at_most(before));
     const std::int64_t stride = std::max(step, before / 8 / step * step);
     for (std::int64_t wanted = 2 * before; wanted > before; wanted -= stride) {
       box_.extents[d] = std::min(size, round_up(ceil_div(size, ceil_div(size, wanted)), step));
@@ -129,36 +110,6 @@ bool needs_staging(const Space& space, const Operand& operand, std::size_t along
 }
 
 }  // namespace
-
-DimList own_order(const Space& space, const Operand& operand) {
-  DimList order;
-  for (std::size_t d = 0; d < space.rank(); ++d) {
-    if (operand.stride(d) != 0) order.push_back(d);
-  }
-  std::ranges::stable_sort(order, {}, [&](std::size_t d) { return std::abs(operand.stride(d)); });
-  return order;
-}
-
-bool cares_about_order(const Space& space, const Operand& operand) {
-  if (operand.is_counter() || space.footprint(operand) <= 8 * line_bytes / operand.bytes()) return false;
-  return step_bytes(operand, own_order(space, operand).front()) < sector_bytes;
-}
-
-bool is_gapless(const Space& space, const Operand& operand) {
-  std::int64_t next = 1;
-  for (const std::size_t d : own_order(space, operand)) {
-    if (std::abs(operand.stride(d)) != next) return false;
-    next *= space.sizes[d];
-  }
-  return true;
-}
-
-bool needs_transposing(const Space& space) {
-  return space.rank() > 1 && space.count >= tuning::tile::fewest_elements &&
-         std::ranges::any_of(space.operands, [&](const Operand& operand) {
-           return cares_about_order(space, operand) && !walk_suits(space, operand);
-         });
-}
 
 TileRows rows_in_box(const Space& space, const Operand& operand, const IntList& extents) {
   TileRows rows;
@@ -204,7 +155,7 @@ std::optional<TileBox> choose_box(const Space& space) {
     if (!needs_staging(space, *operand, box.along, inner.has_value())) continue;
     const std::int64_t longest = rows_in_box(space, *operand, space.sizes).length;
     box.staged_width[operand - space.operands.data()] =
-        std::min(vector_bytes / operand->bytes(), floor_power_of_two(longest));
+        std::min(vector_bytes / operand->bytes(), power_at_most(longest));
     staged_bytes += operand->bytes();
     widest_staged = std::max(widest_staged, operand->bytes());
   }
@@ -214,11 +165,11 @@ std::optional<TileBox> choose_box(const Space& space) {
     if (streamed) widest_direct = std::max(widest_direct, operand.bytes());
   }
   box.compute_width = std::min({widest_direct > 0 ? vector_bytes / widest_direct : 4, 4 * vector_bytes / widest_staged,
-                                floor_power_of_two(space.sizes[box.along])});
+                                power_at_most(space.sizes[box.along])});
 
   // Static shared memory ends at 48 KiB. Three different orders need a larger box for the same runs.
   const int scale = std::ranges::count(is_inner, true) > 2 ? 2 : 1;
-  box.capacity = floor_power_of_two(
+  box.capacity = power_at_most(
       std::min({tuning::tile::staged_bytes * scale / widest_staged, tuning::tile::all_bytes * scale / all_bytes,
                 std::max<std::int64_t>(space.count / tuning::tile::fewest_blocks, 1024),
                 46 * 1024 / std::max<std::int64_t>(staged_bytes, 1)}));

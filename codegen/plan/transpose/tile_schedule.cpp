@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "codegen/plan/schedules.h"
-#include "codegen/plan/tile_box.h"
+#include "codegen/plan/transpose/tile_box.h"
 #include "codegen/plan/tuning.h"
 
 namespace kiln::detail {
@@ -20,11 +20,6 @@ bool can_pack(const Space& space, const TileBox& box, const Operand& operand, co
   }
   return space.sizes[run.back()] * scale % width == 0 && box.extents[run.back()] * scale % width == 0 &&
          operand.starts_aligned(run.front(), width);
-}
-
-bool can_shift(const Operand& operand, std::size_t dim, int width) {
-  return !operand.is_written() && std::abs(operand.stride(dim)) == 1 && operand.bytes() < 4 &&
-         operand.bytes() * width >= 8;
 }
 
 class TileLayout {
@@ -118,7 +113,7 @@ class TileLayout {
     if (operand.stride(box_.along) == 0) return AccessKind::broadcast;
     if (schedule_.interleaved) return AccessKind::strided;
     if (can_pack(space_, box_, operand, {box_.along}, 1, schedule_.width)) return AccessKind::packed;
-    return can_shift(operand, box_.along, schedule_.width) ? AccessKind::shifted : AccessKind::strided;
+    return operand.can_shift(box_.along, schedule_.width) ? AccessKind::shifted : AccessKind::strided;
   }
 
   void choose_staged_access(const Operand& operand, const TileRows& rows, int widest, OperandSpec& spec) const {
@@ -129,7 +124,7 @@ class TileLayout {
       spec.staged_width = width;
       return;
     }
-    spec.access = can_shift(operand, rows.run.front(), widest) ? AccessKind::shifted : AccessKind::strided;
+    spec.access = operand.can_shift(rows.run.front(), widest) ? AccessKind::shifted : AccessKind::strided;
     spec.staged_width = spec.access == AccessKind::shifted ? widest : std::min(widest, 4);
   }
 

@@ -1,4 +1,4 @@
-#include "codegen/plan/architecture.h"
+#include "core/architecture.h"
 
 #include <llvm/ADT/StringRef.h>
 

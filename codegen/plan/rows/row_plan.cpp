@@ -1,12 +1,13 @@
-#include "codegen/plan/row_plan.h"
+#include "codegen/plan/rows/row_plan.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "codegen/plan/lowering.h"
-#include "codegen/plan/row_access.h"
-#include "codegen/plan/row_schedule.h"
+#include "codegen/plan/rows/row_access.h"
+#include "codegen/plan/rows/row_schedule.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -28,7 +29,8 @@ IntList share_counts(const RowSchedule& schedule, const RowWork& work, std::int6
   IntList counts{segments};
   if (work.scan) return counts;
   const std::int64_t for_each_lane = ceil_div(segments, schedule.lanes);
-  if (for_each_lane > 16) counts.push_back(std::min(for_each_lane, static_cast<std::int64_t>(std::sqrt(segments))));
+  if (for_each_lane > tuning::row::shares_per_lane)
+    counts.push_back(std::min(for_each_lane, static_cast<std::int64_t>(std::sqrt(segments))));
   if (work.passes() > 1 && counts.back() > 1 && counts.back() * schedule.depth > std::int64_t{4} * schedule.lanes)
     counts.push_back(1);
   return counts;

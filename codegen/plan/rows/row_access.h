@@ -1,7 +1,7 @@
 // How a row or scan kernel reaches each of its operands.
 #pragma once
 
-#include "codegen/plan/row_space.h"
+#include "codegen/plan/rows/row_space.h"
 
 namespace kiln::detail {
 

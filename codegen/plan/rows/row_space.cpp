@@ -1,4 +1,4 @@
-#include "codegen/plan/row_space.h"
+#include "codegen/plan/rows/row_space.h"
 
 #include <algorithm>
 
@@ -13,6 +13,17 @@ std::size_t find_lead(const std::vector<Operand>& operands) {
     return std::pair(bytes > operand.bytes() && operand.is_read(), bytes);
   };
   return static_cast<std::size_t>(std::ranges::max_element(operands, {}, weight) - operands.begin());
+}
+
+// Whether an input that each row has to itself lies in row-major order within a row.
+bool has_contiguous_rows(const Operand& operand, Ints shape, DimSet dims) {
+  std::int64_t next = 1;
+  for (std::size_t d = shape.size(); d-- > 0;) {
+    if (shape[d] <= 1) continue;
+    if (dims[d] ? operand.stride(d) != next : operand.stride(d) == 0) return false;
+    if (dims[d]) next *= shape[d];
+  }
+  return operand.is_read() && !operand.is_counter();
 }
 
 // The space of a shape, in the memory order of `guide`.
@@ -35,6 +46,10 @@ RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, 
     operands[i].view.address = space.rows.operands[i].view.address;
   }
   const Dims row_shape = reduced_shape(shape, ~dims, true);
+  // Which operand leads depends on the number of rows, and the bits of a contiguous row must not.
+  keep_order |=
+      count_elements(row_shape, "plan") <= longest_unsplit_row &&
+      std::ranges::any_of(operands, [&](const Operand& operand) { return has_contiguous_rows(operand, shape, dims); });
   space.columns =
       space_ordered_by(keep_order ? counter_view(row_shape) : operands[space.lead].view, row_shape, operands);
   return space;

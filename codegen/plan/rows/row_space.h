@@ -6,6 +6,9 @@
 
 namespace kiln::detail {
 
+// Up to this length, the bits of a contiguous row depend on nothing but the row.
+inline constexpr std::int64_t longest_unsplit_row = 16'384;
+
 // What a kernel does with its rows, as far as its schedule depends on that.
 struct RowWork {
   int reductions = 0;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "codegen/plan/tile_box.h"
+#include "codegen/plan/transpose/tile_box.h"
 
 namespace kiln::detail {
 

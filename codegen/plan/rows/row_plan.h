@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "codegen/plan/planner.h"
-#include "codegen/plan/row_space.h"
+#include "codegen/plan/rows/row_space.h"
 
 namespace kiln::detail {
 

@@ -1,8 +1,8 @@
-#include "codegen/plan/reordering.h"
+#include "codegen/plan/transpose/reordering.h"
 
 #include <numeric>
 
-#include "codegen/plan/exchange_box.h"
+#include "codegen/plan/transpose/exchange_box.h"
 #include "codegen/plan/tuning.h"
 
 namespace kiln::detail {

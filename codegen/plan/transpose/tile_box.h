@@ -4,23 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/plan/space.h"
+#include "codegen/plan/transpose/operand_order.h"
 
 namespace kiln::detail {
-
-using DimList = llvm::SmallVector<std::size_t, 6>;
-
-// The dimensions that an operand moves along, from its smallest stride up.
-DimList own_order(const Space& space, const Operand& operand);
-
-// An operand that stays in a few cache lines, or whose elements share no sector, costs the same in any order.
-bool cares_about_order(const Space& space, const Operand& operand);
-
-// Whether every byte from its lowest element to its highest belongs to it.
-bool is_gapless(const Space& space, const Operand& operand);
-
-// Whether a walk would read or write some operand in short runs.
-bool needs_transposing(const Space& space);
 
 // An operand's elements in a box, as rows that step evenly.
 struct TileRows {
@@ -43,7 +29,7 @@ struct TileBox {
   int compute_width = 1;  // The widest chunk that threads may compute.
 };
 
-// Nothing if a walk would already read and write long runs of every operand, or if no box fits in shared memory.
+// Nothing if no box fits in shared memory.
 std::optional<TileBox> choose_box(const Space& space);
 
 }  // namespace kiln::detail

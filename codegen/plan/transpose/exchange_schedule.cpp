@@ -4,14 +4,12 @@
 #include <bit>
 #include <numeric>
 
-#include "codegen/plan/exchange_box.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/transpose/exchange_box.h"
 #include "codegen/plan/tuning.h"
 
 namespace kiln::detail {
 namespace {
-
-constexpr int warp = 32;
 
 // For each dimension, in elements.
 IntList shared_strides(const Operand& operand, const BoxRuns& runs) {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "codegen/plan/row_space.h"
+#include "codegen/plan/rows/row_space.h"
 
 namespace kiln::detail {
 

@@ -1,4 +1,4 @@
-#include "codegen/plan/row_access.h"
+#include "codegen/plan/rows/row_access.h"
 
 #include <algorithm>
 #include <array>
@@ -23,11 +23,9 @@ OperandSpec spec_of(const RowSpace& space, const RowWork& work, const RowSchedul
   const int width = abreast ? schedule.depth : schedule.width;
   OperandSpec spec = operand.spec;
   if (operand.is_counter() || schedule.columns_rank == device::max_rank || (spec.per_row && !abreast)) return spec;
-  const bool can_shift = !abreast && inner.rank() == 1 && !operand.is_written() && std::abs(operand.stride(0)) == 1 &&
-                         operand.bytes() < 4 && operand.bytes() * width >= 8;
   if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, width)) {
     spec.access = AccessKind::packed;
-  } else if (can_shift) {
+  } else if (!abreast && inner.rank() == 1 && operand.can_shift(0, width)) {
     spec.access = AccessKind::shifted;
   } else if (operand.stride(0) == 0 && !operand.is_written()) {
     spec.access = AccessKind::broadcast;

@@ -1,0 +1,166 @@
+#include "codegen/plan/rows/row_schedule.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/plan/rows/row_scheduler.h"
+#include "codegen/plan/tuning.h"
+#include "templates/arguments.h"
+
+namespace kiln::detail {
+namespace {
+
+// Two blocks that each take part of a line of neighbouring rows both fetch, or both write, the sectors between them.
+void keep_groups_in_lines(const RowSpace& space, const RowWork& work, RowChoice& choice) {
+  const std::int64_t packed = row_groups(space, choice);
+  choice.line = space.rows.sizes[0];
+  if (row_groups(space, choice) > packed + packed / (work.has_effects ? 1 : 5)) choice.line.reset();
+}
+
+// Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
+void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
+  constexpr std::int64_t most_batches = 1024;
+  RowSchedule& schedule = choice.schedule;
+  const bool along = schedule.teams == Teams::along || schedule.teams == Teams::woven;
+  const std::int64_t enough_threads = work.scan ? tuning::row::enough_to_scan
+                                      : work.passes() > 1 && schedule.teams == Teams::along
+                                          ? tuning::row::enough_to_revisit
+                                          : tuning::row::enough_to_reduce;
+  const bool in_one_wave = schedule.teams == Teams::abreast && work.passes() == 1 && !work.scan;
+  const std::int64_t wanted_threads = in_one_wave ? tuning::row::wanted_threads_abreast : tuning::row::wanted_threads;
+  const std::int64_t threads = std::max<std::int64_t>(row_groups(space, choice), 1) * schedule.threads;
+  const std::int64_t batches = ceil_div(space.length(), schedule.batch());
+  if (space.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
+      (threads >= enough_threads && batches <= most_batches))
+    return;
+  // Every block of a scan reads the totals of all the segments before its own.
+  const std::int64_t most_segments = work.scan ? tuning::row::scan_segments_per_lane * schedule.lanes : INT32_MAX;
+  const std::int64_t segments =
+      std::max(std::min({ceil_div(wanted_threads, threads), batches / (along ? 1 : 4), most_segments}),
+               ceil_div(batches, most_batches));
+  if (segments < 2) return;
+  schedule.span = Span::split;
+  choice.segment = ceil_div(batches, segments) * schedule.batch();
+  if (!along) keep_groups_in_lines(space, work, choice);
+  choice.reason = along ? "rows are few and long, so each is split over blocks, whose results merge in a fixed order"
+                        : "rows run across the contiguous dimension and are few, so each is split over blocks";
+}
+
+}  // namespace
+
+RowScheduler::RowScheduler(const RowSpace& space, const RowWork& work)
+    : space_(space), work_(work), lead_bytes_(space.columns.operands[space.lead].bytes()) {
+  int register_bytes = 0;
+  for (const Operand& operand : space.columns.operands) {
+    if (operand.spec.per_row || operand.is_counter() || operand.stride(0) == 0) continue;
+    widest_ = std::max(widest_, operand.bytes());
+    has_contiguous_ |= std::abs(operand.stride(0)) == 1;
+    stores_ |= operand.is_written();
+    inputs_ += operand.is_read() ? 1 : 0;
+    has_inout_ |= operand.is_written() && operand.is_read();
+    loaded_bytes_ += operand.is_read() ? operand.bytes() : 0;
+    register_bytes += operand.is_read() ? std::max(operand.bytes(), 4) : 0;
+  }
+  loaded_bytes_ = std::max(loaded_bytes_, 1);
+  const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
+                                    space.columns.operands.size() <= 8 ? 2 * vector_bytes / widest_ : 1);
+  // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
+  const bool stays_packed = widest_ == 2 && loaded_bytes_ == 4 && work.reductions == 1 &&
+                            space.columns.sizes[0] % 8 == 0 && space.length() <= longest_unsplit_row;
+  most_elements_ = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
+  choice_.segment = space.length();
+  schedule_ = {.rows_rank = static_cast<int>(space.rows.rank()),
+               .columns_rank = static_cast<int>(space.columns.rank()),
+               .scan = work.scan,
+               .has_effects = work.has_effects};
+}
+
+RowChoice RowScheduler::choose() && {
+  if (!goes_across()) {
+    choose_along();
+  } else if (is_woven()) {
+    choose_woven();
+  } else {
+    choose_across();
+  }
+  schedule_.in_one_run |= work_.scan && (schedule_.teams != Teams::along || schedule_.lanes == 1);
+  if (schedule_.span != Span::held && schedule_.cluster == 1) split_if_few(space_, work_, choice_);
+  return choice_;
+}
+
+std::int64_t RowScheduler::lead_step(const Space& of, std::size_t d) const {
+  return std::abs(of.operands[space_.lead].stride(d));
+}
+
+int RowScheduler::width_along_row() const {
+  const int widest = has_contiguous_ ? std::min(vector_bytes / widest_, most_elements_) : 1;
+  return space_.length() > 0 ? static_cast<int>(std::gcd<std::int64_t>(widest, space_.columns.sizes[0])) : 1;
+}
+
+// Each count of chunks is a kernel of its own, so large counts are rounded up.
+void RowScheduler::hold(int lanes) {
+  const std::int64_t team_elements = std::int64_t{lanes} * schedule_.width;
+  const std::int64_t needed = ceil_div(space_.length(), team_elements);
+  const int granule = needed > 16 ? 4 : needed > 8 && schedule_.width < 4 ? 2 : 1;
+  schedule_.span = Span::held;
+  schedule_.chunks = static_cast<int>(round_up(needed, granule));
+  schedule_.tested = schedule_.chunks * team_elements == space_.length() ? 0 : granule;
+  if (schedule_.peeled >= 0)
+    schedule_.tested = schedule_.chunks - static_cast<int>((space_.length() - 2 * schedule_.width) / team_elements);
+}
+
+void RowScheduler::stream(int elements) {
+  schedule_.chunks = std::clamp(std::min(elements, most_elements_) / (schedule_.width * schedule_.depth), 1, 16);
+}
+
+// Up to `most`, so that a row's last batch is not mostly empty.
+int RowScheduler::evened_chunks(int most) const {
+  const std::int64_t chunks =
+      ceil_div(space_.length(), std::int64_t{schedule_.lanes} * schedule_.cluster * schedule_.width);
+  return chunks > 4 * most ? most
+                           : static_cast<int>(ceil_div(chunks, std::max<std::int64_t>(ceil_div(chunks, most), 1)));
+}
+
+// A thread with little to load takes several rows.
+void RowScheduler::deepen(std::int64_t elements) {
+  const int depth = std::min({power_at_least(ceil_div(tuning::row::fewest_bytes, elements * loaded_bytes_)),
+                              power_at_most(most_elements_ / elements), 8});
+  schedule_.depth = work_.has_own_merge ? 1 : depth;
+}
+
+// An odd count of elements for each thread spreads them over the banks of shared memory.
+void RowScheduler::take_odd_runs(int most) {
+  const std::int64_t chunks = space_.length() / schedule_.width;
+  schedule_.lanes = std::min(power_at_least(ceil_div(chunks, (most - 1) | 1)), schedule_.threads);
+  schedule_.chunks = (evened_chunks((most - 1) | 1)) | 1;
+  // Only a block's one row is sure to be contiguous.
+  if (schedule_.lanes > warp) schedule_.threads = schedule_.lanes;
+  schedule_.in_one_run = true;
+}
+
+RowChoice choose_row_schedule(const RowSpace& space, const RowWork& work) {
+  if (std::max(space.rows.rank(), space.columns.rank()) >= device::max_rank) return general_row_schedule(space, work);
+  return RowScheduler(space, work).choose();
+}
+
+RowChoice general_row_schedule(const RowSpace& space, const RowWork& work) {
+  RowChoice choice{{.rows_rank = device::max_rank,
+                    .columns_rank = device::max_rank,
+                    .threads = 128,
+                    .lanes = warp,
+                    .scan = work.scan,
+                    .has_effects = work.has_effects},
+                   space.length()};
+  split_if_few(space, work, choice);
+  choice.schedule.span = Span::split;
+  choice.reason = "it serves any layout, for when compiling is off";
+  return choice;
+}
+
+std::int64_t row_groups(const RowSpace& space, const RowChoice& choice) {
+  const std::int64_t block_rows = choice.schedule.block_rows();
+  return choice.line ? space.rows.count / *choice.line * ceil_div(*choice.line, block_rows)
+                     : ceil_div(space.rows.count, block_rows);
+}
+
+}  // namespace kiln::detail

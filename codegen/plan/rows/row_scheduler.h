@@ -1,0 +1,54 @@
+// The state of choosing one row schedule.
+#pragma once
+
+#include "codegen/plan/rows/row_schedule.h"
+
+namespace kiln::detail {
+
+class RowScheduler {
+ public:
+  RowScheduler(const RowSpace& space, const RowWork& work);
+
+  RowChoice choose() &&;
+
+ private:
+  [[nodiscard]] std::int64_t lead_step(const Space& of, std::size_t d = 0) const;
+  [[nodiscard]] int width_along_row() const;
+  void hold(int lanes);
+  void stream(int elements);
+  [[nodiscard]] int evened_chunks(int most) const;
+  void deepen(std::int64_t elements);
+  void take_odd_runs(int most);
+
+  // In rows_along.cpp.
+  void peel_if_misaligned();
+  [[nodiscard]] int lanes_to_hold(int elements) const;
+  [[nodiscard]] bool is_odd() const;
+  [[nodiscard]] bool is_ragged() const;
+  void choose_ragged();
+  [[nodiscard]] bool should_hold_lead_only() const;
+  void choose_along();
+  void choose_scan_along();
+
+  // In rows_across.cpp.
+  [[nodiscard]] bool goes_across() const;
+  [[nodiscard]] int depth_abreast() const;
+  [[nodiscard]] bool is_woven() const;
+  void choose_woven();
+  void choose_across();
+
+  const RowSpace& space_;
+  const RowWork& work_;
+  int lead_bytes_;
+  int widest_ = 1;
+  int inputs_ = 0;
+  int loaded_bytes_ = 0;
+  bool stores_ = false;
+  bool has_inout_ = false;
+  bool has_contiguous_ = false;
+  int most_elements_ = 1;  // That a thread keeps in registers.
+  RowChoice choice_;
+  RowSchedule& schedule_ = choice_.schedule;
+};
+
+}  // namespace kiln::detail

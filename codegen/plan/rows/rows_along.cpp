@@ -1,0 +1,137 @@
+// Schedules in which neighbouring threads take neighbouring elements of one row.
+#include <algorithm>
+
+#include "codegen/plan/rows/row_access.h"
+#include "codegen/plan/rows/row_scheduler.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+
+// Where a row is this long, its bits may depend on its alignment.
+void RowScheduler::peel_if_misaligned() {
+  const int width = std::min(vector_bytes / widest_, most_elements_);
+  const Space& columns = space_.columns;
+  if (space_.length() <= longest_unsplit_row || columns.rank() > 1 || width == 1) return;
+  if (schedule_.width == width && can_pack(space_, columns, space_.lead, width)) return;
+  for (std::size_t i = 0; i < columns.operands.size(); ++i) {
+    const bool matters = i == space_.lead || (columns.operands[i].is_written() && !columns.operands[i].spec.per_row);
+    if (matters && !lines_up_with_lead(space_, i, width)) return;
+  }
+  schedule_.width = width;
+  schedule_.peeled = static_cast<int>(space_.lead);
+}
+
+// Until a team's loads cover whole sectors, more lanes are better than more chunks.
+int RowScheduler::lanes_to_hold(int elements) const {
+  const std::int64_t chunks = space_.length() / schedule_.width;
+  int lanes = 1;
+  for (;; lanes *= 2) {
+    const bool is_narrow = lanes * schedule_.width * widest_ < tuning::row::team_bytes && lanes < warp && !is_odd();
+    const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 4));
+    if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
+  }
+}
+
+// Such rows go through shared memory, where a thread may take any elements.
+bool RowScheduler::is_odd() const {
+  return has_contiguous_ && space_.columns.rank() == 1 && schedule_.width * widest_ < 8;
+}
+
+// Long rows of bytes or halves, an odd number of them. Storing their vectors at any place would cost more than it
+// saves.
+bool RowScheduler::is_ragged() const {
+  return is_odd() && !stores_ && most_elements_ >= 8 && schedule_.width * widest_ <= 2 &&
+         space_.length() >= tuning::row::shortest_ragged_row && space_.length() <= longest_unsplit_row;
+}
+
+void RowScheduler::choose_ragged() {
+  schedule_.ragged = true;
+  schedule_.width = std::min(vector_bytes / widest_, most_elements_);
+  schedule_.lanes = std::max(power_at_least(space_.length() / tuning::row::ragged_elements), warp);
+  schedule_.threads = tuning::row::held_threads;
+  stream(tuning::row::streamed_bytes / loaded_bytes_);
+  schedule_.chunks = evened_chunks(schedule_.chunks);
+  choice_.reason = "rows of narrow elements start anywhere in a word, so their vectors are shifted into place";
+}
+
+// A second or third input is most often a weight, which needs no registers until it is used. Up to
+// longest_unsplit_row, the choice can't depend on whether it is one, nor on the lead: a single row would not show
+// either.
+bool RowScheduler::should_hold_lead_only() const {
+  if (has_inout_ || inputs_ < 2 || inputs_ > 3) return false;
+  if (space_.length() <= longest_unsplit_row)
+    return is_odd() || (work_.passes() > 1 && lanes_to_hold(most_elements_) > tuning::row::most_lanes);
+  for (std::size_t i = 0; i < space_.rows.operands.size(); ++i) {
+    if (i != space_.lead && space_.columns.operands[i].is_read() && !space_.is_shared(i)) return false;
+  }
+  return work_.passes() > 1 && (lead_bytes_ >= 4 || space_.length() <= tuning::row::longest_weighted_halves);
+}
+
+void RowScheduler::choose_along() {
+  constexpr int largest_cluster = 8;
+  schedule_.width = width_along_row();
+  if (work_.scan) return choose_scan_along();
+  if (is_ragged()) return choose_ragged();
+  peel_if_misaligned();
+  const bool revisits = work_.passes() > 1;
+  choice_.holds_lead_only = should_hold_lead_only();
+  if (choice_.holds_lead_only) {
+    const int of_one = tuning::row::register_bytes / std::max(widest_, 4);
+    most_elements_ = std::max(most_elements_, std::min(unroll_limit(work_.cost), of_one));
+  }
+  // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
+  if (!revisits && widest_ == 2 && loaded_bytes_ == 2 && has_contiguous_) most_elements_ *= 2;
+  const int lanes = lanes_to_hold(most_elements_);
+  const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
+  if (space_.length() > 0 && lanes <= (revisits ? tuning::row::most_lanes : 256)) {
+    schedule_.lanes = lanes;
+    schedule_.threads = std::max(lanes, lanes < warp ? 256 : tuning::row::held_threads);
+    hold(lanes);
+    deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+    choice_.reason =
+        lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
+  } else if (revisits && space_.length() > longest_unsplit_row &&
+             space_.rows.count >= tuning::row::fewest_cluster_rows &&
+             space_.length() <= tuning::row::longest_cluster_row) {
+    schedule_.lanes = schedule_.threads = tuning::row::streamed_lanes;
+    schedule_.cluster = std::clamp(stretched / schedule_.lanes, 1, largest_cluster);
+    if (stretched <= tuning::row::most_lanes * largest_cluster) {
+      schedule_.lanes = schedule_.threads = stretched / schedule_.cluster;
+      hold(stretched);
+      choice_.reason =
+          "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+    } else {
+      stream(tuning::row::streamed_bytes / lead_bytes_);
+      schedule_.chunks = evened_chunks(schedule_.chunks);
+      choice_.reason =
+          "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
+    }
+  } else {
+    schedule_.lanes = space_.length() == 0 ? 1 : revisits ? tuning::row::most_lanes : tuning::row::streamed_lanes;
+    schedule_.threads = std::max(schedule_.lanes, 256);
+    stream(tuning::row::streamed_bytes / loaded_bytes_);
+    choice_.reason = "a row is too long for registers, so each pass streams it";
+  }
+}
+
+void RowScheduler::choose_scan_along() {
+  choice_.reason = "a team scans its row a batch at a time, and carries the total";
+  if (is_odd()) {
+    take_odd_runs(std::max(
+        std::min(most_elements_, tuning::row::scan_elements * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) /
+            schedule_.width,
+        1));
+    if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+    return;
+  }
+  const int elements =
+      std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, tuning::row::scan_elements});
+  const int lanes = lanes_to_hold(elements);
+  schedule_.lanes = std::min(lanes, space_.length() > longest_unsplit_row ? 256
+                                    : lanes <= 4 * warp                   ? warp
+                                                                          : tuning::row::scan_lanes);
+  stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
+  deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+}
+
+}  // namespace kiln::detail
