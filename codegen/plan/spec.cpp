@@ -53,8 +53,10 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
-  if (const auto* row = std::get_if<RowSchedule>(&schedule))
-    return row->lanes > 1 || std::ranges::any_of(operands, &OperandSpec::staged);
+  if (const auto* row = std::get_if<RowSchedule>(&schedule)) {
+    const auto needs_barrier = [](const OperandSpec& operand) { return operand.staged || operand.role == Role::inout; };
+    return row->lanes > 1 || (row->has_effects && !row->scan) || std::ranges::any_of(operands, needs_barrier);
+  }
   const bool walks =
       std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);
   return !walks || (index && index->only_checks);

@@ -115,6 +115,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   KILN_FN Index length() const { return Index(args.columns.extent.count); }
   KILN_FN Index rows() const { return Index(args.rows.extent.count); }
   KILN_FN bool has_row(int d) const { return first_row + (S::abreast ? 0 : d * Team<S>::teams) < end_row; }
+  KILN_FN bool block_has_spare_teams() const { return end_row - block_row < Team<S>::teams * S::depth; }
   KILN_FN Index row(int d) const {
     if constexpr (S::abreast) return (has_row(0) ? first_row : end_row - S::depth) + d;
     return has_row(d) ? first_row + d * Team<S>::teams : end_row - 1;
@@ -148,17 +149,17 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
         all)[S::across ? of_segment * u64(rows()) + row(d) : row(d) * segments + of_segment];
   }
 
-  // Merges into `states` this lane's part of those below `count`: the one at `from`, and then one in every `step`.
+  // Merges into `states` the one at `from`, and then one in every `step` below `count`.
   template <class Reducer, class State>
-  KILN_FN void merge_partials(const Reducer& reducer, int reduction, u32 count, State (&states)[S::depth], u32 from = 0,
-                              u32 step = 1) const {
+  KILN_FN void merge_partials(const Reducer& reducer, int reduction, State (&states)[S::depth], u32 from, u32 step,
+                              u32 count) const {
     constexpr int at_once = S::depth > 2 ? 2 : 4;
     KILN_NO_UNROLL
-    for (u32 first = from + Team<S>::lane() * step; first < count; first += at_once * S::lanes * step) {
+    for (u32 first = from; first < count; first += at_once * step) {
       KILN_UNROLL
       for (int n = 0; n < at_once * S::depth; ++n) {
         State& state = states[n % S::depth];
-        const u32 nth = first + n / S::depth * S::lanes * step;
+        const u32 nth = first + n / S::depth * step;
         const State merged =
             reducer.merge(state, partial<State>(reduction, n % S::depth, nth < count ? nth : first).as(state));
         if (nth < count) state = merged;

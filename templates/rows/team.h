@@ -129,10 +129,18 @@ struct Team {
  private:
   static KILN_FN u32 place_of(u32 warp) { return warp * teams + index(); }
 
-  template <int Bytes, int Count>
+  // States of about one size share their buffers, or a body with many reductions would run out of room.
+  template <int Bytes, int Count, int Room = 4>
   KILN_FN Words<Bytes>* next_buffer() {
-    __shared__ Words<Bytes> buffers[2][Count];
-    return buffers[turn++ % 2];
+    if constexpr (Room < Bytes)
+      return next_buffer<Bytes, Count, 2 * Room>();
+    else
+      return reinterpret_cast<Words<Bytes>*>(shared_words<Room / 4 * Count>(turn++ % 2));
+  }
+  template <int Count>
+  static KILN_FN u32* shared_words(u32 which) {
+    __shared__ u32 buffers[2][Count];
+    return buffers[which];
   }
 
   template <u32 Lanes, class Reducer, class State>

@@ -41,6 +41,10 @@ class RowKernel {
   KILN_FN void run() {
     if (!reduce_from<0>()) return;
     team_.announce_last_merge();
+    // A team past the last row must have read that row before its own team overwrites it.
+    if constexpr (Team<S>::teams > 1 && (HasEffects || ((Ops::is_written && Ops::is_read) || ...))) {
+      if (place_.block_has_spare_teams()) __syncthreads();
+    }
     if constexpr (HasEffects) for_each_batch(LastPass{*this});
     if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
@@ -164,8 +168,9 @@ class RowKernel {
     KILN_UNROLL
     for (State& state : states) state = reducer.identity();
     if (is_earlier || (S::split && share.unsettled != 0)) {
-      place_.merge_partials(reducer, K, is_earlier ? share.shares : share.unsettled, states,
-                            is_earlier ? 0 : place_.segment, is_earlier ? 1 : share.settled);
+      const u32 apart = is_earlier ? 1 : share.settled;
+      place_.merge_partials(reducer, K, states, (is_earlier ? 0 : place_.segment) + team_.lane() * apart,
+                            S::lanes * apart, is_earlier ? share.shares : share.unsettled);
     } else {
       for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
       if constexpr (S::has_edges) add_edge<K>(reducer, states[0]);
@@ -212,7 +217,9 @@ class RowKernel {
         if (c + 1 < S::chunks) batch.load_late(kernel.place_, c + 1);
         KILN_UNROLL
         for (int n = 0; n < S::depth * S::width; ++n) {
-          const Effects effects = kernel.place_.has_row(n / S::width) ? Effects::real : Effects::made_up;
+          const bool is_real = kernel.place_.has_row(n / S::width);
+          if (!S::held && !is_real) continue;
+          const Effects effects = is_real ? Effects::real : Effects::made_up;
           kernel.template run_body<Reductions>(batch.chunk[c], n / S::width, n % S::width, effects, 0);
         }
         batch.store(kernel.place_, c);
@@ -222,8 +229,8 @@ class RowKernel {
   };
 
   KILN_FN void store_edge() {
-    if (!place_.has_edge) return;
-    run_body<Reductions>(edge_, 0, 0, place_.has_row(0) ? Effects::real : Effects::made_up, 0);
+    if (!place_.has_edge || !place_.has_row(0)) return;
+    run_body<Reductions>(edge_, 0, 0, Effects::real, 0);
     edge_.template store<false>(place_, place_.edge, 0);
   }
 

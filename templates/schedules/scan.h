@@ -64,7 +64,7 @@ struct ScanWork {
   }
 };
 
-// A segment's sum needs no scan. Its product does: that of every nth factor may overflow where no running one would.
+// A segment's sum is taken as a reduction takes it. Its product is not: that of every nth factor overflows too easily.
 template <class S, class Out, class Arguments, class... Ops>
 struct SumWork {
   const Arguments& args;
@@ -103,7 +103,12 @@ KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
     if (only_sums)
       stream_batches<S, Work::step, Ins..., Out>(place, SumWork<S, Out, Arguments, Ins..., Out>{args, carried});
   }
-  if (S::split && !only_totals) place.merge_partials(fold, 0, place.segment, carried);
+  if (S::split && !only_totals) {
+    // Each lane takes consecutive segments, since the product of every nth one may overflow.
+    const u32 each = (place.segment + S::lanes - 1) / S::lanes;
+    const u32 end = (team.lane() + 1) * each;
+    place.merge_partials(fold, 0, carried, end - each, 1, end < place.segment ? end : place.segment);
+  }
   if (S::split && (only_sums || !only_totals)) {
     KILN_UNROLL
     for (T& total : carried) total = team.merge(fold, total);

@@ -161,6 +161,16 @@ TEST(Reduction, RunningProductOfASplitRowDoesNotOverflowWhereItsFactorsCancel) {
   EXPECT_THAT(ctx.download<float>(ctx.eval(cumprod(x, 0)).slice(0, 1, 40000, 2)), ::testing::Each(1));
 }
 
+TEST(Reduction, RunningProductDoesNotOverflowWhereTheTotalsOfItsSegmentsCancel) {
+  constexpr std::int64_t length = 1 << 23, apart = 1 << 12;
+  const Context ctx = context();
+  const Tensor x = ctx.empty({length}, DType::f32);
+  ctx.assign(x, 1);
+  ctx.assign(x.slice(0, 0, length, 2 * apart), 0x1p40);
+  ctx.assign(x.slice(0, apart, length, 2 * apart), 0x1p-40);
+  EXPECT_THAT(ctx.download<float>(ctx.eval(cumprod(x, 0)).slice(0, apart, length, 2 * apart)), ::testing::Each(1));
+}
+
 TEST(Reduction, RepeatsBitForBit) {
   const Context ctx = context();
   const Tensor x = ctx.upload(draw_floats(600000), {6, 100000});
@@ -187,6 +197,15 @@ TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
       }
     }
   }
+}
+
+TEST(Reduction, OfARowDoesNotDependOnWhetherAFlippedWeightIsLargerThanAllRows) {
+  const Context ctx = context();
+  const Tensor x = ctx.eval(cast(ctx.upload(draw_floats(12 * 3000), {12, 3000}), DType::f16));
+  const Tensor weight = ctx.upload(draw_floats(3000, 0), {3000}).flip(0);
+  const std::vector<float> of_all = values_of<float>(ctx, sum(x * weight, {1}));
+  for (std::int64_t row = 0; row < 12; ++row)
+    EXPECT_THAT(values_of<float>(ctx, sum(x.slice(0, row, row + 1) * weight, {1})), ElementsAre(of_all[row])) << row;
 }
 
 // A row of odd length starts at another place in a vector when it is copied out of its batch.

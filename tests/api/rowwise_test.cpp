@@ -208,5 +208,28 @@ TEST(Rowwise, RefusesWrongShapesAndDimensions) {
   EXPECT_THROW(elementwise("total", "T x -> T y", "y = sum(x);")(ctx, x, x), CompileError);
 }
 
+// Three rows leave most of a block's teams without one.
+TEST(RowwiseInPlace, NeverRunsItsBodyOnAValueThatItHasWritten) {
+  const Context ctx = context();
+  const Kernel look_up = rowwise("look_up", "float table[unchecked] -> inout int64_t i, row float total",
+                                 "total = sum(table(i)); i = int64_t(1) << 40;");
+  const Kernel divide = rowwise("divide", "int x -> int y", "y = amax(x) / x - 1;");
+  const Tensor table = tensor_of<float>(ctx, {0, 2}), totals = ctx.empty({3}, DType::f32);
+  for (const std::int64_t length : {1, 2, 64, 3000}) {
+    for (const bool across : {false, true}) {
+      const auto filled = [&](DType dtype) {
+        const Tensor x = across ? ctx.empty({length, 3}, dtype).transpose(0, 1) : ctx.empty({3, length}, dtype);
+        ctx.assign(x, 1);
+        return x;
+      };
+      look_up(ctx, table, filled(DType::i64), totals);
+      EXPECT_THAT(ctx.download<float>(totals), ::testing::Each(2 * length));
+      const Tensor x = filled(DType::i32);
+      divide(ctx, x, x);
+      EXPECT_THAT(ctx.download<int>(x), ::testing::Each(0));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kiln::testing
