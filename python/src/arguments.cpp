@@ -1,5 +1,6 @@
 #include "python/src/arguments.h"
 
+#include "core/dtypes.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -69,7 +70,7 @@ DType dtype_from(nb::handle value, Slot slot) {
     detail::fail<TypeError>("{}: {} must say how many bits it has, as \"f64\" or \"i64\" do", slot.op, slot.argument);
   // torch.float16, numpy.dtype("float16") and numpy.float16.
   const std::string name = word_from(value.is_type() ? nb::object(value.attr("__name__")) : nb::str(value), slot);
-  return parse_dtype(name.substr(name.rfind('.') + 1));
+  return detail::parse_dtype(name.substr(name.rfind('.') + 1));
 }
 
 Device device_from(nb::handle value) { return word_from(nb::str(value), {}); }
