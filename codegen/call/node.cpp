@@ -69,7 +69,7 @@ void require_output(const Node* node, std::string_view op, std::string_view argu
   if (node == nullptr || !node->is(Family::tensor))
     fail<TypeError>("{}: {} is written, so it must be a tensor", op, argument);
   if (Access::data(node->tensor()).read_only) {
-    fail<ValueError>("{}: {} is read-only, as a tensor from a const pointer or a read-only array is", op, argument);
+    fail<ValueError>("{}: {} came from a const pointer or a read-only array, so it can't be written", op, argument);
   }
 }
 

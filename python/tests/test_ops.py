@@ -111,7 +111,7 @@ X = np.zeros(3)
         (kiln.TypeError, "not defined for f64", lambda: kiln.bitwise_not(X)),
         (kiln.TypeError, "how many bits", lambda: kiln.cast(X, float)),
         (kiln.TypeError, "stream is of type str", lambda: kiln.assign(X, 0, stream="main")),
-        (kiln.TypeError, "not both", lambda: kiln.assign(kiln.Context("cpu"), X, 0, stream=0)),
+        (kiln.TypeError, "not both", lambda: kiln.masked_fill_(kiln.Context("cpu"), X, X > 0, 0, stream=0)),
         (kiln.ValueError, "does not fit u8", lambda: kiln.assign(np.uint8([0]), 256)),
         (kiln.ValueError, "not one of", lambda: kiln.take(X, 0, bounds="ignore")),
         (kiln.DeviceError, "gpu", lambda: kiln.Context("gpu")),
