@@ -187,7 +187,7 @@ struct ExchangeArguments {
 // reduction k in `partials`, and later launches merge those: each for itself, or once for all if they are many.
 struct RowShare {
   Divisor groups;  // Of rows, each taken by one block in every segment.
-  // No group of split rows has rows of two lines.
+  // Unless rows are held, no group has rows of two lines.
   Divisor line_groups;
   u64 line_rows;
   u64 segment;  // In elements.

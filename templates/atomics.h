@@ -136,20 +136,30 @@ KILN_FN void restore_neighbour(T* at, u32 word_before) {
 template <class T, int Count>
 KILN_FN void add_atomically(T* at, const Pack<T, Count>& pack) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  constexpr int words = Pack<T, Count>::words;
   const u32* w = pack.held.word;
-#define KILN_REDUCE_FOUR(type)                                                                                   \
-  asm volatile("red.global.add." type " [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)), "r"(w[0]), \
-               "r"(w[1]), "r"(w[2]), "r"(w[3])                                                                   \
-               : "memory")
-  if constexpr (Count == 4 && is_same<T, float>) {
-    KILN_REDUCE_FOUR("v4.f32");
-    return;
-  } else if constexpr (Count == 8 && sizeof(T) == 2 && kind_of<T> == Kind::encoded) {
-    if constexpr (T::bias == 15) KILN_REDUCE_FOUR("noftz.v4.f16x2");
-    if constexpr (T::bias == 127) KILN_REDUCE_FOUR("noftz.v4.bf16x2");
-    return;
+  const u64 address = __cvta_generic_to_global(at);
+#define KILN_ADD_WORDS(mode, type)                                                                                     \
+  if constexpr (words == 1)                                                                                            \
+    asm volatile("red.global.add" mode type " [%0], %1;" ::"l"(address), "r"(w[0]) : "memory");                        \
+  if constexpr (words == 2)                                                                                            \
+    asm volatile("red.global.add" mode ".v2" type " [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1]) : "memory"); \
+  if constexpr (words == 4)                                                                                            \
+    asm volatile("red.global.add" mode ".v4" type " [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]),     \
+                 "r"(w[2]), "r"(w[3])                                                                                  \
+                 : "memory");                                                                                          \
+  return
+  static_assert(Count > 1 && words <= 4);
+  if constexpr (is_same<T, float>) {
+    KILN_ADD_WORDS("", ".f32");
+  } else if constexpr (sizeof(T) == 2 && kind_of<T> == Kind::encoded) {
+    if constexpr (T::bias == 15) {
+      KILN_ADD_WORDS(".noftz", ".f16x2");
+    } else {
+      KILN_ADD_WORDS(".noftz", ".bf16x2");
+    }
   }
-#undef KILN_REDUCE_FOUR
+#undef KILN_ADD_WORDS
 #endif
   KILN_UNROLL
   for (int k = 0; k < Count; ++k) combine_atomically<Combine::sum>(at + k, pack.get(k));

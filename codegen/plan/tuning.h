@@ -79,6 +79,8 @@ namespace row {
 inline constexpr std::int64_t enough_to_reduce = 1 << 18;
 inline constexpr std::int64_t enough_to_revisit = 1 << 16;
 inline constexpr std::int64_t enough_to_scan = 1 << 15;
+// A scan also needs this much in flight.
+inline constexpr std::int64_t scan_bytes = 2 << 20;
 inline constexpr std::int64_t wanted_threads = 1 << 19;
 // Wide loads across rows do best in a single wave of blocks.
 inline constexpr std::int64_t wanted_threads_abreast = 1 << 17;

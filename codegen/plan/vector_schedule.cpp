@@ -85,7 +85,8 @@ Chunking choose_chunking(const Space& space, int most_elements) {
       return !operand.is_written() || can_pack(space, operand, chunking);
     };
     if (std::ranges::all_of(space.operands, stores_well)) return chunking;
-    if (width * widest <= 8) break;
+    // Even a pair of halves is worth adding in one atomic.
+    if (width * widest <= (first_output->spec.owns_words ? 4 : 8)) break;
   }
   for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
        width /= 2) {

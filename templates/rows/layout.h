@@ -89,7 +89,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
     }
     block_row = group * (Team<S>::teams * S::depth);
     end_row = rows();
-    if constexpr (S::split && S::across) {
+    if constexpr (!S::held && S::across) {
       auto line = u32(group);
       const Index in_line = peel(line, args.share.line_groups);
       block_row = line * Index(args.share.line_rows) + in_line * (Team<S>::teams * S::depth);

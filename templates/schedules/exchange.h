@@ -9,8 +9,8 @@
 #pragma once
 
 #include "templates/divide.h"
+#include "templates/fragment.h"
 #include "templates/gate.h"
-#include "templates/operand.h"
 #include "templates/stretch.h"
 
 namespace kiln::device {

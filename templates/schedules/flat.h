@@ -2,7 +2,10 @@
 // NVRTC's time grows with the number of functions, so this does in three what map.h does in dozens.
 #pragma once
 
-#include "templates/schedules/walk.h"
+#include "templates/arguments.h"
+#include "templates/operand.h"
+#include "templates/pack.h"
+#include "templates/schedules/walk_layout.h"
 
 namespace kiln::device {
 
@@ -28,14 +31,15 @@ KILN_FN void walk_flat(const Arguments& args, Operands... operand) {
 
   constexpr int step = W::threads * W::width;
   const Index first = Index(extent.head) + Index(blockIdx.x) * (W::chunks * step) + threadIdx.x * W::width;
+  if (first >= Index(extent.bulk_end)) return;
   KILN_UNROLL
   for (int c = 0; c < W::chunks; ++c) {
-    if (first + c * step >= Index(extent.bulk_end)) break;
+    if (c > 0 && first + c * step >= Index(extent.bulk_end)) break;
     ((Ops::is_read ? operand.loaded[c].read(operand.data + first + c * step) : void()), ...);
   }
   KILN_UNROLL
   for (int c = 0; c < W::chunks; ++c) {
-    if (first + c * step >= Index(extent.bulk_end)) return;
+    if (c > 0 && first + c * step >= Index(extent.bulk_end)) return;
     KILN_UNROLL
     for (int k = 0; k < W::width; ++k) {
       ((operand.values[k] =

@@ -45,7 +45,9 @@ class RowKernel {
     if constexpr (Team<S>::teams > 1 && (HasEffects || ((Ops::is_written && Ops::is_read) || ...))) {
       if (place_.block_has_spare_teams()) __syncthreads();
     }
-    if constexpr (HasEffects) for_each_batch(LastPass{*this});
+    if constexpr (HasEffects) {
+      if (S::held || is_staged || Team<S>::teams == 1 || place_.has_row(0)) for_each_batch(LastPass{*this});
+    }
     if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
     team_.wait_for_last_merges();
@@ -54,6 +56,9 @@ class RowKernel {
  private:
   using Index = typename S::Index;
   enum : int { step = S::lanes * S::cluster * S::width };
+  enum : bool { is_staged = (Ops::is_staged || ...) };
+  // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
+  enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::abreast)) };
 
   template <int Number, class Chunk, class Use>
   KILN_FN void run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
@@ -218,7 +223,7 @@ class RowKernel {
         KILN_UNROLL
         for (int n = 0; n < S::depth * S::width; ++n) {
           const bool is_real = kernel.place_.has_row(n / S::width);
-          if (!S::held && !is_real) continue;
+          if (skips_spare_rows && !is_real) continue;
           const Effects effects = is_real ? Effects::real : Effects::made_up;
           kernel.template run_body<Reductions>(batch.chunk[c], n / S::width, n % S::width, effects, 0);
         }

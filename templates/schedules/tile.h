@@ -6,8 +6,8 @@
 #pragma once
 
 #include "templates/divide.h"
+#include "templates/fragment.h"
 #include "templates/gate.h"
-#include "templates/operand.h"
 #include "templates/shared_copy.h"
 
 namespace kiln::device {

@@ -3,32 +3,10 @@
 #pragma once
 
 #include "templates/divide.h"
-#include "templates/operand.h"
+#include "templates/fragment.h"
+#include "templates/schedules/walk_layout.h"
 
 namespace kiln::device {
-
-// How chunks lie in the rows of the innermost dimension.
-enum class Rows {
-  whole,      // No chunk leaves its row.
-  crossed,    // A chunk may run into the next row.
-  scattered,  // Rows are shorter than a chunk, so each element is located by itself.
-};
-
-// A thread takes Chunks chunks of Width elements. These are Spacing apart: 1 for wide accesses, or 32 so that a warp's
-// single accesses are contiguous. A Rank of max_rank means that the rank is a launch argument.
-template <class IndexType, int Rank, int Threads, int Chunks, int Width, int Spacing, Rows TheRows>
-struct Walk {
-  using Index = IndexType;
-  using Edge = Walk<Index, Rank, Threads, 1, 1, 1, Rows::whole>;
-  enum : int {
-    rank = Rank,
-    threads = Threads,
-    chunks = Chunks,
-    width = Width,
-    spacing = Spacing,
-  };
-  static KILN_FN constexpr Rows rows() { return TheRows; }
-};
 
 template <class Index, int Operands>
 struct Location {

@@ -323,6 +323,24 @@ TEST(HalfAtomics, KeepEveryBitOfTheOtherHalfOfTheWord) {
   }
 }
 
+TEST(VectorAtomics, AddRowsOfEveryWidthOfVector) {
+  const Context ctx = context();
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f32}) {
+    for (const std::int64_t length : {2, 6, 12, 24}) {
+      const Tensor self = ctx.empty({3, length}, dtype);
+      ctx.assign(self, 1);
+      const Tensor source = tensor_of(ctx, iota(length), dtype).expand({8, length});
+      index_add_(ctx, self, 0, tensor_of(ctx, Shape{0, 2, 2, 0, 2, 2, 2, 0}), ctx.eval(source));
+      std::vector<std::int64_t> expected(3 * length, 1);
+      for (std::int64_t i = 0; i < length; ++i) {
+        expected[i] += 3 * i;
+        expected[2 * length + i] += 5 * i;
+      }
+      EXPECT_EQ(ctx.download<std::int64_t>(self), expected) << name_of(dtype) << " rows of " << length;
+    }
+  }
+}
+
 // The others are NaNs that any addition would change.
 TEST(HalfAtomics, ReachTheEndsOfATensorThatSharesWordsWithOthers) {
   constexpr std::uint16_t other = 0xfe01, one = 0x3c00;

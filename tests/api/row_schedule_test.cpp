@@ -161,6 +161,7 @@ std::vector<Family> families() {
        {{4096, 16}, {8191, 3}, {5003, 40}, {40000, 2}, {40000, 36}, {200003, 17}},
        {0}},
       {"AcrossLines", {"across", "several launches"}, {{2, 9001, 42}, {3, 7000, 12}, {5, 3001, 13}}, {1}},
+      {"StreamedLines", {"across", "scan"}, {{5, 300, 18}, {3, 700, 9}, {4, 200, 42}}, {1}},
       {"Misaligned", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.shifted(1); }},
       {"Flipped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.flipped(1); }},
       {"Stepped", {"short", "held"}, some_rows, {1}, [](const Layout& l) { return l.stepped(2); }},

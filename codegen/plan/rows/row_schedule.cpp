@@ -22,10 +22,12 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
   constexpr std::int64_t most_batches = 1024;
   RowSchedule& schedule = choice.schedule;
   const bool along = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  const std::int64_t enough_threads = work.scan ? tuning::row::enough_to_scan
-                                      : work.passes() > 1 && schedule.teams == Teams::along
-                                          ? tuning::row::enough_to_revisit
-                                          : tuning::row::enough_to_reduce;
+  const int thread_bytes =
+      schedule.chunks * schedule.width * schedule.depth * space.columns.operands[space.lead].bytes();
+  const std::int64_t enough_threads =
+      work.scan ? std::max(tuning::row::enough_to_scan, tuning::row::scan_bytes / thread_bytes)
+      : work.passes() > 1 && schedule.teams == Teams::along ? tuning::row::enough_to_revisit
+                                                            : tuning::row::enough_to_reduce;
   const bool in_one_wave = schedule.teams == Teams::abreast && work.passes() == 1 && !work.scan;
   const std::int64_t wanted_threads = in_one_wave ? tuning::row::wanted_threads_abreast : tuning::row::wanted_threads;
   const std::int64_t threads = std::max<std::int64_t>(row_groups(space, choice), 1) * schedule.threads;
@@ -41,7 +43,6 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
   if (segments < 2) return;
   schedule.span = Span::split;
   choice.segment = ceil_div(batches, segments) * schedule.batch();
-  if (!along) keep_groups_in_lines(space, work, choice);
   choice.reason = along ? "rows are few and long, so each is split over blocks, whose results merge in a fixed order"
                         : "rows run across the contiguous dimension and are few, so each is split over blocks";
 }
@@ -85,6 +86,9 @@ RowChoice RowScheduler::choose() && {
   }
   schedule_.in_one_run |= work_.scan && (schedule_.teams != Teams::along || schedule_.lanes == 1);
   if (schedule_.span != Span::held && schedule_.cluster == 1) split_if_few(space_, work_, choice_);
+  const bool is_across = schedule_.teams == Teams::across || schedule_.teams == Teams::abreast;
+  if (is_across && (schedule_.span == Span::split || (schedule_.span == Span::streamed && stores_)))
+    keep_groups_in_lines(space_, work_, choice_);
   return choice_;
 }
 
