@@ -48,7 +48,7 @@ bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std
     return false;
   }
   const std::size_t outer = woven ? 1 : 0;
-  if (schedule.threads / schedule.lanes * schedule.depth == step) return true;
+  if (schedule.block_rows() == step) return true;
   if (space.length() > schedule.batch()) return false;
   return space.rows.count == step || (space.rows.rank() == outer + 1 && of_rows.stride(outer) == space.length() * step);
 }
@@ -71,8 +71,7 @@ void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVector
   for (std::size_t i = specs.size(); i-- > 0;) {
     if (!batch_is_contiguous(space, schedule, i) || !gains_from_staging(space, schedule, specs[i])) continue;
     if (space.is_shared(i)) continue;
-    const std::int64_t needed =
-        schedule.threads / schedule.lanes * schedule.depth * schedule.batch() * bytes_of(specs[i].dtype) + 32;
+    const std::int64_t needed = schedule.block_rows() * schedule.batch() * bytes_of(specs[i].dtype) + 32;
     const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0),
                              bytes[1] + (specs[i].role != Role::in ? needed : 0)};
     specs[i].staged = std::ranges::max(with_it) <= most_bytes;

@@ -37,9 +37,9 @@ IntList share_counts(const RowSchedule& schedule, const RowWork& work, std::int6
 }
 
 std::vector<Phase> phases_of(const RowSpace& space, const RowSchedule& schedule, const RowWork& work,
-                             std::int64_t segments) {
+                             const IntList& shares) {
+  const std::int64_t segments = shares.front();
   if (work.scan) return segments > 1 ? std::vector<Phase>{{0}, {1}} : std::vector<Phase>{{1}};
-  const IntList shares = share_counts(schedule, work, segments);
   std::vector<Phase> phases;
   for (int k = 0; k < work.reductions && schedule.span == Span::split; ++k) {
     phases.push_back({k});
@@ -116,7 +116,8 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
             .place;
   }
   const LaunchArguments before = launch.arguments;
-  for (const Phase phase : phases_of(space, schedule, work, segments)) {
+  const IntList shares = share_counts(schedule, work, segments);
+  for (const Phase phase : phases_of(space, schedule, work, shares)) {
     launch.arguments = before;
     launch.blocks = static_cast<std::uint32_t>(
         groups * schedule.cluster * (phase.visits_elements ? segments : std::max<std::int64_t>(phase.settled, 1)));
@@ -126,7 +127,7 @@ void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, co
         .line_rows = static_cast<std::uint64_t>(line_rows),
         .segment = static_cast<std::uint64_t>(phase.visits_elements ? segment : 0),
         .segments = static_cast<std::uint32_t>(segments),
-        .shares = static_cast<std::uint32_t>(share_counts(schedule, work, segments).back()),
+        .shares = static_cast<std::uint32_t>(shares.back()),
         .unsettled = static_cast<std::uint32_t>(phase.unsettled),
         .settled = static_cast<std::uint32_t>(phase.settled),
         .head = static_cast<std::uint16_t>(schedule.peeled >= 0 ? aligned_column(space, schedule.width) : 0),
