@@ -32,6 +32,15 @@ READING = {"index_select", "gather"}
 IN_PLACE = {"index_fill_", "index_copy_", "index_add_", "scatter_", "scatter_add_"}
 
 
+def make_index(length: int, limit: int) -> Tensor:
+    """The same values as trial.cpp makes."""
+    low_word = 0xFFFFFFFF
+    x = torch.arange(1, length + 1, device="cuda") * 0x9E3779B1 & low_word
+    for _ in range(2):
+        x = (x ^ x >> 16) * 0x45D9F3B & low_word
+    return (x ^ x >> 16) % limit
+
+
 def make_tensor(operand: str, index_limit: int | None = None) -> Tensor:
     """Random values in the layout DTYPE[:SHAPE[:STRIDES[:OFFSET]]]; given a limit, indices below it."""
     name, shape_text, strides_text, offset_text = [*operand.lower().split(":"), "", "", ""][:4]
@@ -45,8 +54,10 @@ def make_tensor(operand: str, index_limit: int | None = None) -> Tensor:
 
     if dtype.is_floating_point or dtype.is_complex:
         values = torch.randn(length, device="cuda")
+    elif index_limit:
+        values = make_index(length, index_limit)
     else:
-        values = torch.randint(index_limit or (2 if dtype == torch.bool else 100), (length,), device="cuda")
+        values = torch.randint(2 if dtype == torch.bool else 100, (length,), device="cuda")
     return values.to(dtype).as_strided(shape, strides, offset)
 
 

@@ -25,6 +25,12 @@ const Kernel fill_randomly =
   y = normal ? (sum - 98304) / 32768 : double(x % below);
   if (positive) y = fabs(y);)");
 
+// The same values as peer_calls.py makes: which slices a short index picks changes a time by a quarter.
+const Kernel fill_index = elementwise("index", "int64_t below -> int64_t y", R"(
+  uint32_t x = uint32_t(coord(0) + 1) * 0x9e3779b1;
+  for (int round = 0; round < 2; ++round) x = (x ^ x >> 16) * 0x45d9f3b;
+  y = (x ^ x >> 16) % below;)");
+
 struct Sectors {
   std::int64_t touched = 0;
   std::int64_t partial = 0;
@@ -85,7 +91,11 @@ Tensor random_tensor(const Context& context, DType dtype, std::int64_t count, co
     return context.upload(values, {count}, dtype);
   }
   Tensor tensor = context.empty({count}, dtype);
-  fill_randomly(context, engine(), below, kind_of(dtype) == Kind::floating, options.value("positive", false), tensor);
+  if (options.contains("below")) {
+    fill_index(context, below, tensor);
+  } else {
+    fill_randomly(context, engine(), below, kind_of(dtype) == Kind::floating, options.value("positive", false), tensor);
+  }
   return tensor;
 }
 
