@@ -96,6 +96,13 @@ Chunking choose_chunking(const Space& space, int most_elements) {
   return {};
 }
 
+// For each thread. Every index that it follows takes registers, and a request of its own.
+int most_indexed_elements(const Space& space, const Chunking& chunking) {
+  if (chunking.width == 1) return widest_bytes(space) >= 4 ? 4 : 8;
+  if (has_uniform_index(space, chunking)) return chunking.spacing == 1 ? 32 : 16;
+  return space.operands[*space.index].stride(0) == 0 && chunking.rows == Rows::crossed ? 8 : 4;
+}
+
 int choose_chunks(const Space& space, const Chunking& chunking, int most_elements, int cost) {
   int loaded = 0;
   for (const Operand& operand : space.operands) {
@@ -109,11 +116,8 @@ int choose_chunks(const Space& space, const Chunking& chunking, int most_element
   const int bytes = is_light ? tuning::walk::light_bytes : tuning::walk::bytes;
   const int wanted = loaded == 0 ? tuning::walk::chunks_without_loads
                                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(bytes, loaded))));
-  const int most =
-      chunking.width == 1 ? 8
-      : chunking.spacing > 1 || space.index
-          ? std::max(1, (chunking.spacing == 1 && has_uniform_index(space, chunking) ? 32 : 16) / chunking.width)
-          : 4;
+  int most = chunking.width == 1 ? 8 : chunking.spacing > 1 ? 16 / chunking.width : 4;
+  if (space.index) most = most_indexed_elements(space, chunking) / chunking.width;
   return std::clamp(wanted, 1, std::max(1, std::min(most, most_elements / chunking.width)));
 }
 

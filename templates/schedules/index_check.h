@@ -16,12 +16,13 @@ struct CheckWork {
     for (int c = 0; c < Chunks; ++c) {
       if (cursors[c].active) given[c].load(cursors[c].template run<typename X::Op>());
     }
+    typename At::Index bad = 0;
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
-      if (!cursors[c].active) return;
       CheckedIndex checked[At::width];
-      X::follow_all(args, given[c], cursors[c], checked);
+      if (cursors[c].active) X::follow_all(args, given[c], cursors[c], checked, bad);
     }
+    X::report_any(args, bad);
   }
 };
 

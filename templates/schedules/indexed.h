@@ -112,12 +112,14 @@ struct IndexedWork {
       given[c].load(cursors[c].template run<typename X::Op>());
       (load_unmoved(chunk[c].template of<Ops>(), cursors[c]), ...);
     }
+    typename At::Index bad = 0;
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
       if (!cursors[c].active) continue;
-      X::follow_all(args, given[c], cursors[c], index[c]);
+      X::follow_all(args, given[c], cursors[c], index[c], bad);
       (load_moved(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
     }
+    X::report_any(args, bad);
     if (gate.closed()) return;
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {

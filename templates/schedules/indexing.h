@@ -30,21 +30,24 @@ struct Indexing {
     }
   }
 
-  // Follows a chunk's indices, and reports the first bad one. Good ones meet a single branch between them.
+  // Follows a chunk's indices. If some are bad, `bad` becomes one more than the place of one of them in the walk.
   template <class Arguments, class Given, class At, int Count>
   static KILN_FN void follow_all(const Arguments& args, const Given& given, const At& cursor,
-                                 CheckedIndex (&checked)[Count]) {
-    int bad = -1;
+                                 CheckedIndex (&checked)[Count], typename At::Index& bad) {
     KILN_UNROLL
-    for (int k = Count - 1; k >= 0; --k) {
+    for (int k = 0; k < Count; ++k) {
       checked[k] = follow<typename At::Index>(args, given.get(k));
-      if (checked[k].fault) bad = k;
+      if (checked[k].fault && bad == 0) bad = cursor.flat + k * At::spacing + 1;
     }
-    if (!Reports || bad < 0) return;
-    auto index = given.get(0);
-    KILN_UNROLL
-    for (int k = 1; k < Count; ++k) index = k == bad ? given.get(k) : index;
-    report(args, index, cursor.template run<Position>().offset(bad));
+  }
+
+  // It reads the index again, so that good ones need no registers for it, and meet a single branch between them.
+  template <class Arguments, class Index>
+  static KILN_FN void report_any(const Arguments& args, Index bad) {
+    if (!Reports || bad == 0) return;
+    const auto at = locate(args.space, bad - 1);
+    const auto* indices = static_cast<const typename Op::Stored*>(args.space.operand[Op::slot].data);
+    report(args, indices[to_signed(at.offset[Op::slot])], to_signed(at.offset[position_slot]));
   }
 };
 

@@ -37,7 +37,10 @@ KILN_FN Location<Index, Operands> locate(const WalkArguments<Operands, Rank>& ar
 template <class W, int Operands>
 struct Cursor {
   using Index = typename W::Index;
-  enum : int { width = W::width };
+  enum : int {
+    width = W::width,
+    spacing = W::spacing,
+  };
 
   const WalkArguments<Operands, W::rank>* args;
   Index flat;
