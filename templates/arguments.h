@@ -183,23 +183,29 @@ struct ExchangeArguments {
 // @end
 
 // @when RowArguments
-// Which part of its rows' work a launch does. Where rows are split over blocks, launch k leaves each block's share of
-// reduction k in `partials`, and later launches merge those: each for itself, or once for all if they are many.
+// Which part of its rows' work a launch does. Blocks that share a row meet in `partials`: see rows/shares.h and
+// rows/relay.h.
 struct RowShare {
   Divisor groups;  // Of rows, each taken by one block in every segment.
-  // Unless rows are held, no group has rows of two lines.
+  // Across, no group has rows of two lines.
   Divisor line_groups;
   u64 line_rows;
   u64 segment;  // In elements.
   u32 segments;
-  u32 shares;     // That are left of each earlier reduction.
-  u32 unsettled;  // If not 0, this launch only merges that many shares of its reduction, into the first `settled`.
+  u32 first_segment;
+  Divisor window;  // Of a relay, in segments.
+  u32 lag;         // Of a relay, in tickets.
+  u32 slots;       // For each row and reduction.
+  u32 shares;      // That are left of each earlier reduction.
+  u32 unsettled;   // If not 0, this launch only merges that many shares of its reduction, into the first `settled`.
   u32 settled;
-  u16 head;  // The first column that is aligned, in the row at offset 0.
-  u16 phase;
-  u16 slot_bytes;  // The room for one partial result.
-  u16 writes_rows;
+  u32 phase;
+  u32 head;  // The first column that is aligned, in the row at offset 0.
+  u32 slot_bytes;
 };
+
+// A relay's partials start with its count of tickets, in a line of its own.
+enum : int { ticket_bytes = 128 };
 
 // An element lies at the sum of its offsets in both spaces, from the address in `columns`.
 template <int Operands, int RowsRank, int ColumnsRank>

@@ -34,6 +34,28 @@ KILN_FN T read_in_passing(const T* from) {
   return *from;
 }
 
+// The same, for a write.
+template <class T, int Count>
+KILN_FN void write_in_passing(T* to, const Pack<T, Count>& pack) {
+#ifdef __CUDA_ARCH__
+  const u32* w = pack.held.word;
+  if constexpr (Pack<T, Count>::bytes == 16) {
+    asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
+                 : "memory");
+    return;
+  }
+#endif
+  pack.write(to);
+}
+
+// A Run that a later pass reads again, so it should stay in the cache.
+template <class Run>
+struct Revisited : Run {};
+template <class Run>
+constexpr bool is_revisited = false;
+template <class Run>
+constexpr bool is_revisited<Revisited<Run>> = true;
+
 // A Run of one element.
 template <class T, class Offset>
 struct OneElement {
@@ -60,7 +82,7 @@ struct Loaded {
   KILN_FN void load(const Run& run) {
     KILN_UNROLL
     for (int k = 0; k < Width; ++k) {
-      if constexpr (Op::is_passing) {
+      if constexpr (Op::is_passing && !is_revisited<Run>) {
         element[k] = run.has(k) ? read_in_passing(run.data + run.offset(k)) : T{};
       } else {
         element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
@@ -78,7 +100,7 @@ struct Loaded<Op, Width, Access::packed> {
   template <class Run>
   KILN_FN void load(const Run& run) {
     const T* first = run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0);
-    if constexpr (Op::is_passing && Width * sizeof(T) >= 4) {
+    if constexpr (Op::is_passing && !is_revisited<Run> && Width * sizeof(T) >= 4) {
       pack.held = read_in_passing(reinterpret_cast<const typename Pack<T, Width>::Words*>(first));
     } else {
       pack.read(first);
@@ -155,7 +177,9 @@ struct Loaded<Op, Width, Access::counter> {
 template <class Op, int Width, class Run, class Value>
 KILN_FN void store(const Run& run, const Value (&values)[Width]) {
   using T = typename Op::Stored;
-  if constexpr (Op::access() == Access::packed && Width > 1) {
+  if constexpr (Op::access() == Access::packed && Width > 1 && Op::is_passing) {
+    write_in_passing(run.data + run.offset(0), Pack<T, Width>::of(values));
+  } else if constexpr (Op::access() == Access::packed && Width > 1) {
     Pack<T, Width>::of(values).write(run.data + run.offset(0));
   } else {
     KILN_UNROLL

@@ -18,15 +18,16 @@ enum class Access {
 // Traits of an operand, which combine with |.
 enum : int {
   plain = 0,
-  reversed = 1,     // Contiguous, but toward lower addresses.
-  gapless = 2,      // Its rows follow each other, so a chunk may run from one into the next.
-  indexed = 4,      // An index adds to its offset.
-  per_row = 8,      // It has one element for each row of a row kernel.
-  reread = 16,      // Several passes read it, so it is converted once, as it is loaded.
-  staged = 32,      // A row kernel takes it through shared memory.
-  owns_words = 64,  // Only its first and last elements may share an aligned word with other memory.
-  passing = 128,    // It is read once, beside an operand that has more use for the cache.
-  late = 256,       // Rows share it, so a row that is held takes it from the cache when it is needed.
+  reversed = 1,      // Contiguous, but toward lower addresses.
+  gapless = 2,       // Its rows follow each other, so a chunk may run from one into the next.
+  indexed = 4,       // An index adds to its offset.
+  per_row = 8,       // It has one element for each row of a row kernel.
+  reread = 16,       // Several passes read it, so it is converted once, as it is loaded.
+  staged = 32,       // A row kernel takes it through shared memory.
+  owns_words = 64,   // Only its first and last elements may share an aligned word with other memory.
+  passing = 128,     // It is not needed again, and other data has more use for the cache.
+  late = 256,        // Rows share it, so a row that is held takes it from the cache when it is needed.
+  prefetched = 512,  // A streamed row asks for it a batch before it is needed.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -45,6 +46,7 @@ struct Operand {
     is_reread = (Traits & reread) != 0,
     is_staged = (Traits & staged) != 0,
     is_late = (Traits & late) != 0,
+    is_prefetched = (Traits & prefetched) != 0,
     is_passing = (Traits & passing) != 0,
     has_own_words = (Traits & owns_words) != 0,
     is_indexed = (Traits & indexed) != 0,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "codegen/body/dependence.h"
 #include "codegen/call/tokens.h"
@@ -48,6 +49,18 @@ void scan(std::string_view source, KernelAnalysis& analysis) {
   }
 }
 
+std::vector<std::size_t> inputs_before(const BodySyntax& syntax, std::size_t end, const Signature& signature) {
+  const auto tokens = std::span(syntax.text().tokens).first(end);
+  std::vector<std::size_t> inputs;
+  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
+    const Parameter& parameter = signature.parameters[i];
+    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row &&
+        std::ranges::find(tokens, std::string_view(parameter.name), &Token::text) != tokens.end())
+      inputs.push_back(i);
+  }
+  return inputs;
+}
+
 RowAnalysis analyse_rows(const KernelText& kernel, const Signature& signature) {
   const BodySyntax syntax(kernel.name, kernel.body);
   const std::vector<Reduction> reductions = find_reductions(syntax, kernel.options.preamble, signature);
@@ -57,8 +70,11 @@ RowAnalysis analyse_rows(const KernelText& kernel, const Signature& signature) {
                   .element_sources = find_element_sources(syntax, reductions, kernel.options.preamble, signature)};
   for (const Reduction& reduction : reductions) {
     row.needs_order |= syntax.is_any(reduction.open - 1, {"argmax", "argmin"});
+    row.has_spread |= syntax.is_any(reduction.open - 1, {"var", "logsumexp"});
     row.has_own_merge |= syntax.at(reduction.open - 1) == "reduce";
   }
+  if (!reductions.empty())
+    row.reduced_inputs = inputs_before(syntax, syntax.partner(reductions.back().open), signature);
   return row;
 }
 

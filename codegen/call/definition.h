@@ -27,7 +27,9 @@ struct RowAnalysis {
   int reductions = 0;
   bool needs_order = false;  // A reduction gives a place in the row.
   bool has_own_merge = false;
+  bool has_spread = false;  // A reduction keeps a spread, which is cheap only for many values at once.
   bool prints = false;
+  std::vector<std::size_t> reduced_inputs;     // The elementwise inputs that are named before the last reduction ends.
   std::vector<std::uint64_t> element_sources;  // As find_element_sources() gives them.
 };
 

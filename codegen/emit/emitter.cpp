@@ -130,16 +130,29 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
           teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled,
           row.ragged)};
   glue.stores_in_steps = row.has_effects && row.columns_rank != device::max_rank;
+  const bool relays = row.span == Span::relayed;
   if (row.scan) {
-    glue.header = "templates/schedules/scan.h";
-    glue.statement = text("run_scan<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
+    glue.header = relays ? "templates/schedules/relayed_scan.h" : "templates/schedules/scan.h";
+    glue.statement = text("{}<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
+                          relays           ? "run_relayed_scan"
+                          : row.is_split() ? "run_split_scan"
+                                           : "run_scan",
                           combine_names[static_cast<std::size_t>(*row.scan)], row.in_one_run,
                           operand_type(spec, spec.operands.size() - 1));
     return glue;
   }
+  const int reductions = spec.user->definition->analysis().row.reductions;
+  if (relays) {
+    glue.header = "templates/schedules/relayed_row.h";
+    glue.statement = text("run_relayed_row<Schedule, /*Reductions=*/{}>(args, Operands{{}});", reductions);
+    return glue;
+  }
   glue.header = "templates/schedules/row.h";
-  glue.statement = text("run_row<Schedule, /*Reductions=*/{}, /*HasEffects=*/{}>(args, Operands{{}});",
-                        spec.user->definition->analysis().row.reductions, row.has_effects);
+  glue.statement = text("run_row<Schedule, {}, /*Reductions=*/{}, /*HasEffects=*/{}>(args, Operands{{}});",
+                        row.settled      ? "Settled"
+                        : row.is_split() ? "SharedByLaunches"
+                                         : "Unshared",
+                        reductions, row.has_effects);
   if (row.cluster > 1) glue.attributes = text("KILN_CLUSTER({}) ", row.cluster);
   // One block alone can't load while it computes.
   if (row.span == Span::held && row.threads == 512) glue.blocks_at_once = 2;

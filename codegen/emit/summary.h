@@ -15,7 +15,7 @@ struct OperandTrait {
   bool OperandSpec::*member;
 };
 
-inline constexpr std::array<OperandTrait, 9> operand_traits{{
+inline constexpr std::array<OperandTrait, 10> operand_traits{{
     {"staged", "staged", &OperandSpec::staged},
     {"indexed", "indexed", &OperandSpec::indexed},
     {"per_row", "row", &OperandSpec::per_row},
@@ -23,6 +23,7 @@ inline constexpr std::array<OperandTrait, 9> operand_traits{{
     {"reversed", "reversed", &OperandSpec::reversed},
     {"reread", "reread", &OperandSpec::reread},
     {"late", "late", &OperandSpec::late},
+    {"prefetched", "prefetched", &OperandSpec::prefetched},
     {"passing", "passing", &OperandSpec::passing},
     {"owns_words", "paired", &OperandSpec::owns_words},
 }};
@@ -61,7 +62,7 @@ Summary summarize(const KernelSpec& spec);
 inline constexpr std::array<std::string_view, 5> access_names{"packed", "shifted", "broadcast", "strided", "counter"};
 inline constexpr std::array<std::string_view, 3> rows_names{"whole", "crossed", "scattered"};
 inline constexpr std::array<std::string_view, 4> teams_names{"along", "across", "abreast", "woven"};
-inline constexpr std::array<std::string_view, 3> span_names{"held", "streamed", "split"};
+inline constexpr std::array<std::string_view, 4> span_names{"held", "streamed", "split", "relayed"};
 
 // The same in every process, and different for every spec: 32 hex digits.
 std::string digest_of(std::string_view key);

@@ -34,8 +34,10 @@ ValueId Lowering::input(const View& view) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const View& known = inputs_[i];
       if (known.place == view.place && known.dtype == view.dtype && known.shape == view.shape &&
-          known.strides == view.strides)
+          known.strides == view.strides) {
+        ++input_uses_[i];
         return input_values_[i];
+      }
     }
   }
   return separate_input(view);
@@ -44,6 +46,7 @@ ValueId Lowering::input(const View& view) {
 ValueId Lowering::separate_input(const View& view) {
   input_values_.push_back(add({Code::input, view.dtype, {}, {static_cast<std::uint32_t>(inputs_.size())}}));
   inputs_.push_back(view);
+  input_uses_.push_back(1);
   return input_values_.back();
 }
 

@@ -34,6 +34,8 @@ class Lowering {
   [[nodiscard]] DType type_of(ValueId value) const { return program_[value].type; }
   // The kernel's first operands, in order.
   [[nodiscard]] const std::vector<View>& inputs() const { return inputs_; }
+  // How many times that one was asked for.
+  [[nodiscard]] int uses_of(std::size_t input) const { return input_uses_[input]; }
   // As Op::cost.
   [[nodiscard]] int cost() const { return cost_; }
 
@@ -52,6 +54,7 @@ class Lowering {
   std::vector<Instruction> program_;
   std::vector<View> inputs_;
   std::vector<ValueId> input_values_;
+  std::vector<int> input_uses_;
   std::vector<std::pair<std::uint32_t, NumberSpec>> numbers_;
   llvm::DenseMap<const Node*, ValueId> values_;
   llvm::DenseMap<const Node*, ValueId> selections_;

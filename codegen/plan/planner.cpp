@@ -5,8 +5,8 @@
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/transpose/operand_order.h"
 #include "codegen/plan/transpose/reordering.h"
-#include "codegen/plan/transpose/tile_box.h"
 #include "core/text.h"
 #include "kiln/error.h"
 

@@ -20,6 +20,8 @@ struct Operand {
   IntList index_strides = {};
   // The dimension of `view` that the index stands in for, where its stride is 0. It only affects the order.
   std::optional<std::size_t> index_dim = {};
+  // How many of the call's inputs have this view.
+  int uses = 1;
 
   [[nodiscard]] int bytes() const { return view.bytes(); }
   [[nodiscard]] std::int64_t stride(std::size_t d) const { return view.strides[d]; }

@@ -28,6 +28,7 @@ void append(std::string& key, const T& value) {
 
 std::string_view name_of(const RowSchedule& row) {
   if (row.columns_rank == device::max_rank) return "general";
+  if (row.span == Span::relayed) return "relay";
   if (row.scan) return "scan";
   if (row.teams != Teams::along) return "across";
   if (row.ragged) return "ragged";
@@ -55,7 +56,8 @@ int KernelSpec::threads() const {
 bool KernelSpec::cooperates() const {
   if (const auto* row = std::get_if<RowSchedule>(&schedule)) {
     const auto needs_barrier = [](const OperandSpec& operand) { return operand.staged || operand.role == Role::inout; };
-    return row->lanes > 1 || (row->has_effects && !row->scan) || std::ranges::any_of(operands, needs_barrier);
+    return row->lanes > 1 || row->span == Span::relayed || (row->has_effects && !row->scan) ||
+           std::ranges::any_of(operands, needs_barrier);
   }
   const bool walks =
       std::holds_alternative<GeneralSchedule>(schedule) || std::holds_alternative<VectorSchedule>(schedule);

@@ -24,7 +24,7 @@ enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, coun
 enum class Rows : std::uint8_t { whole, crossed, scattered };
 enum class Combine : std::uint8_t { replace, sum, prod, amax, amin };
 enum class Teams : std::uint8_t { along, across, abreast, woven };
-enum class Span : std::uint8_t { held, streamed, split };
+enum class Span : std::uint8_t { held, streamed, split, relayed };
 
 struct OperandSpec {
   Role role = Role::in;
@@ -40,13 +40,14 @@ struct OperandSpec {
   bool owns_words = false;
   bool passing = false;
   bool late = false;
+  bool prefetched = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
     return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words,
-                    passing, late, staged_width, pad_unit, run_axes);
+                    passing, late, prefetched, staged_width, pad_unit, run_axes);
   }
 };
 
@@ -193,12 +194,15 @@ struct RowSchedule {
   bool has_effects = false;
   int peeled = -1;
   bool ragged = false;
+  bool settled = false;  // It only runs the last pass of split rows, on the results of earlier launches.
 
   [[nodiscard]] auto fields() const {
     return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
-                    in_one_run, has_effects, peeled, ragged);
+                    in_one_run, has_effects, peeled, ragged, settled);
   }
   [[nodiscard]] bool is_abreast() const { return teams == Teams::abreast || teams == Teams::woven; }
+  [[nodiscard]] bool is_across() const { return teams == Teams::across || teams == Teams::abreast; }
+  [[nodiscard]] bool is_split() const { return span == Span::split || span == Span::relayed; }
   [[nodiscard]] std::int64_t block_rows() const { return std::int64_t{threads} / lanes * depth; }
   // For each row.
   [[nodiscard]] std::int64_t batch() const { return std::int64_t{lanes} * cluster * chunks * width; }

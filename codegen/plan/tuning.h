@@ -103,11 +103,30 @@ inline constexpr std::int64_t shares_per_lane = 16;
 // With fewer rows, a GPU without clusters would be mostly idle, and the rows stay in L2 anyway.
 inline constexpr std::int64_t fewest_cluster_rows = 32;
 inline constexpr std::int64_t longest_cluster_row = 1 << 19;
-// Longer rows of halves with a weight are faster streamed than held in a cluster.
-inline constexpr std::int64_t longest_weighted_halves = 1 << 16;
+// What a block of a cluster streams at most, and how much of a row's inputs, counting the lead twice at least, is still
+// in L2 for the next pass.
+inline constexpr std::int64_t cluster_block_bytes = 48 << 10;
+inline constexpr std::int64_t cached_row_bytes = 512 << 10;
+// As much input as L2 keeps from one launch to the next.
+inline constexpr std::int64_t cache_bytes = 24 << 20;
+// In threads.
+inline constexpr std::int64_t enough_without_prefetch = 1 << 17;
+// Across the contiguous dimension: the longest rows that are taken eight abreast, and that are woven, if they are
+// written.
+inline constexpr std::int64_t longest_deep_row = 128;
+inline constexpr std::int64_t longest_woven_row = 4096;
 // A ragged row has a fixed cost for each thread, so a thread takes up to this many of its elements.
 inline constexpr std::int64_t ragged_elements = 256;
 inline constexpr std::int64_t shortest_ragged_row = 2048;
 }  // namespace row
+
+// In bytes of input. Much more lag than this would lose the input from L2, and less makes blocks wait.
+namespace relay {
+inline constexpr std::int64_t piece_bytes = 32 << 10;
+inline constexpr std::int64_t margin_bytes = 6 << 20;
+// A scan's windows wait for each other, so each must start well after the last.
+inline constexpr std::int64_t window_bytes = 2 << 20;
+inline constexpr std::int64_t fewest_in_window = 16;
+}  // namespace relay
 
 }  // namespace kiln::detail::tuning

@@ -4,7 +4,7 @@
 
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/overlap.h"
-#include "codegen/plan/rows/row_plan.h"
+#include "codegen/plan/rows/row_launches.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -43,7 +43,7 @@ class UserKernelPlanner {
     const int cost = lowering_.cost() + analysis_.cost * (launch.spec.user->has_tables() ? 4 : 1);
     if (is_rowwise()) {
       const bool writes_elements = std::ranges::any_of(outputs_, [&](std::size_t i) { return !parameters_[i].is_row; });
-      const RowWork work = row_work(analysis_, cost, writes_elements || may_fault_);
+      const RowWork work = row_work(analysis_, call_, cost, writes_elements || may_fault_);
       return add_row_launches(planner_, std::move(launch),
                               make_row_space(shape_, row_dims_, std::move(operands), work.needs_order), work,
                               [&](Launch& each) { append_body(each); });
@@ -116,6 +116,7 @@ class UserKernelPlanner {
       const bool per_row = std::ranges::count(row_inputs_, operands.size()) > 0;
       operands.push_back(input_operand(protect(input, !per_row).broadcast_to(shape_)));
       operands.back().spec.per_row = per_row;
+      operands.back().uses = lowering_.uses_of(operands.size() - 1);
     }
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       Binding& binding = bindings_[i];

@@ -6,6 +6,19 @@
 
 namespace kiln::device {
 
+// Which operands a load or store takes. Elements are either early or late.
+enum class Taken { per_row, elements, early, late };
+
+template <class Op, Taken Which>
+constexpr bool is_taken = Op::is_per_row
+                              ? Which == Taken::per_row
+                              : Which == Taken::elements || Which == (Op::is_late ? Taken::late : Taken::early);
+
+template <bool IsLastPass, class Run>
+KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
+  return {run};
+}
+
 // Width elements of each of a thread's rows.
 template <class S, int Width, class... Ops>
 struct RowChunk {
@@ -22,28 +35,21 @@ struct RowChunk {
     return of<Op>(d).argument(place_of(d, k));
   }
 
-  // These take either the operands that have one element for each row, or the others.
-  template <bool PerRow, class Place>
+  template <Taken Which, bool IsLastPass = true, class Place>
   KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) {
-      ((Ops::is_per_row == PerRow ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()), ...);
-    }
-  }
-  template <bool Late, class Place>
-  KILN_FN void load_elements(const Place& place, typename S::Index column, int ahead) {
-    KILN_UNROLL
-    for (int d = 0; d < runs; ++d) {
-      ((!Ops::is_per_row && Ops::is_late == Late ? of<Ops>(d).load(place.template run<Ops>(d, column, ahead)) : void()),
+      ((is_taken<Ops, Which> ? of<Ops>(d).load(in_pass<IsLastPass>(place.template run<Ops>(d, column, ahead)))
+                             : void()),
        ...);
     }
   }
-  template <bool PerRow, class Place>
+  template <Taken Which, class Place>
   KILN_FN void store(const Place& place, typename S::Index column, int ahead) {
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) {
       if (!place.has_row(d)) return;
-      ((Ops::is_per_row == PerRow ? of<Ops>(d).store(place.template run<Ops>(d, column, ahead)) : void()), ...);
+      ((is_taken<Ops, Which> ? of<Ops>(d).store(place.template run<Ops>(d, column, ahead)) : void()), ...);
     }
   }
 };
@@ -60,7 +66,7 @@ struct RowBatch {
 
   KILN_FN bool has(int c) const { return c < certain || first + c * Step < end; }
 
-  template <class Place>
+  template <bool IsLastPass = true, class Place>
   KILN_FN void load(const Place& place, Index from) {
     first = from + Team<S>::lane() * (Step == S::width ? S::chunks * S::width : S::width);
     end = place.end;
@@ -68,9 +74,9 @@ struct RowBatch {
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
       if constexpr (S::held) {
-        load_held<false>(stage.template view<true>(place), c, from);
+        load_held<Taken::early>(stage.template view<true>(place), c, from);
       } else if (has(c)) {
-        chunk[c].template load<false>(stage.template view<true>(place), first, c * Step);
+        chunk[c].template load<Taken::early, IsLastPass>(stage.template view<true>(place), first, c * Step);
       } else {
         chunk[c] = {};
       }
@@ -80,11 +86,11 @@ struct RowBatch {
   // Each pass calls it before it uses a chunk. The compiler drops the loads that the pass has no use for.
   template <class Place>
   KILN_FN void load_late(const Place& place, int c) {
-    if constexpr (S::held && (Ops::is_late || ...)) load_held<true>(place, c, place.begin);
+    if constexpr ((Ops::is_late || ...)) load_held<Taken::late>(place, c, place.begin);
   }
   template <class Place>
   KILN_FN void store(const Place& place, int c) {
-    chunk[c].template store<false>(stage.template view<false>(place), first, c * Step);
+    chunk[c].template store<Taken::elements>(stage.template view<false>(place), first, c * Step);
   }
   // All of a block's threads call it, after their stores.
   template <class Place>
@@ -93,12 +99,28 @@ struct RowBatch {
   }
 
  private:
-  template <bool Late, class Place>
+  template <Taken Which, class Place>
   KILN_FN void load_held(const Place& place, int c, Index from) {
     const Index column = c < certain ? first : has(c) ? first + c * Step : from;
-    chunk[c].template load_elements<Late>(place, column, c < certain ? c * Step : 0);
+    chunk[c].template load<Which>(place, column, c < certain ? c * Step : 0);
   }
 };
+
+// Starts a batch of a contiguous row on its way to L2, which takes no registers.
+template <class S, class Op, class Place>
+KILN_FN void prefetch_batch(const Place& place, typename S::Index from) {
+#ifdef __CUDA_ARCH__
+  if constexpr (Op::is_prefetched) {
+    constexpr u32 each = 64 / sizeof(typename Op::Stored);
+    KILN_UNROLL
+    for (u32 first = 0; first < S::batch; first += S::lanes * each) {
+      const u32 at = first + Team<S>::lane() * each;
+      if (at < S::batch && from + at < place.end)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(place.template run<Op>(0, from + at, 0).data));
+    }
+  }
+#endif
+}
 
 // Calls work(batch) for each batch of the block's segment.
 template <class S, int Step, class... Ops, class Place, class Work>
@@ -106,13 +128,14 @@ KILN_FN void stream_batches(const Place& place, const Work& work) {
   typename S::Index from = place.begin;
   KILN_NO_UNROLL
   for (; place.end - from >= S::batch; from += S::batch) {
+    (prefetch_batch<S, Ops>(place, from + S::batch), ...);
     RowBatch<S, Step, 0, Ops...> batch;
-    batch.load(place, from);
+    batch.template load<Work::is_last_pass>(place, from);
     work(batch);
   }
   if (from < place.end) {
     RowBatch<S, Step, S::chunks, Ops...> batch;
-    batch.load(place, from);
+    batch.template load<Work::is_last_pass>(place, from);
     work(batch);
   }
 }

@@ -17,6 +17,7 @@ enum class Span {
   held,      // One batch covers the row, and stays in registers.
   streamed,  // Every pass loads the row again, a batch at a time.
   split,     // Streamed, and each block takes only a segment.
+  relayed,   // Split, with all passes in one launch.
 };
 
 // A team of Lanes threads in each of Cluster blocks takes Depth rows. A batch is Chunks chunks of Width elements for
@@ -46,8 +47,7 @@ struct RowLayout {
   enum : int { peeled = Peeled };
   enum : bool {
     held = TheSpan == Span::held,
-    split = TheSpan == Span::split,
-    ragged = Ragged,
+    split = TheSpan == Span::split || TheSpan == Span::relayed,
     has_edges = Ragged || Peeled >= 0,
   };
   enum : int { batch = Lanes * Cluster * Chunks * Width };
@@ -64,6 +64,17 @@ struct RowRun {
   KILN_FN bool surrounded(int /*margin*/) const { return clear_of_ends; }
 };
 
+// What a block takes: a group of rows, and a segment of each.
+struct Piece {
+  u32 group, segment;
+};
+
+KILN_FN Piece piece_of_block(const RowShare& share) {
+  u32 segment = blockIdx.x;
+  const u32 group = peel(segment, share.groups);
+  return {group, segment + share.first_segment};
+}
+
 template <class S, class Arguments>
 struct RowPlace;
 
@@ -75,25 +86,22 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   enum : int { runs = S::abreast ? 1 : S::depth };
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
-  u32 segment = 0;
+  u32 segment;
   Index block_row, first_row, end_row, begin = 0, end;
   Index edge = 0;  // The column of this thread's peeled element, if it has one.
   bool has_edge = false;
   Location<Index, Operands> start[runs];
 
-  KILN_FN RowPlace(const RowArguments<Operands, RowsRank, ColumnsRank>& args, u32 block) : args(args), end(length()) {
-    Index group = block;
-    if constexpr (S::split) {
-      segment = block;
-      group = peel(segment, args.share.groups);
-    }
-    block_row = group * (Team<S>::teams * S::depth);
+  KILN_FN RowPlace(const RowArguments<Operands, RowsRank, ColumnsRank>& args, Piece piece)
+      : args(args), segment(piece.segment), end(length()) {
+    block_row = Index(piece.group) * (Team<S>::teams * S::depth);
     end_row = rows();
-    if constexpr (!S::held && S::across) {
-      auto line = u32(group);
+    if constexpr (S::across) {
+      u32 line = piece.group;
       const Index in_line = peel(line, args.share.line_groups);
       block_row = line * Index(args.share.line_rows) + in_line * (Team<S>::teams * S::depth);
-      end_row = (line + 1) * Index(args.share.line_rows);
+      const Index line_end = (line + 1) * Index(args.share.line_rows);
+      end_row = line_end < end_row ? line_end : end_row;
     }
     first_row = block_row + Team<S>::index() * (S::abreast ? S::depth : 1);
     KILN_UNROLL
@@ -140,31 +148,12 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
     return {data, stride, column + ahead >= 4 && column + ahead + S::width + 4 <= length()};
   }
 
-  // Where a block leaves its share of a reduction. Neighbouring threads then read neighbouring ones.
-  template <class State>
-  KILN_FN Words<sizeof(State)>& partial(int reduction, int d, u32 of_segment) const {
-    const u64 segments = args.share.segments;
-    u8* all = static_cast<u8*>(args.partials) + reduction * segments * rows() * args.share.slot_bytes;
-    return reinterpret_cast<Words<sizeof(State)>*>(
-        all)[S::across ? of_segment * u64(rows()) + row(d) : row(d) * segments + of_segment];
-  }
-
-  // Merges into `states` the one at `from`, and then one in every `step` below `count`.
-  template <class Reducer, class State>
-  KILN_FN void merge_partials(const Reducer& reducer, int reduction, State (&states)[S::depth], u32 from, u32 step,
-                              u32 count) const {
-    constexpr int at_once = S::depth > 2 ? 2 : 4;
-    KILN_NO_UNROLL
-    for (u32 first = from; first < count; first += at_once * step) {
-      KILN_UNROLL
-      for (int n = 0; n < at_once * S::depth; ++n) {
-        State& state = states[n % S::depth];
-        const u32 nth = first + n / S::depth * step;
-        const State merged =
-            reducer.merge(state, partial<State>(reduction, n % S::depth, nth < count ? nth : first).as(state));
-        if (nth < count) state = merged;
-      }
-    }
+  // One of the row's slots for a reduction. Neighbouring threads take neighbouring ones.
+  template <class Slot>
+  KILN_FN Slot& slot(void* all, int reduction, int d, u32 number) const {
+    const u64 slots = args.share.slots;
+    auto* first = reinterpret_cast<Slot*>(static_cast<u8*>(all) + reduction * slots * rows() * args.share.slot_bytes);
+    return first[S::across ? number * u64(rows()) + row(d) : row(d) * slots + number];
   }
 };
 

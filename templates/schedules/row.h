@@ -3,6 +3,7 @@
 
 #include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
+#include "templates/rows/shares.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 #define KILN_CLUSTER(blocks) __cluster_dims__(blocks)
@@ -23,15 +24,15 @@ struct KeepValue {
   }
 };
 
-template <class S, int Reductions, class Arguments, class... Ops>
+template <class S, class Sharing, int Reductions, class Arguments, class... Ops>
 class RowKernel {
  public:
-  KILN_FN RowKernel(const Arguments& args, u32 block) : args_(args), place_(args.space, block) {
+  KILN_FN RowKernel(const Arguments& args, Piece piece) : args_(args), place_(args.space, piece) {
     if constexpr (S::held) held_.load(place_, place_.begin);
-    if constexpr (S::has_edges) edge_.template load<false>(place_, place_.edge, 0);
-    sample_.template load<true>(place_, 0, 0);
+    if constexpr (S::has_edges) edge_.template load<Taken::elements, false>(place_, place_.edge, 0);
+    sample_.template load<Taken::per_row>(place_, 0, 0);
     if (S::held || S::abreast || place_.length() > 0) {
-      sample_.template load<false>(place_, place_.begin, 0);
+      sample_.template load<Taken::elements, false>(place_, place_.begin, 0);
     } else {
       (make_up<Ops>(), ...);
     }
@@ -40,7 +41,23 @@ class RowKernel {
   template <bool HasEffects>
   KILN_FN void run() {
     if (!reduce_from<0>()) return;
+    if constexpr (Reductions < Sharing::passes) finish<HasEffects>();
+  }
+
+ private:
+  using Index = typename S::Index;
+  enum : int { step = S::lanes * S::cluster * S::width };
+  enum : bool { is_staged = (Ops::is_staged || ...) };
+  // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
+  enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::abreast)) };
+
+  template <bool HasEffects>
+  KILN_FN void finish() {
     team_.announce_last_merge();
+#ifndef __CUDACC__
+    // Every lane must have run the body on the sample before that is overwritten.
+    if constexpr (S::split && HasEffects) __syncthreads();
+#endif
     // A team past the last row must have read that row before its own team overwrites it.
     if constexpr (Team<S>::teams > 1 && (HasEffects || ((Ops::is_written && Ops::is_read) || ...))) {
       if (place_.block_has_spare_teams()) __syncthreads();
@@ -52,13 +69,6 @@ class RowKernel {
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
     team_.wait_for_last_merges();
   }
-
- private:
-  using Index = typename S::Index;
-  enum : int { step = S::lanes * S::cluster * S::width };
-  enum : bool { is_staged = (Ops::is_staged || ...) };
-  // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
-  enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::abreast)) };
 
   template <int Number, class Chunk, class Use>
   KILN_FN void run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
@@ -100,6 +110,7 @@ class RowKernel {
   template <int K, class Reducer>
   struct Accumulate {
     using Value = typename Reducer::Value;
+    enum : bool { is_last_pass = false };
     RowKernel& kernel;
     const Reducer& reducer;
     typename Reducer::State (&states)[S::depth];
@@ -160,34 +171,15 @@ class RowKernel {
 
   template <int K, class Reducer>
   KILN_FN void reduce(const Reducer& reducer) {
-    using State = typename Reducer::State;
-    const RowShare& share = args_.space.share;
-    const bool is_earlier = S::split && share.phase > K;
-    if (is_earlier && share.shares == 1) {
-      KILN_UNROLL
-      for (int d = 0; d < S::depth; ++d)
-        reduced_[d][K].set(place_.template partial<State>(K, d, 0).as(reducer.identity()));
-      return;
-    }
-    State states[S::depth];
+    typename Reducer::State states[S::depth];
     KILN_UNROLL
-    for (State& state : states) state = reducer.identity();
-    if (is_earlier || (S::split && share.unsettled != 0)) {
-      const u32 apart = is_earlier ? 1 : share.settled;
-      place_.merge_partials(reducer, K, states, (is_earlier ? 0 : place_.segment) + team_.lane() * apart,
-                            S::lanes * apart, is_earlier ? share.shares : share.unsettled);
-    } else {
+    for (int d = 0; d < S::depth; ++d) states[d] = reducer.identity();
+    Sharing::template reduce<K>(reducer, place_, team_, states, [&] {
       for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
       if constexpr (S::has_edges) add_edge<K>(reducer, states[0]);
-    }
+    });
     KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) {
-      const State state = team_.merge(reducer, states[d]);
-      reduced_[d][K].set(state);
-      if (S::split && share.phase == K && team_.lane() == 0 && place_.has_row(d)) {
-        place_.template partial<State>(K, d, place_.segment).set(state);
-      }
-    }
+    for (int d = 0; d < S::depth; ++d) reduced_[d][K].set(states[d]);
   }
 
   template <int K, class Reducer>
@@ -201,15 +193,16 @@ class RowKernel {
   // Returns whether this launch goes on to the last pass.
   template <int K>
   KILN_FN bool reduce_from() {
-    if constexpr (K == Reductions) {
+    if constexpr (K == Reductions || K == Sharing::passes) {
       return true;
     } else {
       run_body<K>(sample_, 0, 0, Effects::made_up, Reduce<K>{*this});
-      return !(S::split && args_.space.share.phase == K) && reduce_from<K + 1>();
+      return !Sharing::ends_with(place_, K) && reduce_from<K + 1>();
     }
   }
 
   struct LastPass {
+    enum : bool { is_last_pass = true };
     RowKernel& kernel;
 
     template <class Batch>
@@ -236,16 +229,16 @@ class RowKernel {
   KILN_FN void store_edge() {
     if (!place_.has_edge || !place_.has_row(0)) return;
     run_body<Reductions>(edge_, 0, 0, Effects::real, 0);
-    edge_.template store<false>(place_, place_.edge, 0);
+    edge_.template store<Taken::elements>(place_, place_.edge, 0);
   }
 
   KILN_FN void write_rows() {
     // The other lanes must have read the old value.
     if constexpr (S::lanes > 1 && ((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...)) __syncthreads();
-    if (team_.lane() != 0 || (S::split && (place_.segment != 0 || !args_.space.share.writes_rows))) return;
+    if (team_.lane() != 0 || place_.segment != 0) return;
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) run_body<Reductions>(sample_, d, 0, Effects::made_up, 0);
-    sample_.template store<true>(place_, 0, 0);
+    sample_.template store<Taken::per_row>(place_, 0, 0);
   }
 
   const Arguments& args_;
@@ -258,15 +251,17 @@ class RowKernel {
   ReducedState reduced_[S::depth][Reductions + 1];
 };
 
+// @when run_row
 // HasEffects means that an element's run writes, prints or may report a fault.
-template <class S, int Reductions, bool HasEffects, class Arguments, class... Ops>
+template <class S, class Sharing, int Reductions, bool HasEffects, class Arguments, class... Ops>
 KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/) {
   // Where there are no clusters, the first block of each streams the row alone.
   constexpr bool alone = S::cluster > 1 && !KILN_HAS_CLUSTERS;
   if (alone && blockIdx.x % S::cluster != 0) return;
-  RowKernel<If<alone, typename S::WithoutClusters, S>, Reductions, Arguments, Ops...> kernel(args,
-                                                                                             blockIdx.x / S::cluster);
+  RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, Reductions, Arguments, Ops...> kernel(
+      args, S::split ? piece_of_block(args.space.share) : Piece{blockIdx.x / S::cluster, 0});
   kernel.template run<HasEffects>();
 }
+// @end
 
 }  // namespace kiln::device

@@ -1,14 +1,37 @@
-// Running sums and products along rows. A split row takes two launches: the first only leaves each segment's total.
+// Running sums and products along rows.
 #pragma once
 
 #include "templates/rows/batch.h"
 #include "templates/rows/reducers.h"
+#include "templates/rows/shares.h"
 
 namespace kiln::device {
 
+// A block's work on its segment of some rows.
 template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ops>
-struct ScanWork {
+class SegmentScan {
+ public:
   using T = typename Out::Value;
+  using Place = RowPlace<S, decltype(Arguments::space)>;
+
+  KILN_FN SegmentScan(const Arguments& args, Piece piece) : place(args.space, piece), args_(args) {
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) carried[d] = identity_of<How, T>();
+  }
+
+  KILN_FN void take_total() {
+    stream_batches<S, step, Ops...>(place, Visit<false>{*this});
+    if constexpr (How == Combine::sum) team.merge_each(Fold<How, T>{}, carried);
+  }
+
+  // Goes on from what is carried.
+  KILN_FN void store() { stream_batches<S, step, Ops...>(place, Visit<true>{*this}); }
+
+  const Place place;
+  Team<S> team;
+  T carried[S::depth];
+
+ private:
   // A thread scans runs of consecutive elements by itself. Either all its chunks make one, or each does.
   enum : int {
     runs = InOneRun ? 1 : S::chunks,
@@ -16,22 +39,56 @@ struct ScanWork {
     step = runs == 1 ? S::width : S::lanes * S::width,
   };
 
-  const Arguments& args;
-  const RowPlace<S, decltype(Arguments::space)>& place;
-  Team<S>& team;
-  T (&carried)[S::depth];
+  // A mere sum is taken as a reduction takes it. A product is not: that of every nth factor overflows too easily.
+  template <bool Stores>
+  struct Visit {
+    enum : bool { is_last_pass = Stores };
+    SegmentScan& segment;
+
+    template <class Batch>
+    KILN_FN void operator()(Batch& batch) const {
+      if constexpr (!Stores && How == Combine::sum) {
+        segment.add(batch);
+      } else {
+        segment.template scan<Stores>(batch);
+      }
+    }
+  };
 
   template <class Batch>
-  KILN_FN void operator()(Batch& batch) const {
+  static KILN_FN T& element(Batch& batch, int d, int n) {
+    auto& chunk = batch.chunk[n / S::width];
+    return chunk.template of<Out>(d).result[chunk.place_of(d, n % S::width)];
+  }
+
+  template <class Batch>
+  KILN_FN T& compute(Batch& batch, int d, int n) const {
+    args_.body(args_.faults, batch.chunk[n / S::width].template argument<Ops>(d, n % S::width)...);
+    T& value = element(batch, d, n);
+    if (!batch.has(n / S::width)) value = identity_of<How, T>();
+    return value;
+  }
+
+  template <class Batch>
+  KILN_FN void add(Batch& batch) {
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      T values[S::chunks * S::width];
+      KILN_UNROLL
+      for (int n = 0; n < S::chunks * S::width; ++n) values[n] = compute(batch, d, n);
+      carried[d] = Fold<How, T>{}.add(carried[d], values, 0);
+    }
+  }
+
+  template <bool Stores, class Batch>
+  KILN_FN void scan(Batch& batch) {
     T before[S::depth * runs];
     T totals[S::depth * runs];
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
       KILN_UNROLL
       for (int n = 0; n < S::chunks * S::width; ++n) {
-        args.body(args.faults, batch.chunk[n / S::width].template argument<Ops>(d, n % S::width)...);
-        T& value = element(batch, d, n);
-        if (!batch.has(n / S::width)) value = identity_of<How, T>();
+        T& value = compute(batch, d, n);
         if (n % run_length > 0) value = combine<How>(element(batch, d, n - 1), value);
         before[d * runs + n / run_length] = value;
       }
@@ -42,84 +99,49 @@ struct ScanWork {
       before[r] = combine<How>(carried[r / runs], before[r]);
       carried[r / runs] = combine<How>(carried[r / runs], totals[r]);
     }
-    if (S::split && args.space.share.phase == 0) return;
-    KILN_UNROLL
-    for (int c = 0; c < S::chunks; ++c) {
-      if (!batch.has(c)) break;
+    if constexpr (Stores) {
       KILN_UNROLL
-      for (int i = 0; i < S::depth * S::width; ++i) {
-        const int d = i / S::width;
-        const int n = c * S::width + i % S::width;
-        element(batch, d, n) = combine<How>(before[d * runs + n / run_length], element(batch, d, n));
+      for (int c = 0; c < S::chunks; ++c) {
+        if (!batch.has(c)) break;
+        KILN_UNROLL
+        for (int i = 0; i < S::depth * S::width; ++i) {
+          const int d = i / S::width;
+          const int n = c * S::width + i % S::width;
+          element(batch, d, n) = combine<How>(before[d * runs + n / run_length], element(batch, d, n));
+        }
+        batch.store(place, c);
       }
-      batch.store(place, c);
-    }
-    batch.finish(place);
-  }
-
-  template <class Batch>
-  static KILN_FN T& element(Batch& batch, int d, int n) {
-    auto& chunk = batch.chunk[n / S::width];
-    return chunk.template of<Out>(d).result[chunk.place_of(d, n % S::width)];
-  }
-};
-
-// A segment's sum is taken as a reduction takes it. Its product is not: that of every nth factor overflows too easily.
-template <class S, class Out, class Arguments, class... Ops>
-struct SumWork {
-  const Arguments& args;
-  typename Out::Value (&totals)[S::depth];
-
-  template <class Batch>
-  KILN_FN void operator()(Batch& batch) const {
-    KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) {
-      typename Out::Value values[S::chunks * S::width];
-      KILN_UNROLL
-      for (int n = 0; n < S::chunks * S::width; ++n) {
-        auto& chunk = batch.chunk[n / S::width];
-        args.body(args.faults, chunk.template argument<Ops>(d, n % S::width)...);
-        values[n] = batch.has(n / S::width) ? chunk.template of<Out>(d).result[chunk.place_of(d, n % S::width)]
-                                            : typename Out::Value(0);
-      }
-      totals[d] = Fold<Combine::sum, typename Out::Value>{}.add(totals[d], values, 0);
+      batch.finish(place);
     }
   }
+
+  const Arguments& args_;
 };
 
+// @when run_scan
 template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>
 KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
-  using Work = ScanWork<S, How, InOneRun, Out, Arguments, Ins..., Out>;
-  using T = typename Out::Value;
-  const RowPlace<S, decltype(Arguments::space)> place(args.space, blockIdx.x);
-  const Fold<How, T> fold;
-  Team<S> team;
-  T carried[S::depth];
-  KILN_UNROLL
-  for (T& total : carried) total = fold.identity();
-  const bool only_totals = S::split && args.space.share.phase == 0;
-  const bool only_sums = only_totals && How == Combine::sum;
-  if constexpr (S::split && How == Combine::sum) {
-    if (only_sums)
-      stream_batches<S, Work::step, Ins..., Out>(place, SumWork<S, Out, Arguments, Ins..., Out>{args, carried});
-  }
-  if (S::split && !only_totals) {
-    // Each lane takes consecutive segments, since the product of every nth one may overflow.
-    const u32 each = (place.segment + S::lanes - 1) / S::lanes;
-    const u32 end = (team.lane() + 1) * each;
-    place.merge_partials(fold, 0, carried, end - each, 1, end < place.segment ? end : place.segment);
-  }
-  if (S::split && (only_sums || !only_totals)) {
-    KILN_UNROLL
-    for (T& total : carried) total = team.merge(fold, total);
-  }
-  if (!only_sums) stream_batches<S, Work::step, Ins..., Out>(place, Work{args, place, team, carried});
-  if (only_totals && team.lane() == 0) {
-    KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) {
-      if (place.has_row(d)) place.template partial<T>(0, d, place.segment).set(carried[d]);
-    }
-  }
+  SegmentScan<S, How, InOneRun, Out, Arguments, Ins..., Out>(args, Piece{blockIdx.x, 0}).store();
 }
+
+// @when run_split_scan
+// The first of two launches only leaves each segment's total.
+template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>
+KILN_FN void run_split_scan(const Arguments& args, List<Ins...> /*inputs*/) {
+  SegmentScan<S, How, InOneRun, Out, Arguments, Ins..., Out> scan(args, piece_of_block(args.space.share));
+  if (args.space.share.phase == 0) {
+    scan.take_total();
+    return leave_shares<S>(scan.place, 0, scan.carried);
+  }
+  // Each lane takes consecutive segments, since the product of every nth one may overflow.
+  const Fold<How, typename Out::Value> fold;
+  const u32 segment = scan.place.segment;
+  const u32 each = (segment + S::lanes - 1) / S::lanes;
+  const u32 end = (scan.team.lane() + 1) * each;
+  merge_shares(fold, scan.place, 0, scan.carried, end - each, 1, end < segment ? end : segment);
+  scan.team.merge_each(fold, scan.carried);
+  scan.store();
+}
+// @end
 
 }  // namespace kiln::device

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <kiln/kiln.h>
 
@@ -56,29 +57,96 @@ Shape draw_shape(Random& random, int bits) {
   return {near(bits - length_bits - inner_bits), near(length_bits), near(inner_bits)};
 }
 
+void check(const Shape& shape, DType dtype, int seed, bool in_place) {
+  const Context ctx = context();
+  const auto per_row = [&](DType type) { return ctx.empty({shape[0], shape[2]}, type); };
+  const Tensor x = ctx.empty(shape, dtype), gaps = ctx.empty(shape, dtype), sums = ctx.empty(shape, DType::f32);
+  const Tensor totals = per_row(DType::f32), firsts = per_row(DType::i64), spreads = per_row(DType::f32);
+  fill(ctx, seed, x);
+  ctx.assign(totals, sum(x, {1}));
+  ctx.assign(firsts, argmax(x, {1}));
+  spread_of.along({1})(ctx, x, spreads);
+  if (in_place) {
+    ctx.assign(sums, x);
+    ctx.assign(gaps, x);
+  }
+  ctx.assign(sums, cumsum(in_place ? sums : x, 1));
+  gaps_of.along({1})(ctx, in_place ? gaps : x, gaps);
+  const Tensor wrong = tensor_of<int>(ctx, {0, 0, 0, 0, 0});
+  count_wrong_rows(ctx, x, sums, gaps, totals, firsts, spreads, wrong);
+  EXPECT_THAT(ctx.download<int>(wrong), ::testing::Each(0))
+      << seed_note() << ": sum, argmax, spread, cumsum and gaps of " << dense(dtype, shape)
+      << (in_place ? ", in place" : "");
+}
+
 class LargeRows : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Part, LargeRows, ::testing::Range(0, 4));
 
 TEST_P(LargeRows, AgreeWithANaiveLoop) {
-  const Context ctx = context();
   for (int round = 0; round < scaled(on_gpu() ? 20 : 1); ++round) {
     Random random("large rows " + std::to_string(GetParam()), round);
     const Shape shape = draw_shape(random, on_gpu() ? 25 : 20);
-    const DType dtype = random.pick({DType::f32, DType::f16, DType::bf16, DType::u8});
-    const auto per_row = [&](DType type) { return ctx.empty({shape[0], shape[2]}, type); };
-    const Tensor x = ctx.empty(shape, dtype), gaps = ctx.empty(shape, dtype), sums = ctx.empty(shape, DType::f32);
-    const Tensor totals = per_row(DType::f32), firsts = per_row(DType::i64), spreads = per_row(DType::f32);
-    fill(ctx, round, x);
-    ctx.assign(totals, sum(x, {1}));
-    ctx.assign(firsts, argmax(x, {1}));
-    spread_of.along({1})(ctx, x, spreads);
-    ctx.assign(sums, cumsum(x, 1));
-    gaps_of.along({1})(ctx, x, gaps);
-    const Tensor wrong = tensor_of<int>(ctx, {0, 0, 0, 0, 0});
-    count_wrong_rows(ctx, x, sums, gaps, totals, firsts, spreads, wrong);
-    EXPECT_THAT(ctx.download<int>(wrong), ::testing::Each(0))
-        << seed_note() << ": sum, argmax, spread, cumsum and gaps of " << dense(dtype, shape);
+    check(shape, random.pick({DType::f32, DType::f16, DType::bf16, DType::u8}), round, round % 3 == 2);
   }
+}
+
+// A call whose input is just too large for L2, and the schedules of its gaps and its running sums.
+struct PastTheCache {
+  std::string name;
+  Shape shape;
+  DType dtype;
+  std::vector<std::string> schedules;
+};
+
+void PrintTo(const PastTheCache& call, std::ostream* out) { *out << call.name; }
+
+class RowsPastTheCache : public ::testing::TestWithParam<PastTheCache> {};
+INSTANTIATE_TEST_SUITE_P(Every, RowsPastTheCache,
+                         ::testing::Values(PastTheCache{"FewLong", {3, 2100000, 1}, DType::f32, {"relay", "relay"}},
+                                           PastTheCache{"ManyOdd", {37, 170501, 1}, DType::f32, {"relay", "relay"}},
+                                           PastTheCache{"Halves", {257, 49160, 1}, DType::bf16, {"cluster", "scan"}},
+                                           PastTheCache{"Columns", {1, 16001, 400}, DType::f32, {"across", "relay"}},
+                                           PastTheCache{"ShortLines", {3, 235001, 9}, DType::f32, {"across", "relay"}},
+                                           PastTheCache{
+                                               "LinesOfPairs", {2, 226003, 14}, DType::f32, {"across", "relay"}}),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(RowsPastTheCache, AgreeWithANaiveLoop) {
+  if (on_gpu()) check(GetParam().shape, GetParam().dtype, 0, false);
+  check(GetParam().shape, GetParam().dtype, 1, true);
+}
+
+TEST_P(RowsPastTheCache, ReachTheirSchedules) {
+  const Layout layout = dense(GetParam().dtype, GetParam().shape);
+  std::vector<std::string> schedules = schedules_of([&](Context& dry) {
+    gaps_of.along({1})(dry, layout.imagined(0), layout.imagined(1));
+    dry.assign(layout.imagined(1), cumsum(layout.imagined(0), 1));
+  });
+  schedules.erase(schedules.begin() + 1, schedules.end() - 1);
+  EXPECT_EQ(schedules, GetParam().schedules);
+}
+
+// Which block takes which piece differs from run to run.
+TEST(Relay, RepeatsBitForBit) {
+  const Context ctx = context();
+  const Tensor x = ctx.empty({2, 3200001, 1}, DType::f32);
+  fill(ctx, 0, x);
+  for (const Expr& call : {softmax(x / 3, 1), cumsum(x / 3, 1)}) {
+    const Tensor first = ctx.eval(call);
+    for (int round = 0; round < (on_gpu() ? 20 : 1); ++round)
+      EXPECT_THAT(values_of<bool>(ctx, all(eq(first, call))), ::testing::ElementsAre(true));
+  }
+}
+
+TEST(Relay, RunningProductDoesNotOverflowWhereTheTotalsOfItsPiecesCancel) {
+  const Context ctx = context();
+  const Kernel swing = elementwise("swing", "-> float factor, float product", R"(
+    const bool is_high = coord(0) / 8192 % 2 == 0;
+    product = is_high ? 0x1p100f : 1;
+    factor = coord(0) % 8192 != 0 ? 1 : is_high ? 0x1p100f : 0x1p-100f;)");
+  const Tensor factors = ctx.empty({6400000}, DType::f32), products = ctx.empty({6400000}, DType::f32);
+  swing(ctx, factors, products);
+  EXPECT_THAT(values_of<bool>(ctx, all(eq(cumprod(factors, 0), products))), ::testing::ElementsAre(true));
 }
 
 }  // namespace

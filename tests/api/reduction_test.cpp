@@ -208,6 +208,19 @@ TEST(Reduction, OfARowDoesNotDependOnWhetherAFlippedWeightIsLargerThanAllRows) {
     EXPECT_THAT(values_of<float>(ctx, sum(x.slice(0, row, row + 1) * weight, {1})), ElementsAre(of_all[row])) << row;
 }
 
+// With one row, the two factors are the same view.
+TEST(Reduction, OfARowDoesNotDependOnWhetherItsInputsCoincide) {
+  const Context ctx = context();
+  for (const std::int64_t length : {1000, 4096, 16384}) {
+    for (std::int64_t first = 0; first < 8; ++first) {
+      const Tensor x = ctx.upload(draw_floats(9 * length), {9, length}).slice(0, first, first + 2);
+      const Tensor row = x.slice(0, 0, 1);
+      EXPECT_THAT(values_of<float>(ctx, sum(row * row, {1})), ElementsAre(values_of<float>(ctx, sum(x * row, {1}))[0]))
+          << "row " << first << " of " << length;
+    }
+  }
+}
+
 // A row of odd length starts at another place in a vector when it is copied out of its batch.
 TEST(Reduction, OfARowDoesNotDependOnWhereItLies) {
   const Context ctx = context();

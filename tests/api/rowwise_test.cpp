@@ -231,5 +231,21 @@ TEST(RowwiseInPlace, NeverRunsItsBodyOnAValueThatItHasWritten) {
   }
 }
 
+TEST(RowwiseInPlace, NeverRunsItsBodyOnAValueThatAnotherBlockOfItsRowHasWritten) {
+  const Context ctx = context();
+  const Kernel divide = rowwise("divide", "int x -> int y, inout row int total", R"(
+    int parts = sum(2 / x);
+    y = parts / x - parts;
+    total = total + parts;)");
+  for (const std::int64_t length : {40000, 4000000}) {
+    const Tensor x = ctx.empty({length}, DType::i32), total = ctx.empty({}, DType::i32);
+    ctx.assign(x, 1);
+    ctx.assign(total, 5);
+    divide(ctx, x, x, total);
+    EXPECT_THAT(values_of<bool>(ctx, any(x)), ElementsAre(false));
+    EXPECT_THAT(ctx.download<int>(total), ElementsAre(2 * length + 5));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::testing

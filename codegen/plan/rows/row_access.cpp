@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "codegen/plan/schedules.h"
+#include "codegen/plan/tuning.h"
 #include "templates/arguments.h"
 
 namespace kiln::detail {
@@ -39,16 +40,16 @@ OperandSpec spec_of(const RowSpace& space, const RowWork& work, const RowSchedul
 }
 
 // Whether the elements that a block takes at once follow each other in memory.
-bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std::size_t i) {
+bool batch_is_contiguous(const RowSpace& space, const RowChoice& choice, std::size_t i) {
+  const RowSchedule& schedule = choice.schedule;
   const Operand& of_rows = space.rows.operands[i];
-  const bool woven = schedule.teams == Teams::woven;
-  const int step = woven ? schedule.depth : 1;
+  const std::int64_t step = schedule.teams == Teams::along ? 1 : space.rows.sizes[0];
   if (of_rows.spec.per_row || of_rows.is_counter() || space.columns.rank() > 1 || space.length() == 0 ||
-      space.columns.operands[i].stride(0) != step || (woven && of_rows.stride(0) != 1)) {
+      space.columns.operands[i].stride(0) != step || (schedule.teams != Teams::along && of_rows.stride(0) != 1)) {
     return false;
   }
-  const std::size_t outer = woven ? 1 : 0;
-  if (schedule.block_rows() == step) return true;
+  const std::size_t outer = schedule.teams == Teams::along ? 0 : 1;
+  if (choice.line.value_or(schedule.block_rows()) == step) return true;
   if (space.length() > schedule.batch()) return false;
   return space.rows.count == step || (space.rows.rank() == outer + 1 && of_rows.stride(outer) == space.length() * step);
 }
@@ -57,6 +58,11 @@ bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std
 bool gains_from_staging(const RowSpace& space, const RowSchedule& schedule, const OperandSpec& spec) {
   const int bytes = (schedule.is_abreast() ? schedule.depth : schedule.width) * bytes_of(spec.dtype);
   if (spec.access == AccessKind::shifted) return false;
+  if (schedule.is_across()) {
+    if (schedule.has_effects && space.length() <= schedule.batch()) return bytes < vector_bytes;
+    return schedule.scan ? schedule.depth <= 2 && bytes <= 8
+                         : bytes <= 4 && space.rows.sizes[0] * bytes_of(spec.dtype) < 3 * sector_bytes;
+  }
   if (schedule.in_one_run && schedule.chunks > 1) return true;
   if (spec.access == AccessKind::packed && bytes * std::max(schedule.lanes, 2) >= 32 &&
       (bytes >= 8 || space.length() * bytes_of(spec.dtype) % 32 == 0))
@@ -64,12 +70,24 @@ bool gains_from_staging(const RowSpace& space, const RowSchedule& schedule, cons
   return schedule.lanes < 32 || schedule.teams == Teams::woven;
 }
 
-void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVectorImpl<OperandSpec>& specs) {
-  // The rest of the 48 KiB is for merging.
-  constexpr std::int64_t most_bytes = 36 * 1024;
+bool can_stage(const RowSpace& space, const RowWork& work, const RowChoice& choice) {
+  const RowSchedule& schedule = choice.schedule;
+  if (schedule.cluster > 1 || schedule.peeled >= 0 || schedule.ragged || schedule.columns_rank > 1) return false;
+  // Across, a block must have a whole line. It gains nothing if computing takes as long as loading.
+  return !schedule.is_across() ||
+         (choice.line && *choice.line <= schedule.block_rows() && !work.has_spread && !work.has_own_merge &&
+          (work.scan || !work.has_effects || space.length() <= schedule.batch()));
+}
+
+void stage(const RowSpace& space, const RowChoice& choice, llvm::SmallVectorImpl<OperandSpec>& specs) {
+  const RowSchedule& schedule = choice.schedule;
+  // The rest of the 48 KiB is for merging. Across, each thread has a slot in two buffers, or a slot and a half if teams
+  // are uneven, for states of 4, 8 and 16 bytes.
+  const int slots = schedule.threads * (std::has_single_bit(static_cast<unsigned>(schedule.threads)) ? 2 : 3);
+  const int most_bytes = schedule.is_across() && !schedule.scan ? 47 * 1024 - slots * 28 : 36 * 1024;
   std::array<std::int64_t, 2> bytes{};
   for (std::size_t i = specs.size(); i-- > 0;) {
-    if (!batch_is_contiguous(space, schedule, i) || !gains_from_staging(space, schedule, specs[i])) continue;
+    if (!batch_is_contiguous(space, choice, i) || !gains_from_staging(space, schedule, specs[i])) continue;
     if (space.is_shared(i)) continue;
     const std::int64_t needed = schedule.block_rows() * schedule.batch() * bytes_of(specs[i].dtype) + 32;
     const std::array with_it{bytes[0] + (specs[i].role != Role::out ? needed : 0),
@@ -77,6 +95,20 @@ void stage(const RowSpace& space, const RowSchedule& schedule, llvm::SmallVector
     specs[i].staged = std::ranges::max(with_it) <= most_bytes;
     if (specs[i].staged) bytes = with_it;
   }
+}
+
+void guide_the_cache(const RowSpace& space, const RowWork& work, const RowSchedule& schedule, std::size_t i,
+                     OperandSpec& spec) {
+  // A scan waits for each batch, so with few rows it has too little in flight.
+  spec.prefetched = work.scan && schedule.teams == Teams::along && schedule.span == Span::streamed &&
+                    space.length() > longest_unsplit_row && space.is_own_input(i) &&
+                    space.columns.operands[i].stride(0) == 1 &&
+                    space.rows.count < tuning::row::enough_without_prefetch / schedule.lanes;
+  // What the last pass has done with must make way for what it is yet to read again.
+  const bool returns = schedule.span == Span::relayed ||
+                       (schedule.span == Span::streamed && work.rereads() && !work.scan && space.outgrows_cache());
+  spec.passing = returns && spec.access == AccessKind::packed && !spec.per_row && !spec.staged &&
+                 (space.is_own_input(i) || spec.role != Role::in);
 }
 
 }  // namespace
@@ -106,16 +138,16 @@ int aligned_column(const RowSpace& space, int width) {
 }
 
 llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work,
-                                                    const RowSchedule& schedule, bool holds_lead_only) {
+                                                    const RowChoice& choice) {
+  const RowSchedule& schedule = choice.schedule;
   llvm::SmallVector<OperandSpec, 4> specs;
   for (std::size_t i = 0; i < space.rows.operands.size(); ++i) {
     specs.push_back(spec_of(space, work, schedule, i));
-    specs[i].late = holds_lead_only && schedule.span == Span::held && space.is_shared(i) &&
-                    space.columns.operands[i].stride(0) != 0 && !space.columns.operands[i].is_counter();
+    specs[i].late = choice.holds_lead_only && space.is_shared(i) && space.columns.operands[i].stride(0) != 0 &&
+                    !space.columns.operands[i].is_counter();
   }
-  const bool has_runs = schedule.teams == Teams::along || schedule.teams == Teams::woven;
-  if (has_runs && schedule.cluster == 1 && schedule.peeled < 0 && !schedule.ragged && schedule.columns_rank == 1)
-    stage(space, schedule, specs);
+  if (can_stage(space, work, choice)) stage(space, choice, specs);
+  for (std::size_t i = 0; i < specs.size(); ++i) guide_the_cache(space, work, schedule, i, specs[i]);
   return specs;
 }
 

@@ -1,7 +1,7 @@
 // How a row or scan kernel reaches each of its operands.
 #pragma once
 
-#include "codegen/plan/rows/row_space.h"
+#include "codegen/plan/rows/row_schedule.h"
 
 namespace kiln::detail {
 
@@ -15,6 +15,6 @@ bool lines_up_with_lead(const RowSpace& space, std::size_t i, int width);
 int aligned_column(const RowSpace& space, int width);
 
 llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const RowWork& work,
-                                                    const RowSchedule& schedule, bool holds_lead_only);
+                                                    const RowChoice& choice);
 
 }  // namespace kiln::detail

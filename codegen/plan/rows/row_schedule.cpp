@@ -10,13 +10,6 @@
 namespace kiln::detail {
 namespace {
 
-// Two blocks that each take part of a line of neighbouring rows both fetch, or both write, the sectors between them.
-void keep_groups_in_lines(const RowSpace& space, const RowWork& work, RowChoice& choice) {
-  const std::int64_t packed = row_groups(space, choice);
-  choice.line = space.rows.sizes[0];
-  if (row_groups(space, choice) > packed + packed / (work.has_effects ? 1 : 5)) choice.line.reset();
-}
-
 // Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
 void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
   constexpr std::int64_t most_batches = 1024;
@@ -52,19 +45,23 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
 RowScheduler::RowScheduler(const RowSpace& space, const RowWork& work)
     : space_(space), work_(work), lead_bytes_(space.columns.operands[space.lead].bytes()) {
   int register_bytes = 0;
+  int operands = 0;
   for (const Operand& operand : space.columns.operands) {
+    // Two inputs may be the same view only because the call has one row, which must not change its bits.
+    const int uses = space.length() <= longest_unsplit_row ? operand.uses : 1;
+    operands += uses;
     if (operand.spec.per_row || operand.is_counter() || operand.stride(0) == 0) continue;
     widest_ = std::max(widest_, operand.bytes());
     has_contiguous_ |= std::abs(operand.stride(0)) == 1;
     stores_ |= operand.is_written();
-    inputs_ += operand.is_read() ? 1 : 0;
+    inputs_ += operand.is_read() ? uses : 0;
     has_inout_ |= operand.is_written() && operand.is_read();
-    loaded_bytes_ += operand.is_read() ? operand.bytes() : 0;
-    register_bytes += operand.is_read() ? std::max(operand.bytes(), 4) : 0;
+    loaded_bytes_ += operand.is_read() ? uses * operand.bytes() : 0;
+    register_bytes += operand.is_read() ? uses * std::max(operand.bytes(), 4) : 0;
   }
   loaded_bytes_ = std::max(loaded_bytes_, 1);
   const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
-                                    space.columns.operands.size() <= 8 ? 2 * vector_bytes / widest_ : 1);
+                                    operands <= 8 ? 2 * vector_bytes / widest_ : 1);
   // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
   const bool stays_packed = widest_ == 2 && loaded_bytes_ == 4 && work.reductions == 1 &&
                             space.columns.sizes[0] % 8 == 0 && space.length() <= longest_unsplit_row;
@@ -85,11 +82,26 @@ RowChoice RowScheduler::choose() && {
     choose_across();
   }
   schedule_.in_one_run |= work_.scan && (schedule_.teams != Teams::along || schedule_.lanes == 1);
-  if (schedule_.span != Span::held && schedule_.cluster == 1) split_if_few(space_, work_, choice_);
-  const bool is_across = schedule_.teams == Teams::across || schedule_.teams == Teams::abreast;
-  if (is_across && (schedule_.span == Span::split || (schedule_.span == Span::streamed && stores_)))
-    keep_groups_in_lines(space_, work_, choice_);
+  if (schedule_.span == Span::streamed && schedule_.cluster == 1) split_if_few(space_, work_, choice_);
+  if (schedule_.span == Span::split && work_.scan && schedule_.teams != Teams::woven && can_relay()) relay();
+  if (schedule_.is_across() && !choice_.line &&
+      (schedule_.span == Span::split || (schedule_.span == Span::streamed && stores_)))
+    keep_groups_in_lines();
   return choice_;
+}
+
+// Two blocks that each take part of a line of neighbouring rows both fetch, or both write, the sectors between them.
+void RowScheduler::keep_groups_in_lines() {
+  const std::int64_t packed = row_groups(space_, choice_);
+  RowChoice in_lines = choice_;
+  in_lines.line = space_.rows.sizes[0];
+  // A block of fewer warps leaves fewer teams idle at the end of a short line.
+  const std::int64_t groups = ceil_div(*in_lines.line, schedule_.block_rows());
+  const std::int64_t warps = ceil_div(ceil_div(*in_lines.line, groups * schedule_.depth) * schedule_.lanes, warp);
+  if (schedule_.lanes > 1 && schedule_.lanes <= warp && warps * warp > schedule_.threads / 2 && !work_.has_own_merge)
+    in_lines.schedule.threads = static_cast<int>(warps * warp);
+  const std::int64_t threads = row_groups(space_, in_lines) * in_lines.schedule.threads;
+  if (threads <= (packed + packed / (work_.has_effects ? 1 : 5)) * schedule_.threads) choice_ = in_lines;
 }
 
 std::int64_t RowScheduler::lead_step(const Space& of, std::size_t d) const {
@@ -97,8 +109,16 @@ std::int64_t RowScheduler::lead_step(const Space& of, std::size_t d) const {
 }
 
 int RowScheduler::width_along_row() const {
-  const int widest = has_contiguous_ ? std::min(vector_bytes / widest_, most_elements_) : 1;
-  return space_.length() > 0 ? static_cast<int>(std::gcd<std::int64_t>(widest, space_.columns.sizes[0])) : 1;
+  const int widest = has_contiguous_ ? vector_width() : 1;
+  if (space_.length() == 0) return 1;
+  const std::int64_t run = space_.columns.sizes[0];
+  const auto width = static_cast<int>(std::gcd<std::int64_t>(widest, run));
+  const bool is_short = run * widest_ <= 2 * sector_bytes;
+  if (space_.columns.rank() == 1 || width > 1 || (!is_short && (widest_ > 2 || stores_))) return width;
+  // A chunk is located once, so an odd one pays even though its elements are loaded one by one.
+  int odd = std::min(most_elements_, is_short ? 31 : 7);
+  while (run % odd != 0) --odd;
+  return odd;
 }
 
 // Each count of chunks is a kernel of its own, so large counts are rounded up.
@@ -163,8 +183,14 @@ RowChoice general_row_schedule(const RowSpace& space, const RowWork& work) {
 
 std::int64_t row_groups(const RowSpace& space, const RowChoice& choice) {
   const std::int64_t block_rows = choice.schedule.block_rows();
-  return choice.line ? space.rows.count / *choice.line * ceil_div(*choice.line, block_rows)
+  return choice.line ? ceil_div(space.rows.count, *choice.line) * ceil_div(*choice.line, block_rows)
                      : ceil_div(space.rows.count, block_rows);
+}
+
+// The last segment takes what is left, which peeling must not make nothing.
+std::int64_t row_segments(const RowSpace& space, const RowChoice& choice) {
+  const int peeled = choice.schedule.peeled >= 0 ? 2 * choice.schedule.width : 0;
+  return choice.segment > 0 ? ceil_div(space.length() - peeled, choice.segment) : 1;
 }
 
 }  // namespace kiln::detail

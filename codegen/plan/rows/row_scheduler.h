@@ -13,12 +13,14 @@ class RowScheduler {
 
  private:
   [[nodiscard]] std::int64_t lead_step(const Space& of, std::size_t d = 0) const;
+  [[nodiscard]] int vector_width() const { return std::min(vector_bytes / widest_, most_elements_); }
   [[nodiscard]] int width_along_row() const;
   void hold(int lanes);
   void stream(int elements);
   [[nodiscard]] int evened_chunks(int most) const;
   void deepen(std::int64_t elements);
   void take_odd_runs(int most);
+  void keep_groups_in_lines();
 
   // In rows_along.cpp.
   void peel_if_misaligned();
@@ -28,14 +30,25 @@ class RowScheduler {
   void choose_ragged();
   [[nodiscard]] bool should_hold_lead_only() const;
   void choose_along();
+  bool choose_for_long_rows();
   void choose_scan_along();
 
   // In rows_across.cpp.
   [[nodiscard]] bool goes_across() const;
   [[nodiscard]] int depth_abreast() const;
+  [[nodiscard]] int woven_chunks(int elements) const;
   [[nodiscard]] bool is_woven() const;
   void choose_woven();
+  [[nodiscard]] int teams_to_cover(std::int64_t bytes, int most) const;
+  [[nodiscard]] bool has_ragged_lines() const;
+  void take_whole_lines();
+  [[nodiscard]] int lanes_to_fill() const;
+  bool choose_lanes_across(bool stages_lines);
   void choose_across();
+
+  // In rows_relayed.cpp.
+  [[nodiscard]] bool can_relay() const;
+  void relay();
 
   const RowSpace& space_;
   const RowWork& work_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/plan/tuning.h"
+
 namespace kiln::detail {
 namespace {
 
@@ -53,6 +55,27 @@ RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, 
   space.columns =
       space_ordered_by(keep_order ? counter_view(row_shape) : operands[space.lead].view, row_shape, operands);
   return space;
+}
+
+bool RowSpace::is_own_input(std::size_t i) const {
+  const Operand& operand = columns.operands[i];
+  return operand.is_read() && !operand.spec.per_row && !operand.is_counter() && operand.stride(0) != 0 && !is_shared(i);
+}
+
+int RowSpace::own_bytes() const {
+  int bytes = 0;
+  for (std::size_t i = 0; i < columns.operands.size(); ++i) bytes += is_own_input(i) ? columns.operands[i].bytes() : 0;
+  return bytes;
+}
+
+bool RowSpace::outgrows_cache() const {
+  const int bytes = own_bytes();
+  return bytes > 0 && rows.count * length() >= tuning::row::cache_bytes / bytes;
+}
+
+bool RowSpace::has_row_inout() const {
+  return std::ranges::any_of(
+      rows.operands, [](const Operand& operand) { return operand.spec.per_row && operand.spec.role == Role::inout; });
 }
 
 bool RowSpace::needs_wide_offsets() const {

@@ -9,18 +9,6 @@ namespace kiln::detail {
 // Up to this length, the bits of a contiguous row depend on nothing but the row.
 inline constexpr std::int64_t longest_unsplit_row = 16'384;
 
-// What a kernel does with its rows, as far as its schedule depends on that.
-struct RowWork {
-  int reductions = 0;
-  int cost = 0;                // As Op::cost.
-  bool has_effects = false;    // An element's run writes, prints or may report a fault.
-  bool needs_order = false;    // Elements must be taken in row-major order.
-  bool has_own_merge = false;  // Its reducers may differ from row to row, and their states may be large.
-  std::optional<Combine> scan = {};
-
-  [[nodiscard]] int passes() const { return reductions + (has_effects ? 1 : 0); }
-};
-
 // Both have the same operands. The addresses are those of `columns`.
 struct RowSpace {
   Space rows;
@@ -30,6 +18,13 @@ struct RowSpace {
   [[nodiscard]] std::int64_t length() const { return columns.count; }
   // Whether several rows have the same elements of an operand, as of a weight.
   [[nodiscard]] bool is_shared(std::size_t i) const { return rows.footprint(rows.operands[i]) < rows.count; }
+  // Whether it is read, and has an element of its own for each of the call's.
+  [[nodiscard]] bool is_own_input(std::size_t i) const;
+  // Of all those, for each element.
+  [[nodiscard]] int own_bytes() const;
+  // Whether a second launch would no longer find those in L2.
+  [[nodiscard]] bool outgrows_cache() const;
+  [[nodiscard]] bool has_row_inout() const;
   [[nodiscard]] bool needs_wide_offsets() const;
 };
 

@@ -9,7 +9,7 @@ namespace kiln::detail {
 
 // Where a row is this long, its bits may depend on its alignment.
 void RowScheduler::peel_if_misaligned() {
-  const int width = std::min(vector_bytes / widest_, most_elements_);
+  const int width = vector_width();
   const Space& columns = space_.columns;
   if (space_.length() <= longest_unsplit_row || columns.rank() > 1 || width == 1) return;
   if (schedule_.width == width && can_pack(space_, columns, space_.lead, width)) return;
@@ -24,10 +24,12 @@ void RowScheduler::peel_if_misaligned() {
 // Until a team's loads cover whole sectors, more lanes are better than more chunks.
 int RowScheduler::lanes_to_hold(int elements) const {
   const std::int64_t chunks = space_.length() / schedule_.width;
+  // But each lane adds a merge, and a spread's is dear.
+  const int team_bytes = work_.has_spread && schedule_.width * widest_ < 8 ? vector_bytes : tuning::row::team_bytes;
   int lanes = 1;
   for (;; lanes *= 2) {
-    const bool is_narrow = lanes * schedule_.width * widest_ < tuning::row::team_bytes && lanes < warp && !is_odd();
-    const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 4));
+    const bool is_narrow = lanes * schedule_.width * widest_ < team_bytes && lanes < warp && !is_odd();
+    const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 3));
     if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
   }
 }
@@ -46,7 +48,7 @@ bool RowScheduler::is_ragged() const {
 
 void RowScheduler::choose_ragged() {
   schedule_.ragged = true;
-  schedule_.width = std::min(vector_bytes / widest_, most_elements_);
+  schedule_.width = vector_width();
   schedule_.lanes = std::max(power_at_least(space_.length() / tuning::row::ragged_elements), warp);
   schedule_.threads = tuning::row::held_threads;
   stream(tuning::row::streamed_bytes / loaded_bytes_);
@@ -59,16 +61,18 @@ void RowScheduler::choose_ragged() {
 // either.
 bool RowScheduler::should_hold_lead_only() const {
   if (has_inout_ || inputs_ < 2 || inputs_ > 3) return false;
-  if (space_.length() <= longest_unsplit_row)
-    return is_odd() || (work_.passes() > 1 && lanes_to_hold(most_elements_) > tuning::row::most_lanes);
+  if (space_.length() <= longest_unsplit_row) {
+    // Fewer lanes merge less. But a pass that loads an input again repeats all that follows from it.
+    const int most_lanes = work_.reductions > 1 && work_.reduces_one_tensor ? warp / 2 : tuning::row::most_lanes;
+    return is_odd() || (work_.passes() > 1 && lanes_to_hold(most_elements_) > most_lanes);
+  }
   for (std::size_t i = 0; i < space_.rows.operands.size(); ++i) {
     if (i != space_.lead && space_.columns.operands[i].is_read() && !space_.is_shared(i)) return false;
   }
-  return work_.passes() > 1 && (lead_bytes_ >= 4 || space_.length() <= tuning::row::longest_weighted_halves);
+  return work_.passes() > 1;
 }
 
 void RowScheduler::choose_along() {
-  constexpr int largest_cluster = 8;
   schedule_.width = width_along_row();
   if (work_.scan) return choose_scan_along();
   if (is_ragged()) return choose_ragged();
@@ -82,7 +86,6 @@ void RowScheduler::choose_along() {
   // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
   if (!revisits && widest_ == 2 && loaded_bytes_ == 2 && has_contiguous_) most_elements_ *= 2;
   const int lanes = lanes_to_hold(most_elements_);
-  const int stretched = lanes_to_hold(most_elements_ + most_elements_ / 4);
   if (space_.length() > 0 && lanes <= (revisits ? tuning::row::most_lanes : 256)) {
     schedule_.lanes = lanes;
     schedule_.threads = std::max(lanes, lanes < warp ? 256 : tuning::row::held_threads);
@@ -90,28 +93,49 @@ void RowScheduler::choose_along() {
     deepen(std::int64_t{schedule_.chunks} * schedule_.width);
     choice_.reason =
         lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
-  } else if (revisits && space_.length() > longest_unsplit_row &&
-             space_.rows.count >= tuning::row::fewest_cluster_rows &&
-             space_.length() <= tuning::row::longest_cluster_row) {
-    schedule_.lanes = schedule_.threads = tuning::row::streamed_lanes;
-    schedule_.cluster = std::clamp(stretched / schedule_.lanes, 1, largest_cluster);
-    if (stretched <= tuning::row::most_lanes * largest_cluster) {
-      schedule_.lanes = schedule_.threads = stretched / schedule_.cluster;
-      hold(stretched);
-      choice_.reason =
-          "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
-    } else {
-      stream(tuning::row::streamed_bytes / lead_bytes_);
-      schedule_.chunks = evened_chunks(schedule_.chunks);
-      choice_.reason =
-          "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
-    }
-  } else {
+    return;
+  }
+  if (!revisits || space_.length() <= longest_unsplit_row || !choose_for_long_rows()) {
     schedule_.lanes = space_.length() == 0 ? 1 : revisits ? tuning::row::most_lanes : tuning::row::streamed_lanes;
     schedule_.threads = std::max(schedule_.lanes, 256);
     stream(tuning::row::streamed_bytes / loaded_bytes_);
     choice_.reason = "a row is too long for registers, so each pass streams it";
   }
+  // A streamed batch has room for one weight.
+  if (schedule_.span != Span::held && inputs_ < 3) choice_.holds_lead_only = false;
+}
+
+// Chooses a cluster or a relay for rows that take several passes, if either suits them.
+bool RowScheduler::choose_for_long_rows() {
+  constexpr int largest_cluster = 8;
+  schedule_.lanes = schedule_.threads = tuning::row::streamed_lanes;
+  const bool takes_clusters =
+      space_.rows.count >= tuning::row::fewest_cluster_rows && space_.length() <= tuning::row::longest_cluster_row;
+  const int lanes = lanes_to_hold(most_elements_ + most_elements_ / 4);
+  // Halves that are held as floats leave too few bytes in flight.
+  if (takes_clusters && lanes <= tuning::row::most_lanes * largest_cluster &&
+      (lead_bytes_ >= 4 || !space_.outgrows_cache())) {
+    schedule_.cluster = std::clamp(lanes / schedule_.lanes, 1, largest_cluster);
+    schedule_.lanes = schedule_.threads = lanes / schedule_.cluster;
+    hold(lanes);
+    choice_.reason = "a row fits in the registers of a cluster of blocks; where there are no clusters, it is streamed";
+    return true;
+  }
+  const bool stays_in_cache =
+      space_.length() <= tuning::row::cached_row_bytes / std::max(2 * lead_bytes_, loaded_bytes_);
+  const bool relays = !(takes_clusters && stays_in_cache) && can_relay();
+  if (!relays && !takes_clusters) return false;
+  if (!relays) {
+    const std::int64_t blocks = ceil_div(space_.length() * lead_bytes_, tuning::row::cluster_block_bytes);
+    schedule_.cluster = std::min(power_at_least(blocks), largest_cluster);
+  }
+  // Two weights that are shifted into place take many registers.
+  const bool is_crowded = !relays && inputs_ > 2 && schedule_.peeled >= 0;
+  stream(tuning::row::streamed_bytes / std::max(space_.own_bytes(), lead_bytes_) / (is_crowded ? 2 : 1));
+  schedule_.chunks = evened_chunks(schedule_.chunks);
+  choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
+  if (relays) relay();
+  return true;
 }
 
 void RowScheduler::choose_scan_along() {

@@ -5,14 +5,12 @@
 
 #include "codegen/plan/planner.h"
 #include "codegen/plan/rows/row_space.h"
+#include "codegen/plan/rows/row_work.h"
 
 namespace kiln::detail {
 
 // `launch` has its spec but for the schedule and operands. `append_body` appends the arguments that follow the spaces.
 void add_row_launches(Planner& planner, Launch launch, const RowSpace& space, const RowWork& work,
                       const std::function<void(Launch&)>& append_body);
-
-// What a row body does, given whether its bindings write elements or tables, or may fault.
-RowWork row_work(const KernelAnalysis& analysis, int cost, bool has_effects);
 
 }  // namespace kiln::detail

@@ -1,0 +1,58 @@
+// Runs a row body in a relay. Each segment sends its share of a reduction, and the row's last one sends their merge.
+#pragma once
+
+#include "templates/rows/relay.h"
+#include "templates/schedules/row.h"
+
+namespace kiln::device {
+
+// As in rows/shares.h.
+template <int Pass>
+struct SharedInRelay {
+  enum : int { passes = Pass + 1 };
+
+  template <int K, class Reducer, class Place, class S, class State, class Accumulate>
+  static KILN_FN void reduce(const Reducer& reducer, const Place& place, Team<S>& team, State (&states)[S::depth],
+                             const Accumulate& accumulate) {
+    const Post<S, State, Place> post{place, K};
+    const u32 result = place.args.share.segments;
+    if constexpr (K < Pass) {
+      post.receive_in_team(result, team, states);
+    } else {
+      accumulate();
+      team.merge_each(reducer, states);
+      if (team.lane() == 0) post.send(place.segment, states);
+      if (place.segment + 1 != result) return;
+      __syncthreads();
+      KILN_UNROLL
+      for (int d = 0; d < S::depth; ++d) states[d] = reducer.identity();
+      post.merge(reducer, states, team.lane(), S::lanes, result);
+      team.merge_each(reducer, states);
+      if (team.lane() == 0) post.send(result, states);
+    }
+  }
+  template <class Place>
+  static KILN_FN bool ends_with(const Place& /*place*/, int k) {
+    return k == Pass;
+  }
+};
+
+template <class S, int Reductions, int Pass, class Arguments, class... Ops>
+KILN_FN void relay_from(const Arguments& args, u32 ticket) {
+  Piece piece;
+  if (find_piece(args.space.share, ticket, Pass, piece)) {
+    RowKernel<S, SharedInRelay<Pass>, Reductions, Arguments, Ops...> kernel(args, piece);
+    kernel.template run<true>();
+  }
+  if constexpr (Pass < Reductions) {
+    __syncthreads();
+    relay_from<S, Reductions, Pass + 1, Arguments, Ops...>(args, ticket);
+  }
+}
+
+template <class S, int Reductions, class Arguments, class... Ops>
+KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/) {
+  relay_from<S, Reductions, 0, Arguments, Ops...>(args, draw_ticket(args.space.partials));
+}
+
+}  // namespace kiln::device
