@@ -24,8 +24,8 @@ struct Glue {
   std::string space;     // The type of the arguments that describe the iteration space.
   std::string schedule;  // The type that holds the schedule's constants.
   std::string statement;
-  std::string attributes = {};  // Of the kernel, beside its launch bounds.
-  int blocks_at_once = 0;       // That must fit on one SM.
+  std::string attributes = {};      // Of the kernel, beside its launch bounds.
+  std::string blocks_at_once = {};  // That must fit on one SM.
   // The compiler reads a parameter again after each store, and repeats all that follows from it, such as a row's
   // division by its length. So such a kernel works on a copy.
   bool stores_in_steps = false;
@@ -74,7 +74,7 @@ Glue walk_glue(const KernelSpec& spec, const VectorSchedule& walk) {
   } else if (spec.index->only_checks) {
     glue.header = "templates/schedules/index_check.h";
     glue.statement = "run_index_check<Schedule, Index>(args);";
-    glue.blocks_at_once = 1;  // Or the compiler spills, to make room for two.
+    glue.blocks_at_once = "1";  // Or the compiler spills, to make room for two.
   } else {
     glue.header = "templates/schedules/indexed.h";
     glue.statement = text("run_indexed<Schedule, Index, Combine::{}, /*Gated=*/{}>(args, Operands{{}});",
@@ -155,7 +155,8 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
                         reductions, row.has_effects);
   if (row.cluster > 1) glue.attributes = text("KILN_CLUSTER({}) ", row.cluster);
   // One block alone can't load while it computes.
-  if (row.span == Span::held && row.threads == 512) glue.blocks_at_once = 2;
+  if (row.span == Span::held && row.threads == 512) glue.blocks_at_once = "2";
+  if (row.fills_sm) glue.blocks_at_once = text("KILN_SM_THREADS / {}", row.threads);
   return glue;
 }
 
@@ -183,7 +184,7 @@ std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
       std::holds_alternative<StagedGatherSchedule>(spec.schedule) || (row != nullptr && row->scan);
   const std::size_t listed = body_operands(spec) - (names_output_apart ? 1 : 0);
   const std::string attributes = text("{}__launch_bounds__({}{})", glue.attributes, spec.threads(),
-                                      glue.blocks_at_once > 0 ? text(", {}", glue.blocks_at_once) : "");
+                                      glue.blocks_at_once.empty() ? "" : ", " + glue.blocks_at_once);
   std::string members = text("  FaultSink faults;\n  {} space;\n", glue.space);
   std::string types = text("using Schedule = {};\n", glue.schedule) + (only_checks ? "" : operand_list(spec, listed));
   if (spec.index) {

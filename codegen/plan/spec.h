@@ -194,11 +194,12 @@ struct RowSchedule {
   bool has_effects = false;
   int peeled = -1;
   bool ragged = false;
-  bool settled = false;  // It only runs the last pass of split rows, on the results of earlier launches.
+  bool settled = false;   // It only runs the last pass of split rows, on the results of earlier launches.
+  bool fills_sm = false;  // It must take so few registers that an SM holds as many threads as it can.
 
   [[nodiscard]] auto fields() const {
     return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
-                    in_one_run, has_effects, peeled, ragged, settled);
+                    in_one_run, has_effects, peeled, ragged, settled, fills_sm);
   }
   [[nodiscard]] bool is_abreast() const { return teams == Teams::abreast || teams == Teams::woven; }
   [[nodiscard]] bool is_across() const { return teams == Teams::across || teams == Teams::abreast; }

@@ -82,6 +82,8 @@ inline constexpr std::int64_t enough_to_scan = 1 << 15;
 // A scan also needs this much in flight.
 inline constexpr std::int64_t scan_bytes = 2 << 20;
 inline constexpr std::int64_t wanted_threads = 1 << 19;
+// The cost of a body such as `y = sum(x);`, with at most a trivial op such as `abs` fused in.
+inline constexpr int bare_reduction_cost = 16;
 // Wide loads across rows do best in a single wave of blocks.
 inline constexpr std::int64_t wanted_threads_abreast = 1 << 17;
 inline constexpr std::int64_t scan_segments_per_lane = 8;

@@ -13,6 +13,17 @@
 #define KILN_HAS_CLUSTERS false
 #endif
 
+// @when KILN_SM_THREADS
+// How many threads an SM holds. An architecture that isn't named holds at least the last figure.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+#define KILN_SM_THREADS 2048
+#elif __CUDA_ARCH__ == 750
+#define KILN_SM_THREADS 1024
+#else
+#define KILN_SM_THREADS 1536
+#endif
+// @end
+
 namespace kiln::device {
 
 template <class Value>

@@ -87,7 +87,19 @@ RowChoice RowScheduler::choose() && {
   if (schedule_.is_across() && !choice_.line &&
       (schedule_.span == Span::split || (schedule_.span == Span::streamed && stores_)))
     keep_groups_in_lines();
+  // A split aims for two full waves of blocks. With one register too many, they become two and part of a third.
+  schedule_.fills_sm = schedule_.span == Span::split && is_plain_fold();
   return choice_;
+}
+
+// Whether it only folds contiguous floats into one value. Anything more spills when it has 32 registers.
+bool RowScheduler::is_plain_fold() const {
+  const bool keeps_one_value = work_.reductions == 1 && !work_.needs_order && !work_.has_spread && !work_.has_own_merge;
+  return keeps_one_value && !work_.has_effects && work_.cost <= tuning::row::bare_reduction_cost &&
+         space_.columns.operands.size() == 2 &&
+         kind_of(space_.columns.operands[space_.lead].spec.dtype) == Kind::floating && lead_bytes_ > 1 &&
+         schedule_.teams == Teams::along && space_.columns.rank() == 1 && lead_step(space_.columns) == 1 &&
+         !space_.needs_wide_offsets();
 }
 
 // Two blocks that each take part of a line of neighbouring rows both fetch, or both write, the sectors between them.

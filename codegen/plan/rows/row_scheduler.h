@@ -21,6 +21,7 @@ class RowScheduler {
   void deepen(std::int64_t elements);
   void take_odd_runs(int most);
   void keep_groups_in_lines();
+  [[nodiscard]] bool is_plain_fold() const;
 
   // In rows_along.cpp.
   void peel_if_misaligned();
