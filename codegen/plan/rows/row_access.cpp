@@ -79,12 +79,19 @@ bool can_stage(const RowSpace& space, const RowWork& work, const RowChoice& choi
           (work.scan || !work.has_effects || space.length() <= schedule.batch()));
 }
 
-void stage(const RowSpace& space, const RowChoice& choice, llvm::SmallVectorImpl<OperandSpec>& specs) {
-  const RowSchedule& schedule = choice.schedule;
-  // The rest of the 48 KiB is for merging. Across, each thread has a slot in two buffers, or a slot and a half if teams
-  // are uneven, for states of 4, 8 and 16 bytes.
+// What the buffers of templates/rows/team.h leave of a block's 48 KiB.
+int stage_bytes(const RowWork& work, const RowSchedule& schedule) {
+  if (!schedule.is_across()) return 36 * 1024;
+  // Each thread has a slot in two buffers, or a slot and a half if teams are uneven. A row body has such buffers for
+  // states of 4, 8 and 16 bytes. A scan has them for a merge, and for the totals of each of a thread's rows.
   const int slots = schedule.threads * (std::has_single_bit(static_cast<unsigned>(schedule.threads)) ? 2 : 3);
-  const int most_bytes = schedule.is_across() && !schedule.scan ? 47 * 1024 - slots * 28 : 36 * 1024;
+  return 47 * 1024 - slots * (work.scan ? (1 + schedule.depth) * std::max(work.state_bytes, 4) : 4 + 8 + 16);
+}
+
+void stage(const RowSpace& space, const RowWork& work, const RowChoice& choice,
+           llvm::SmallVectorImpl<OperandSpec>& specs) {
+  const RowSchedule& schedule = choice.schedule;
+  const int most_bytes = stage_bytes(work, schedule);
   std::array<std::int64_t, 2> bytes{};
   for (std::size_t i = specs.size(); i-- > 0;) {
     if (!batch_is_contiguous(space, choice, i) || !gains_from_staging(space, schedule, specs[i])) continue;
@@ -146,7 +153,7 @@ llvm::SmallVector<OperandSpec, 4> row_operand_specs(const RowSpace& space, const
     specs[i].late = choice.holds_lead_only && space.is_shared(i) && space.columns.operands[i].stride(0) != 0 &&
                     !space.columns.operands[i].is_counter();
   }
-  if (can_stage(space, work, choice)) stage(space, choice, specs);
+  if (can_stage(space, work, choice)) stage(space, work, choice, specs);
   for (std::size_t i = 0; i < specs.size(); ++i) guide_the_cache(space, work, schedule, i, specs[i]);
   return specs;
 }
