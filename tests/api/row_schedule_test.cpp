@@ -233,6 +233,27 @@ TEST_P(RowFamily, ReachesItsSchedules) {
   EXPECT_THAT(reached, ::testing::IsSupersetOf(GetParam().schedules));
 }
 
+TEST(WideScan, AgreesWithANaiveLoop) {
+  int round = 0;
+  for (const DType dtype : {DType::u8, DType::f64}) {
+    for (const Shape& shape : std::vector<Shape>{{67, 69}, {9, 512}, {9, 514}, {3, 4099}, {2, 70160}}) {
+      Random random("wide scan", round);
+      const DType wide = dtype == DType::f64 ? dtype : DType::i64;
+      const Call call{Op::scan, dense(dtype, shape).shifted(round % 3), {1}, dense(wide, shape)};
+      check(call, memory_for_round(round++), random);
+    }
+  }
+}
+
+TEST(WideScan, GivesATeamOneLongRowAtATime) {
+  for (const Shape& shape : {Shape{1, 30000000}, Shape{4096, 8192}}) {
+    const Tensor flags = dense(DType::boolean, shape).imagined(0);
+    const Tensor counts = dense(DType::i64, shape).imagined(1);
+    for (const auto& launch : explain("sm_90", [&](const Context& dry) { dry.assign(counts, cumsum(flags, 1)); }))
+      EXPECT_THAT(launch.source, ::testing::HasSubstr("/*Depth=*/1,"));
+  }
+}
+
 class AnyRows : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(OfRank, AnyRows, ::testing::Range(1, 7));
 

@@ -32,6 +32,7 @@ class RowScheduler {
   [[nodiscard]] bool should_hold_lead_only() const;
   void choose_along();
   bool choose_for_long_rows();
+  [[nodiscard]] bool scans_wide_runs() const;
   void choose_scan_along();
 
   // In rows_across.cpp.

@@ -138,9 +138,18 @@ bool RowScheduler::choose_for_long_rows() {
   return true;
 }
 
+// A team's scan of 8-byte totals is dear, and with one run for each thread there is only one to a batch.
+bool RowScheduler::scans_wide_runs() const {
+  const auto follows = [](const Operand& operand) { return operand.stride(0) == 0 || operand.stride(0) == 1; };
+  return widest_ == 8 && space_.columns.rank() == 1 && std::ranges::all_of(space_.columns.operands, follows) &&
+         (schedule_.width == 1 || space_.length() > warp * tuning::row::scan_elements);
+}
+
 void RowScheduler::choose_scan_along() {
   choice_.reason = "a team scans its row a batch at a time, and carries the total";
-  if (is_odd()) {
+  const bool in_wide_runs = scans_wide_runs();
+  if (in_wide_runs) schedule_.width = 1;
+  if (in_wide_runs || is_odd()) {
     take_odd_runs(std::max(
         std::min(most_elements_, tuning::row::scan_elements * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) /
             schedule_.width,
@@ -155,7 +164,7 @@ void RowScheduler::choose_scan_along() {
                                     : lanes <= 4 * warp                   ? warp
                                                                           : tuning::row::scan_lanes);
   stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
-  deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+  if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
 }
 
 }  // namespace kiln::detail
