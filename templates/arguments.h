@@ -147,6 +147,7 @@ struct BoxRuns {
   i64 step;         // Between the elements of a run.
   i32 dim;
   u32 scale;
+  u64 gap;   // The elements of the last step that lie past the run's end.
   u32 lead;  // The elements that its backward whole dimensions put ahead of the box's origin.
   u32 own_length;
   u32 count;

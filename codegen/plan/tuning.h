@@ -51,6 +51,9 @@ inline constexpr int loading_elements = 32;
 inline constexpr int elements = 16;
 // Up to this many threads along a box's row can share the 8 banks that wide padding reaches.
 inline constexpr std::int64_t few_lanes = 4;
+// A call of this many elements goes to an exchange if that brings the cost down to this share.
+inline constexpr std::int64_t fewest_weighed = 1 << 22;
+inline constexpr double exchange_share = 0.93;
 }  // namespace tile
 
 namespace exchange {

@@ -154,13 +154,14 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
 
   KILN_FN BoxPart(const BoxOperand<S::rank, S::box>& args, const BoxPlace<S>& place, u8* shared) : args(args) {
     const BoxRuns& runs = args.runs;
-    length = place.pick(place.limit, runs.dim) * runs.scale;
+    const u32 stepped = place.pick(place.limit, runs.dim) * runs.scale;
+    length = stepped - u32(runs.gap);
     own_length = length < runs.own_length ? length : runs.own_length;
     const Index earlier = place.pick(place.origin, runs.dim) * runs.scale;
-    const Index later = place.pick(place.remaining, runs.dim) * runs.scale - length;
+    const Index later = place.pick(place.remaining, runs.dim) * runs.scale - stepped;
     before = runs.is_backward ? later : earlier;
     after = runs.is_backward ? earlier : later;
-    const u32 lead = runs.lead + (runs.is_backward ? length - runs.scale : 0);
+    const u32 lead = runs.lead + (runs.is_backward ? stepped - runs.scale : 0);
     first = place.offset_of(args.layout) - lead * Index(Op::access() == Access::strided ? runs.step : 1);
     first_shared = shared + runs.shared_byte;
     if constexpr (Op::access() == Access::shifted) first_shared += u32(reinterpret_cast<u64>(at(first))) % 16;

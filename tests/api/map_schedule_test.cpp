@@ -272,6 +272,29 @@ TEST_P(AnyExchange, AgreesWithANaiveLoop) {
   }
 }
 
+// Each innermost row is shorter than a sector, so it can only move in vectors as part of a longer run.
+TEST(Exchange, ReadsThroughNarrowGapsOfAnInput) {
+  int round = 0;
+  for (const Layout& layout :
+       {dense(DType::u8, {41, 3001, 9}), dense(DType::f16, {41, 1001, 11}), dense(DType::f32, {301, 97, 5})}) {
+    const Layout gapped = layout.padded(1);
+    const Layout output = layout.stored({2, 1, 0});
+    for (const Layout& input : {gapped, gapped.flipped(1).shifted(3), gapped.flipped(2)}) {
+      const auto copy = [&](const Context& dry) { dry.assign(output.imagined(0), input.imagined(1)); };
+      EXPECT_THAT(explain("sm_90", copy).at(0).source, ::testing::HasSubstr("staged-shifted->")) << input;
+      Random random("narrow gaps", round);
+      check({Op::copy, {output, input}}, memory_for_round(round++), random);
+    }
+  }
+}
+
+TEST(Exchange, ReplacesATileThatWouldLeaveShortRuns) {
+  const Layout layout = dense(DType::u8, {80, 64, 176, 32, 6});
+  EXPECT_EQ(schedule_of({Op::copy, {layout.stored({4, 3, 0, 1, 2}), layout.flipped(4)}}), "exchange");
+  const Layout images = dense(DType::f16, {64, 192, 112, 112});
+  EXPECT_EQ(schedule_of({Op::copy, {images.stored({0, 2, 3, 1}), images}}), "tile");
+}
+
 TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
   const Context ctx = context();
   const Kernel tally =

@@ -17,7 +17,7 @@ struct Member {
   std::size_t slot;
   const Operand& operand;
   DimList order;
-  std::size_t solid = 1;  // How many of those dimensions follow each other with no gap.
+  std::size_t solid = 1;  // How many of those dimensions may make one run.
   bool contiguous = false;
   std::uintptr_t lowest_address = 0;
   double share = 1;  // Of the cost of an operand that comes from memory once.
@@ -27,8 +27,14 @@ Member make_member(const Space& space, std::size_t slot) {
   const Operand& operand = space.operands[slot];
   Member member{slot, operand, own_order(space, operand)};
   std::int64_t span = std::abs(operand.stride(member.order[0])) * space.sizes[member.order[0]];
-  while (member.solid < member.order.size() && std::abs(operand.stride(member.order[member.solid])) == span)
-    span *= space.sizes[member.order[member.solid++]];
+  // An input's gaps are read with it where that moves no other sector.
+  const bool bridges = !operand.is_written() && std::abs(operand.stride(member.order[0])) == 1;
+  for (; member.solid < member.order.size(); ++member.solid) {
+    const std::int64_t step = std::abs(operand.stride(member.order[member.solid]));
+    const std::int64_t gap = step - span;
+    if (gap != 0 && !(bridges && gap > 0 && gap <= span && gap * operand.bytes() < sector_bytes)) break;
+    span += step * (space.sizes[member.order[member.solid]] - 1);
+  }
   member.contiguous = std::abs(operand.stride(member.order[0])) == 1 && span * operand.bytes() >= sector_bytes;
   member.lowest_address =
       operand.view.address +
@@ -70,6 +76,8 @@ class BoxSearch {
     return best && best->boxes <= INT32_MAX ? std::optional(std::move(best->box)) : std::nullopt;
   }
 
+  [[nodiscard]] double cost_with(const IntList& extents) const { return weigh(extents, false).box.cost; }
+
  private:
   struct Candidate {
     ExchangeBox box;
@@ -79,7 +87,7 @@ class BoxSearch {
 
   // Takes the step that gains the most for its memory, in ever smaller steps, until none fits.
   [[nodiscard]] std::optional<Candidate> grow(bool overlaps) const {
-    std::optional<Candidate> current = weigh(IntList(space_.rank(), 1), overlaps);
+    std::optional<Candidate> current = fitting(IntList(space_.rank(), 1), overlaps);
     for (const double factor : {2.0, 1.4, 1.15}) {
       for (bool grew = current.has_value(); grew;) {
         std::optional<Candidate> best;
@@ -87,7 +95,7 @@ class BoxSearch {
         for (const auto& [d, extent] : steps_from(current->box.extents, factor)) {
           IntList extents = current->box.extents;
           extents[d] = extent;
-          std::optional<Candidate> next = weigh(extents, overlaps);
+          std::optional<Candidate> next = fitting(extents, overlaps);
           if (!next) continue;
           const double growth = std::log(static_cast<double>(extent) / static_cast<double>(current->box.extents[d]));
           const double gain = (current->box.cost - next->box.cost) / growth;
@@ -129,8 +137,9 @@ class BoxSearch {
                                         box.extents[runs.dims.back()] == space_.sizes[runs.dims.back()]);
       if (continues) {
         runs.dims.push_back(d);
-        runs.scale = runs.length;
-        runs.length *= box.reaches[d];
+        runs.scale = std::abs(operand.stride(d)) / runs.step;
+        runs.gap = runs.scale - runs.length;
+        runs.length += runs.scale * (box.reaches[d] - 1);
         continue;
       }
       starts |= operand.stride(d) * operand.bytes();
@@ -141,7 +150,8 @@ class BoxSearch {
     const std::int64_t ends = (space_.sizes[last] | box.reaches[last] | box.extents[last]);
     if (box.extents[last] < space_.sizes[last]) starts |= (operand.stride(last) < 0 ? ends : box.extents[last]) * unit;
     runs.cuts_sectors = starts % sector_bytes != 0;
-    if (member.contiguous && (starts | ends * unit) % vector_bytes == 0 && box.overlapped != member.slot) {
+    if (member.contiguous && (starts | ends * unit | runs.gap * operand.bytes()) % vector_bytes == 0 &&
+        box.overlapped != member.slot) {
       runs.access = AccessKind::packed;
     } else if (member.contiguous && runs.length * operand.bytes() >= sector_bytes) {
       runs.access = AccessKind::shifted;
@@ -190,10 +200,17 @@ class BoxSearch {
     return cost * static_cast<double>(runs.count);
   }
 
-  // Nothing if it doesn't fit.
-  [[nodiscard]] std::optional<Candidate> weigh(const IntList& extents, bool overlaps) const {
+  [[nodiscard]] std::optional<Candidate> fitting(const IntList& extents, bool overlaps) const {
     if (std::ranges::count(extents, 1) + most_box_dims < space_.rank() || std::ranges::max(extents) > budget_)
       return std::nullopt;
+    Candidate candidate = weigh(extents, overlaps);
+    double volume = 1;
+    for (const std::int64_t reach : candidate.box.reaches) volume *= static_cast<double>(reach);
+    if (candidate.bytes > budget_ || volume > static_cast<double>(budget_)) return std::nullopt;
+    return candidate;
+  }
+
+  [[nodiscard]] Candidate weigh(const IntList& extents, bool overlaps) const {
     Candidate candidate{{.extents = extents, .reaches = extents}};
     ExchangeBox& box = candidate.box;
     for (std::size_t d = 0; d < space_.rank(); ++d)
@@ -201,15 +218,12 @@ class BoxSearch {
     if (overlaps) overlap(box);
     box.runs.resize(space_.operands.size());
     double cost = tuning::exchange::box_cost;
-    double volume = 1;
-    for (const std::int64_t reach : box.reaches) volume *= static_cast<double>(reach);
     for (const Member& member : members_) {
       const BoxRuns& runs = box.runs[member.slot].emplace(runs_of(member, box));
       candidate.bytes += runs.bytes;
       cost += cost_of(member, runs, box);
     }
     box.cost = cost * candidate.boxes;
-    if (candidate.bytes > budget_ || volume > static_cast<double>(budget_)) return std::nullopt;
     return candidate;
   }
 
@@ -233,6 +247,10 @@ class BoxSearch {
 
 std::optional<ExchangeBox> choose_exchange_box(const Space& space, int shared_bytes) {
   return BoxSearch(space, shared_bytes).run();
+}
+
+double cost_of_box(const Space& space, const IntList& extents) {
+  return BoxSearch(space, ExchangeSchedule::bytes).cost_with(extents);
 }
 
 }  // namespace kiln::detail

@@ -14,6 +14,7 @@ struct BoxRuns {
   IntList pitches;          // In bytes, for each axis.
   std::int64_t step = 1;    // Between the elements of a run, in global memory.
   std::int64_t scale = 1;   // Elements for each step along dims.back().
+  std::int64_t gap = 0;     // Those at the end of such a step that aren't the operand's. A run ends before one.
   std::int64_t length = 1;  // In elements.
   std::int64_t count = 1;
   std::int64_t bytes = 0;  // Of shared memory.
@@ -31,5 +32,8 @@ struct ExchangeBox {
 };
 
 std::optional<ExchangeBox> choose_exchange_box(const Space& space, int shared_bytes);
+
+// As ExchangeBox::cost, for any box.
+double cost_of_box(const Space& space, const IntList& extents);
 
 }  // namespace kiln::detail

@@ -198,6 +198,7 @@ class ExchangeLayout {
                                      .step = runs.step,
                                      .dim = place_of(last),
                                      .scale = narrow(runs.scale),
+                                     .gap = narrow(runs.gap),
                                      .lead = narrow(lead),
                                      .own_length = narrow(own_length),
                                      .count = narrow(runs.count),

@@ -22,6 +22,13 @@ bool can_pack(const Space& space, const TileBox& box, const Operand& operand, co
          operand.starts_aligned(run.front(), width);
 }
 
+// An exchange is free to shape its box, which pays where a tile would leave an operand short runs.
+bool exchange_is_cheaper(const Space& space, const TileBox& tile) {
+  if (space.count < tuning::tile::fewest_weighed) return false;
+  const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
+  return box && box->cost < cost_of_box(space, tile.extents) * tuning::tile::exchange_share;
+}
+
 class TileLayout {
  public:
   TileLayout(const Space& space, const TileBox& box, int cost) : space_(space), box_(box) {
@@ -196,7 +203,7 @@ bool try_tile_schedule(const Space& space, int cost, Launch& launch) {
   const std::optional<TileBox> box = choose_box(space);
   if (!box || std::ranges::count(box->extents, 1) + 2 > std::ssize(space.sizes)) return false;
   const TileLayout layout(space, *box, cost);
-  if (layout.blocks() > INT32_MAX || !layout.writes_whole_sectors()) return false;
+  if (layout.blocks() > INT32_MAX || !layout.writes_whole_sectors() || exchange_is_cheaper(space, *box)) return false;
   layout.apply(launch);
   launch.reason = "operands disagree about the innermost dimensions, so they meet in a tile of shared memory";
   return true;
