@@ -6,6 +6,7 @@
 #include <random>
 
 #include "codegen/call/row_ops.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "runtime/context_state.h"
 #include "tools/bench/row_check.h"
@@ -70,7 +71,7 @@ class Oracle {
     if (node.is(Family::tensor)) return read(element_at(node.tensor(), place));
     if (node.is(Family::number)) return std::get<double>(node.number());
     if (node.is(Family::gather)) {
-      const auto dim = static_cast<std::size_t>(*node.options.dim);
+      const std::size_t dim = resolve_dim(*node.options.dim, place.size(), "check");
       place[dim] = static_cast<std::int64_t>(
           value_at(node.argument(1), node.op->addressing == Addressing::slices ? Dims{place[dim]} : place));
       return value_at(node.argument(0), place);
@@ -81,7 +82,7 @@ class Oracle {
   }
 
   Sample scattered(const Node& call, const Dims& place) {
-    const auto dim = static_cast<std::size_t>(*call.options.dim);
+    const std::size_t dim = resolve_dim(*call.options.dim, place.size(), "check");
     Dims from = place;
     from[dim] = 0;
     const Tensor& index = call.argument(1).tensor();

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "codegen/call/row_ops.h"
+#include "core/shapes.h"
 #include "core/text.h"
 
 namespace kiln::bench {
@@ -83,7 +84,7 @@ std::vector<Sample> row_samples_at(const Context& context, const Node& call, con
   const DimSet dims = row_dims(value);
   const Values row = row_at(context, value.argument(0).tensor(), dims, place);
   const bool reduces = (value.op->options & takes::dims) != 0;
-  const std::size_t at = reduces ? 0 : place[value.options.dim.value_or(std::ssize(place) - 1)];
+  const std::size_t at = reduces ? 0 : place[resolve_dim(value.options.dim.value_or(-1), place.size(), "check")];
   double want = apply_row_op(value.op->name, row, at);
   if (value.op->name.ends_with("_norm") && value.arguments[1])
     want *= context.download<double>(element_at(value.argument(1).tensor(), place))[0];
