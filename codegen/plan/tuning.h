@@ -36,6 +36,8 @@ inline constexpr std::int64_t fewest_masked_elements = 1 << 18;
 inline constexpr std::int64_t shortest_staged_row = 2048;
 // With fewer indices in a row, much of a block would have nothing to load.
 inline constexpr std::int64_t fewest_staged_indices = 3072;
+// From here on, the sectors that a row shares with its neighbours are a small part of it.
+inline constexpr std::int64_t short_row_bytes = 256;
 }  // namespace index
 
 namespace tile {

@@ -103,6 +103,15 @@ int most_indexed_elements(const Space& space, const Chunking& chunking) {
   return space.operands[*space.index].stride(0) == 0 && chunking.rows == Rows::crossed ? 8 : 4;
 }
 
+// Short rows that share sectors with their neighbours are written fastest when few of them are in flight.
+bool scatters_parts_of_sectors(const Space& space, const Chunking& chunking) {
+  const Operand& output = *std::ranges::find_if(space.operands, &Operand::is_written);
+  const std::int64_t row_bytes = space.sizes[0] * output.bytes();
+  return output.spec.indexed && output.bytes() >= 4 && has_uniform_index(space, chunking) &&
+         can_pack(space, output, chunking) && row_bytes % sector_bytes != 0 &&
+         row_bytes < tuning::index::short_row_bytes;
+}
+
 int choose_chunks(const Space& space, const Chunking& chunking, int most_elements, int cost) {
   int loaded = 0;
   for (const Operand& operand : space.operands) {
@@ -150,6 +159,8 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
     most_elements = std::min(most_elements, 2);
   const Chunking chunking = choose_chunking(space, most_elements);
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
+  const bool replaces = launch.spec.index && !checks && launch.spec.index->combine == Combine::replace;
+  if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
   const VectorSchedule schedule{
       .rank = static_cast<int>(space.rank()),
       .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
