@@ -97,6 +97,8 @@ inline constexpr int register_bytes = 128;
 inline constexpr int fewest_bytes = 32;
 inline constexpr int streamed_bytes = 64;
 inline constexpr int scan_elements = 16;
+// A longer row is mostly relayed, which is faster in vectors unless its inputs are narrow.
+inline constexpr std::int64_t longest_row_in_wide_runs = 1 << 20;
 // The least that a team's lanes should load side by side.
 inline constexpr int team_bytes = 64;
 inline constexpr int held_threads = 128;

@@ -140,6 +140,8 @@ bool RowScheduler::choose_for_long_rows() {
 
 // A team's scan of 8-byte totals is dear, and with one run for each thread there is only one to a batch.
 bool RowScheduler::scans_wide_runs() const {
+  if (schedule_.width > 1 && loaded_bytes_ >= 4 && space_.length() > tuning::row::longest_row_in_wide_runs)
+    return false;
   const auto follows = [](const Operand& operand) { return operand.stride(0) == 0 || operand.stride(0) == 1; };
   return widest_ == 8 && space_.columns.rank() == 1 && std::ranges::all_of(space_.columns.operands, follows) &&
          (schedule_.width == 1 || space_.length() > warp * tuning::row::scan_elements);
