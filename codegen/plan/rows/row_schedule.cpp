@@ -158,11 +158,8 @@ int RowScheduler::evened_chunks(int most) const {
 }
 
 // A thread with little to load takes several rows.
-void RowScheduler::deepen(std::int64_t elements) {
-  // A scan of bytes holds 8 for each of them.
-  const int bytes =
-      work_.scan && schedule_.teams == Teams::along ? std::max(loaded_bytes_, widest_ / 2) : loaded_bytes_;
-  const int depth = std::min({power_at_least(ceil_div(tuning::row::fewest_bytes, elements * bytes)),
+void RowScheduler::deepen(std::int64_t elements, int element_bytes) {
+  const int depth = std::min({power_at_least(ceil_div(tuning::row::fewest_bytes, elements * element_bytes)),
                               power_at_most(most_elements_ / elements), 8});
   schedule_.depth = work_.has_own_merge ? 1 : depth;
 }

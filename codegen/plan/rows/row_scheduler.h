@@ -18,7 +18,7 @@ class RowScheduler {
   void hold(int lanes);
   void stream(int elements);
   [[nodiscard]] int evened_chunks(int most) const;
-  void deepen(std::int64_t elements);
+  void deepen(std::int64_t elements, int element_bytes);
   void take_odd_runs(int most);
   void keep_groups_in_lines();
   [[nodiscard]] bool is_plain_fold() const;

@@ -153,7 +153,7 @@ void RowScheduler::choose_across() {
   const bool has_three_teams = space_.rows.sizes[0] == 3 * schedule_.depth && space_.length() > 32 * warp;
   if (work_.has_own_merge || has_three_teams) schedule_.threads = 4 * warp;
   if (schedule_.teams == Teams::across && space_.length() < tuning::row::few_elements)
-    deepen(std::max<std::int64_t>(space_.length(), 1));
+    deepen(std::max<std::int64_t>(space_.length(), 1), loaded_bytes_);
 
   const bool stages_lines = stores_ && has_ragged_lines() && space_.rows.sizes[0] <= warp;
   const bool covers = choose_lanes_across(stages_lines);

@@ -90,7 +90,7 @@ void RowScheduler::choose_along() {
     schedule_.lanes = lanes;
     schedule_.threads = std::max(lanes, lanes < warp ? 256 : tuning::row::held_threads);
     hold(lanes);
-    deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+    deepen(std::int64_t{schedule_.chunks} * schedule_.width, loaded_bytes_);
     choice_.reason =
         lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
     return;
@@ -156,17 +156,18 @@ void RowScheduler::choose_scan_along() {
         std::min(most_elements_, tuning::row::scan_elements * (widest_ < 4 && space_.length() > 1024 ? 2 : 1)) /
             schedule_.width,
         1));
-    if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
-    return;
+  } else {
+    const int elements =
+        std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, tuning::row::scan_elements});
+    const int lanes = lanes_to_hold(elements);
+    schedule_.lanes = std::min(lanes, space_.length() > longest_unsplit_row ? 256
+                                      : lanes <= 4 * warp                   ? warp
+                                                                            : tuning::row::scan_lanes);
+    stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
   }
-  const int elements =
-      std::min({most_elements_, (schedule_.width > 1 ? 4 : 8) * schedule_.width, tuning::row::scan_elements});
-  const int lanes = lanes_to_hold(elements);
-  schedule_.lanes = std::min(lanes, space_.length() > longest_unsplit_row ? 256
-                                    : lanes <= 4 * warp                   ? warp
-                                                                          : tuning::row::scan_lanes);
-  stream(std::min(elements, power_at_least(ceil_div(space_.length(), schedule_.lanes))));
-  if (schedule_.lanes <= warp) deepen(std::int64_t{schedule_.chunks} * schedule_.width);
+  // A scan of bytes loads little, but holds a wide total for each of them.
+  if (schedule_.lanes <= warp)
+    deepen(std::int64_t{schedule_.chunks} * schedule_.width, std::max(loaded_bytes_, widest_ / 2));
 }
 
 }  // namespace kiln::detail
