@@ -129,7 +129,7 @@ void Planner::schedule_map(const Space& space, int cost, Launch& launch) {
   constexpr std::size_t most_transposed_operands = 24;
   if (mode_ == PlanMode::tuned && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
     if (try_tile_schedule(space, cost, launch)) return;
-    const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
+    const std::optional<ExchangeBox> box = choose_exchange_box(space);
     if (const std::optional<std::size_t> input = box ? input_to_reorder(space, box->cost) : std::nullopt) {
       std::vector<Operand> operands = space.operands;
       operands[*input].view = copy_of(operands[*input].view, dimension_order(space));

@@ -48,7 +48,7 @@ using Steps = llvm::SmallVector<std::pair<std::size_t, std::int64_t>, 12>;
 
 class BoxSearch {
  public:
-  BoxSearch(const Space& space, int shared_bytes) : space_(space), granules_(space.rank(), 1) {
+  explicit BoxSearch(const Space& space) : space_(space), granules_(space.rank(), 1) {
     std::int64_t bytes = 0;
     for (std::size_t slot = 0; slot < space.operands.size(); ++slot) {
       const Operand& operand = space.operands[slot];
@@ -60,8 +60,8 @@ class BoxSearch {
         if (step < sector_bytes) granules_[d] = std::max(granules_[d], sector_bytes / std::gcd(step, sector_bytes));
       }
     }
-    budget_ = std::min<std::int64_t>(
-        shared_bytes, std::max(bytes / tuning::exchange::fewest_blocks, std::int64_t{2048} * std::ssize(members_)));
+    budget_ = std::min<std::int64_t>(ExchangeSchedule::bytes, std::max(bytes / tuning::exchange::fewest_blocks,
+                                                                       std::int64_t{2048} * std::ssize(members_)));
     const auto written = std::ranges::count_if(space.operands, &Operand::is_written);
     const auto output = std::ranges::find_if(members_, [](const Member& m) { return m.operand.is_written(); });
     if (written == 1 && output != members_.end() && output->contiguous) sole_output_ = &*output;
@@ -245,12 +245,8 @@ class BoxSearch {
 
 }  // namespace
 
-std::optional<ExchangeBox> choose_exchange_box(const Space& space, int shared_bytes) {
-  return BoxSearch(space, shared_bytes).run();
-}
+std::optional<ExchangeBox> choose_exchange_box(const Space& space) { return BoxSearch(space).run(); }
 
-double cost_of_box(const Space& space, const IntList& extents) {
-  return BoxSearch(space, ExchangeSchedule::bytes).cost_with(extents);
-}
+double cost_of_box(const Space& space, const IntList& extents) { return BoxSearch(space).cost_with(extents); }
 
 }  // namespace kiln::detail

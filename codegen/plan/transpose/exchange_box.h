@@ -31,7 +31,7 @@ struct ExchangeBox {
   double cost = 0;                        // Of the whole space, in bytes that could have been moved instead.
 };
 
-std::optional<ExchangeBox> choose_exchange_box(const Space& space, int shared_bytes);
+std::optional<ExchangeBox> choose_exchange_box(const Space& space);
 
 // As ExchangeBox::cost, for any box.
 double cost_of_box(const Space& space, const IntList& extents);

@@ -10,7 +10,7 @@ namespace {
 
 // In bytes that could have been moved instead. Nothing if no box fits.
 std::optional<double> cost_of(const Space& space) {
-  const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
+  const std::optional<ExchangeBox> box = choose_exchange_box(space);
   return box ? std::optional(box->cost) : std::nullopt;
 }
 

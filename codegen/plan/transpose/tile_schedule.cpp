@@ -25,7 +25,7 @@ bool can_pack(const Space& space, const TileBox& box, const Operand& operand, co
 // An exchange is free to shape its box, which pays where a tile would leave an operand short runs.
 bool exchange_is_cheaper(const Space& space, const TileBox& tile) {
   if (space.count < tuning::tile::fewest_weighed) return false;
-  const std::optional<ExchangeBox> box = choose_exchange_box(space, ExchangeSchedule::bytes);
+  const std::optional<ExchangeBox> box = choose_exchange_box(space);
   return box && box->cost < cost_of_box(space, tile.extents) * tuning::tile::exchange_share;
 }
 
