@@ -123,13 +123,24 @@ class IndexedOp {
     return flat;
   }
 
+  // The gather that does the same as this copy. For each slice of the target, `sources` has its place in the source, or
+  // -1.
+  [[nodiscard]] IndexedOp inverted(const View& sources) const {
+    IndexedOp gather = *this;
+    std::swap(gather.shapes_.target, gather.shapes_.space);
+    gather.spec_ = {.bounds = Bounds::skip};
+    gather.index_ = sources;
+    gather.size_ = index_count();
+    return gather;
+  }
+
  private:
   [[nodiscard]] FaultSite site() const { return {std::string(op_.name), {"index"}}; }
 
   // The cache is better spent on the target, which is reached at random, than on large inputs that are read once.
   void spare_the_cache(Space& space) const {
     for (Operand& operand : space.operands) {
-      operand.spec.passing = planner_.mode() == PlanMode::tuned && !operand.is_written() && !operand.is_counter() &&
+      operand.spec.passing = planner_.mode() == PlanMode::tuned && !operand.spec.indexed && !operand.is_counter() &&
                              space.footprint(operand) == space.count &&
                              space.count >= tuning::walk::passing_bytes / operand.bytes();
     }
@@ -194,14 +205,31 @@ Combine combine_of(const Node& scatter) {
   return scatter.op->name.ends_with("add_") ? Combine::sum : Combine::replace;
 }
 
-// Filling many slices that are narrower than a sector touches most sectors anyway, each in part. Rewriting them all in
-// order is then faster.
+std::int64_t slice_bytes(const IndexedOp& op, const View& self) {
+  return std::abs(self.broadcast_to(op.shapes().target).strides[op.shapes().dim]) * self.bytes();
+}
+
+// Writing many slices that are narrower than a sector touches most sectors anyway, each in part. Going through all of
+// `self` in order may then be faster, if there is enough of it to pay for a table with an entry for each slice.
+bool may_write_in_order(const IndexedOp& op, const View& self, std::int64_t fewest_elements) {
+  const std::int64_t elements = count_elements(self.shape, "plan");
+  return slice_bytes(op, self) < sector_bytes && elements >= fewest_elements && elements / op.size() >= 16;
+}
+
 bool is_dense_fill(const IndexedOp& fill, const View& self) {
-  const std::int64_t slice_bytes =
-      std::abs(self.broadcast_to(fill.shapes().target).strides[fill.shapes().dim]) * self.bytes();
-  const std::int64_t elements = count_elements(self.shape, "index_fill_");
-  return slice_bytes < sector_bytes && elements >= tuning::index::fewest_masked_elements &&
-         elements / fill.size() >= 16 && fill.index_count() >= fill.size() * slice_bytes / (4 * sector_bytes);
+  return may_write_in_order(fill, self, tuning::index::fewest_masked_elements) &&
+         fill.index_count() >= fill.size() * slice_bytes(fill, self) / (4 * sector_bytes);
+}
+
+bool is_dense_copy(const IndexedOp& copy, const View& self) {
+  namespace inverted = tuning::inverted_copy;
+  if (!may_write_in_order(copy, self, inverted::fewest_elements) || copy.index_count() > INT32_MAX) return false;
+  const std::int64_t percent = 100 * copy.index_count() / copy.size();
+  if (self.bytes() >= 4 && count_elements(self.shape, "plan") > inverted::cached_bytes / self.bytes())
+    return percent >= inverted::percent_past_cache;
+  const std::int64_t slice = slice_bytes(copy, self);
+  return copy.size() * slice >= inverted::fewest_line_bytes &&
+         percent >= (slice == self.bytes() ? inverted::percent_of_elements : inverted::percent_of_slices);
 }
 
 void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const View& self) {
@@ -217,6 +245,30 @@ void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const
   Lowering blend(planner);
   const ValueId value = blend.to_store(node.argument(2), self.dtype);
   planner.add_blend(blend, blend.input(mask), value, self, node.op->name);
+}
+
+void plan_inverted_copy(Planner& planner, const IndexedOp& copy, Lowering& source, ValueId value, const View& self) {
+  const View sources = planner.allocate(DType::i32, IntList{copy.size()});
+  Lowering none(planner);
+  planner.add_map(none, none.literal(UINT32_MAX, DType::i32), sources, "fill", false);
+  Lowering mark(planner);
+  IndexedOp marking = copy.on_one_dimension();
+  const View counter = counter_view(marking.shapes().space);
+  View position = counter;
+  position.dtype = DType::i64;
+  marking.add_kernel(mark, mark.input(position),
+                     {counter_operand(counter), marking.indexed(output_operand(sources, DType::i64))}, Combine::replace,
+                     true);
+
+  IndexedOp gather = copy.inverted(sources);
+  std::vector<Operand> operands;
+  for (const View& input : source.inputs())
+    operands.push_back(gather.indexed(input_operand(planner.protect(input, self, false))));
+  // The index moves the output nowhere, but drops the stores of the slices that it skips.
+  Operand& out = operands.emplace_back(output_operand(self, source.type_of(value)));
+  out.spec.indexed = true;
+  out.index_strides = {0};
+  gather.add_kernel(source, value, std::move(operands), Combine::replace, true);
 }
 
 }  // namespace
@@ -251,8 +303,11 @@ void plan_scatter(Planner& planner, const Node& scatter) {
   const Node& source = scatter.argument(2);
   const ValueId result = lowering.to_store(source, self.dtype);
   if (self.empty() && planner.mode() != PlanMode::reserve) return;
-  if (scatter.op->name == "index_fill_" && planner.mode() == PlanMode::tuned && is_dense_fill(op, self)) {
-    return plan_masked_fill(planner, op, scatter, self);
+  if (planner.mode() == PlanMode::tuned) {
+    if (scatter.op->name == "index_fill_" && is_dense_fill(op, self))
+      return plan_masked_fill(planner, op, scatter, self);
+    if (scatter.op->name == "index_copy_" && is_dense_copy(op, self))
+      return plan_inverted_copy(planner, op, lowering, result, self);
   }
 
   op.protect_index(self);

@@ -40,6 +40,18 @@ inline constexpr std::int64_t fewest_staged_indices = 3072;
 inline constexpr std::int64_t short_row_bytes = 256;
 }  // namespace index
 
+// An index_copy_ as a gather takes about the same time whatever share of the slices it writes. These are the shares
+// from which that beats a scatter: of a tensor that outgrows L2, and else of slices of one element, or of several.
+namespace inverted_copy {
+inline constexpr std::int64_t percent_past_cache = 20;
+inline constexpr std::int64_t percent_of_elements = 45;
+inline constexpr std::int64_t percent_of_slices = 75;
+inline constexpr std::int64_t cached_bytes = 48 << 20;
+inline constexpr std::int64_t fewest_elements = 1 << 23;
+// A warp's scattered stores into less than this fall in few cache lines anyway.
+inline constexpr std::int64_t fewest_line_bytes = 512;
+}  // namespace inverted_copy
+
 namespace tile {
 // A smaller call is over before a tile would pay.
 inline constexpr std::int64_t fewest_elements = 1 << 15;
