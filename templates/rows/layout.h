@@ -140,6 +140,9 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
     const Index origin = start[d].offset[Op::slot];
     if constexpr (Op::is_per_row) {
       data += to_signed(origin);
+    } else if constexpr (ColumnsRank == 1 && S::across && S::split) {
+      // Widening only the sum takes far fewer instructions. Rows that aren't split measure slower with it.
+      data += to_signed(origin + column * step + ahead * step);
     } else if constexpr (ColumnsRank == 1) {
       data = data + to_signed(origin + column * step) + to_signed(ahead * step);
     } else {

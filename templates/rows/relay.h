@@ -95,9 +95,11 @@ struct Post {
     team.spread(states);
   }
 
-  // Merges into `states` mailbox `from`, and then one in every `step` below `count`.
+  // Merges into `states` mailbox `from`, and then one in every `step` below `count`. If `forward` isn't 0, what each
+  // is merged into first goes to the mailbox that many further on.
   template <class Reducer>
-  KILN_FN void merge(const Reducer& reducer, State (&states)[S::depth], u32 from, u32 step, u32 count) const {
+  KILN_FN void merge(const Reducer& reducer, State (&states)[S::depth], u32 from, u32 step, u32 count,
+                     u32 forward = 0) const {
     constexpr int words = S::depth * Bits::count;
     constexpr int at_once = words <= 4 ? 4 : words <= 8 ? 2 : 1;
     KILN_NO_UNROLL
@@ -108,9 +110,11 @@ struct Post {
       Bits bits[at_once * S::depth];
       receive(numbers, bits);
       KILN_UNROLL
-      for (int n = 0; n < at_once * S::depth; ++n) {
-        State& state = states[n % S::depth];
-        if (first + n / S::depth * step < count) state = reducer.merge(state, bits[n].as(state));
+      for (int n = 0; n < at_once; ++n) {
+        if (first + n * step >= count) break;
+        if (forward > 0) send(first + n * step + forward, states);
+        KILN_UNROLL
+        for (int d = 0; d < S::depth; ++d) states[d] = reducer.merge(states[d], bits[n * S::depth + d].as(states[d]));
       }
     }
   }

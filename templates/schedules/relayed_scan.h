@@ -33,11 +33,7 @@ KILN_FN void settle_window(const Place& place, Team<S>& team) {
   team.spread(start);
   KILN_UNROLL
   for (int d = 0; d < S::depth; ++d) before[d] = fold.merge(start[d], before[d]);
-  KILN_NO_UNROLL
-  for (u32 segment = from; segment < to; ++segment) {
-    post.send(share.segments + segment, before);
-    if (segment + 1 < to) post.merge(fold, before, segment, 1, segment + 1);
-  }
+  post.merge(fold, before, from, 1, to, share.segments);
 }
 
 template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>

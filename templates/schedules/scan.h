@@ -102,7 +102,8 @@ class SegmentScan {
     if constexpr (Stores) {
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
-        if (!batch.has(c)) break;
+        // A store tests its row too, but then each has a branch of its own, and shares nothing with the last.
+        if (!place.has_row(0) || !batch.has(c)) break;
         KILN_UNROLL
         for (int i = 0; i < S::depth * S::width; ++i) {
           const int d = i / S::width;
