@@ -138,6 +138,25 @@ TEST(Relay, RepeatsBitForBit) {
   }
 }
 
+// The steps between small whole numbers add up to those numbers, which halves hold exactly.
+TEST(Relay, ScansHalvesAcrossOddLines) {
+  const Context ctx = context();
+  const Kernel wander = elementwise("wander", "-> T step, T level", R"(
+    const auto at = [&](int64_t i) { return i < 0 ? 0 : int(uint32_t(i * 977 + coord(2) + coord(0)) * 0x9e3779b1 >> 26); };
+    level = at(coord(1));
+    step = at(coord(1)) - at(coord(1) - 1);)");
+  std::vector<Layout> layouts{dense(DType::f16, {1, 66001, 193}), dense(DType::bf16, {3, 330001, 13})};
+  if (on_gpu()) layouts.insert(layouts.end(), {dense(DType::f16, {1, 6301, 2001}), dense(DType::f16, {2, 9001, 1402})});
+  for (const Layout& layout : layouts) {
+    EXPECT_THAT(schedules_of([&](Context& dry) { dry.assign(layout.imagined(1), cumsum(layout.imagined(0), 1)); }),
+                ::testing::ElementsAre("relay"));
+    const Tensor steps = ctx.empty(layout.shape, layout.dtype), levels = ctx.empty(layout.shape, layout.dtype);
+    wander(ctx, steps, levels);
+    ctx.assign(steps, cumsum(steps, 1));
+    EXPECT_THAT(values_of<bool>(ctx, all(eq(steps, levels))), ::testing::ElementsAre(true)) << layout;
+  }
+}
+
 TEST(Relay, RunningProductDoesNotOverflowWhereTheTotalsOfItsPiecesCancel) {
   const Context ctx = context();
   const Kernel swing = elementwise("swing", "-> float factor, float product", R"(

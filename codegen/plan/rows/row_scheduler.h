@@ -43,6 +43,7 @@ class RowScheduler {
   void choose_woven();
   [[nodiscard]] int teams_to_cover(std::int64_t bytes, int most) const;
   [[nodiscard]] bool has_ragged_lines() const;
+  [[nodiscard]] bool scans_ragged_lines_past_cache() const;
   void take_whole_lines();
   [[nodiscard]] int lanes_to_fill() const;
   bool choose_lanes_across(bool stages_lines);
@@ -50,6 +51,7 @@ class RowScheduler {
 
   // In rows_relayed.cpp.
   [[nodiscard]] bool can_relay() const;
+  void enlarge_batch_across();
   void relay();
 
   const RowSpace& space_;

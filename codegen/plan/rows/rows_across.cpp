@@ -95,6 +95,11 @@ bool RowScheduler::has_ragged_lines() const {
          line * lead_bytes_ % sector_bytes != 0;
 }
 
+// Two blocks then both fetch, and both write in part, the sector between their runs, so long runs matter most.
+bool RowScheduler::scans_ragged_lines_past_cache() const {
+  return work_.scan && widest_ == lead_bytes_ && has_ragged_lines() && space_.outgrows_cache();
+}
+
 // A block that has all of some short lines' rows, in one batch, can take them through shared memory.
 void RowScheduler::take_whole_lines() {
   const std::int64_t line = space_.rows.sizes[0];
@@ -121,7 +126,8 @@ bool RowScheduler::choose_lanes_across(bool stages_lines) {
   const int team_rows = schedule_.is_abreast() ? schedule_.depth : 1;
   const bool scans_line = work_.scan && has_ragged_lines() && space_.rows.sizes[0] <= 4 * warp * team_rows;
   const int most_lanes =
-      schedule_.threads / (scans_line ? teams_to_cover(INT32_MAX, 4 * warp) : teams_to_cover(line_bytes, warp));
+      schedule_.threads / (scans_line ? teams_to_cover(INT32_MAX, 4 * warp)
+                                      : teams_to_cover(line_bytes, scans_ragged_lines_past_cache() ? 2 * warp : warp));
   const int useful = work_.passes() > 1 || scans_line ? INT32_MAX : lanes_to_fill();
   // More than 16 chunks take many registers for their addresses, except in shared memory.
   int to_hold = lanes_for(stages_lines ? 24 : 16);

@@ -12,7 +12,15 @@ bool RowScheduler::can_relay() const {
              3 * tuning::relay::piece_bytes / space_.own_bytes();
 }
 
+// A relay has blocks enough, so it can spend lanes on longer runs, and take twice as many single halves at once.
+void RowScheduler::enlarge_batch_across() {
+  schedule_.lanes = std::min(schedule_.lanes, schedule_.threads / teams_to_cover(2 * line_bytes, 4 * warp));
+  // An odd count spreads the lanes over the banks of shared memory.
+  if (schedule_.depth == 1 && loaded_bytes_ == 2 && most_elements_ >= 32) schedule_.chunks = 31;
+}
+
 void RowScheduler::relay() {
+  if (schedule_.is_across() && scans_ragged_lines_past_cache()) enlarge_batch_across();
   const std::int64_t batch_bytes =
       std::min(schedule_.block_rows(), space_.rows.count) * schedule_.batch() * space_.own_bytes();
   std::int64_t batches = std::max<std::int64_t>((tuning::relay::piece_bytes + batch_bytes / 2) / batch_bytes, 1);

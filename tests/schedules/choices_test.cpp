@@ -1,0 +1,48 @@
+// Calls for which the benchmark showed one schedule to be much faster than its neighbours.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "codegen/emit/summary.h"
+#include "codegen/manifest/reader.h"
+#include "codegen/plan/plan.h"
+
+namespace kiln::detail {
+namespace {
+
+using ::testing::HasSubstr;
+
+Plan plan_of(const std::string& op, const std::string& arguments, int dim) {
+  const std::string line =
+      R"({"op": ")" + op + R"(", "args": [)" + arguments + R"(], "dim": )" + std::to_string(dim) + "}";
+  return make_plan(Call(*read_calls(parse_line(line)).at(0), Bounds::check));
+}
+
+std::string schedule_of(const std::string& op, const std::string& arguments, int dim) {
+  return summarize(plan_of(op, arguments, dim).launches().back()->spec).schedule;
+}
+
+TEST(ChosenSchedule, OfAScanAcrossOddLinesHasLongRuns) {
+  EXPECT_THAT(schedule_of("cumsum", R"("f16:2x154017x193")", 1), HasSubstr(" 2 threads to 1 row, 31 x 1 elements"));
+  EXPECT_THAT(schedule_of("cumsum", R"("f32:2x80001x193")", 1), HasSubstr(" 4 threads to 1 row, 16 x 1 elements"));
+  EXPECT_THAT(schedule_of("cumsum", R"("f16:2x3501x9001")", 1), HasSubstr(" 4 threads to 1 row, 16 x 1 elements"));
+}
+
+TEST(ChosenSchedule, OfAHugeScanOfWideElementsTakesVectors) {
+  EXPECT_THAT(schedule_of("cumsum", R"("i64:20000000")", 0), HasSubstr("4 x 2 elements"));
+}
+
+TEST(ChosenSchedule, OfAScatterOfPartsOfSectorsHasLittleInFlight) {
+  EXPECT_THAT(schedule_of("index_copy_", R"("f32:129x15503x10", "i64:3875", 1)", 1), HasSubstr("1 x 2 elements"));
+}
+
+TEST(ChosenSchedule, OfASparseOrSmallCopyIsAScatter) {
+  for (const char* arguments : {R"("f16:54582x366", "i64:91", 1)", R"("f32:76585x261", "i64:32", 1)",
+                                R"("f16:205699x97", "i64:97", 1)", R"("f32:1000x366", "i64:366", 1)"})
+    EXPECT_EQ(plan_of("index_copy_", arguments, 1).launches().size(), 2) << arguments;
+}
+
+}  // namespace
+}  // namespace kiln::detail
