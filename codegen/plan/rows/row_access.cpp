@@ -85,7 +85,10 @@ int stage_bytes(const RowWork& work, const RowSchedule& schedule) {
   // Each thread has a slot in two buffers, or a slot and a half if teams are uneven. A row body has such buffers for
   // states of 4, 8 and 16 bytes. A scan has them for a merge, and for the totals of each of a thread's rows.
   const int slots = schedule.threads * (std::has_single_bit(static_cast<unsigned>(schedule.threads)) ? 2 : 3);
-  return 47 * 1024 - slots * (work.scan ? (1 + schedule.depth) * std::max(work.state_bytes, 4) : 4 + 8 + 16);
+  const int states = work.scan ? std::max(work.state_bytes, 4) : 4 + 8 + 16;
+  // A relay has two more, with a slot for each row.
+  const int spread = schedule.span == Span::relayed && schedule.lanes > 1 ? 2 * schedule.block_rows() : 0;
+  return 47 * 1024 - (slots * (work.scan ? 1 + schedule.depth : 1) + spread) * states;
 }
 
 void stage(const RowSpace& space, const RowWork& work, const RowChoice& choice,
