@@ -116,7 +116,7 @@ TEST(DenseCopy, WritesNothingIfAnIndexIsBad) {
 TEST(DenseCopy, ReadsASourceThatItOverwritesAsItWas) {
   const Twins twins(columns);
   Shape rotation = iota(366);
-  std::ranges::rotate(rotation, rotation.begin() + 100);
+  std::rotate(rotation.begin(), rotation.begin() + 100, rotation.end());
   const Tensor index = tensor_of(twins.ctx, rotation);
   index_copy_(twins.ctx, twins.view(twins.copied), 1, index, twins.view(twins.copied));
   twins.scatter(index, twins.view(twins.noisy(0)), Bounds::check);
