@@ -83,10 +83,13 @@ struct WholeWords {
   u64 count;
 };
 
+enum : int { share_fraction_bits = 16 };
+
 template <int Operands, int Rank>
 struct IndexArguments {
   IndexedDim target;
   WholeWords words;
+  u64 share;  // How many of those elements each block prefetches, in fixed point.
   Divisor size[Rank];
   i64 stride[Operands][Rank];
 };

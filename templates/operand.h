@@ -27,7 +27,7 @@ enum : int {
   owns_words = 64,   // Only its first and last elements may share an aligned word with other memory.
   passing = 128,     // It is not needed again, and other data has more use for the cache.
   late = 256,        // Rows share it, so a row that is held takes it from the cache when it is needed.
-  prefetched = 512,  // A streamed row asks for it a batch before it is needed.
+  prefetched = 512,  // It is asked for before it is needed.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.

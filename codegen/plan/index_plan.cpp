@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/call/index_ops.h"
+#include "codegen/plan/index_cache.h"
 #include "codegen/plan/lowering.h"
 #include "codegen/plan/planner.h"
 #include "codegen/plan/schedules.h"
@@ -11,8 +12,7 @@ namespace kiln::detail {
 namespace {
 
 // A view that is written doesn't overlap itself, so it has no gaps if it spans no more than its elements.
-bool is_halves_without_gaps(const View& self) {
-  if (self.dtype != DType::f16 && self.dtype != DType::bf16) return false;
+bool has_no_gaps(const View& self) {
   const Reach reach = *reach_of(self.shape, self.strides, 1);
   return reach.highest - reach.lowest + 1 == count_elements(self.shape, "plan");
 }
@@ -21,9 +21,10 @@ bool is_halves_without_gaps(const View& self) {
 device::WholeWords whole_words(const View& self, const View& origin) {
   View lowest = self;
   lowest.advance(reach_of(self.shape, self.strides, 1)->lowest);
-  const std::int64_t skipped = lowest.address % 4 != 0 ? 1 : 0;
-  return {(lowest.place.offset - origin.place.offset) / 2 + skipped,
-          static_cast<std::uint64_t>((count_elements(self.shape, "plan") - skipped) / 2 * 2)};
+  const std::int64_t in_word = ceil_div(4, self.bytes());
+  const auto skipped = static_cast<std::int64_t>((0 - lowest.address) % 4) / self.bytes();
+  return {(lowest.place.offset - origin.place.offset) / self.bytes() + skipped,
+          static_cast<std::uint64_t>((count_elements(self.shape, "plan") - skipped) / in_word * in_word)};
 }
 
 // One op's index, and what it selects from.
@@ -44,12 +45,12 @@ class IndexedOp {
   [[nodiscard]] std::int64_t index_count() const { return count_elements(index_.shape, op_.name); }
   void protect_index(const View& written) { index_ = planner_.protect(index_, written, false); }
 
-  void add_in_words(const View& halves) { halves_ = halves; }
+  void write_without_gaps(const View& self) { gapless_target_ = self; }
 
   // Clamp and wrap only fail with nothing to choose from, which a general kernel can't rule out.
   [[nodiscard]] bool may_fault() const {
     const bool needs_somewhere = spec_.bounds == Bounds::clamp || spec_.bounds == Bounds::wrap;
-    return spec_.bounds == Bounds::check || (needs_somewhere && (size_ == 0 || planner_.mode() != PlanMode::tuned));
+    return spec_.bounds == Bounds::check || (needs_somewhere && (size_ == 0 || !is_tuned()));
   }
 
   // Adds a launch that only reads the index and reports.
@@ -60,7 +61,7 @@ class IndexedOp {
     const bool clears = planner_.report_faults(launch, site(), index_count() <= tuning::index::short_index);
     Space space = make_space(index_.shape, {input_operand(index_), counter_operand(counter_view(index_.shape))});
     space.index_sizes = {size_};
-    spare_the_cache(space);
+    if (is_tuned()) let_inputs_pass(space);
     planner_.schedule_walk(space, 0, launch);
     if (clears) launch.blocks = std::min<std::uint32_t>(launch.blocks, device::Verdict::bytes);
     append_index(space, launch);
@@ -101,19 +102,21 @@ class IndexedOp {
     Space space = make_space(shape, std::move(operands));
     if (space.count == 0 && planner_.mode() != PlanMode::reserve) return;
     space.index = index_slot;
-    space.operands[index_slot - 1].spec.owns_words = halves_.has_value();
     space.index_sizes = {size_};
     if (op_.addressing == Addressing::flat) unravel(space, launch);
 
+    if (gapless_target_) {
+      OperandSpec& target = space.operands[index_slot - 1].spec;
+      target.owns_words = combine == Combine::sum && (target.dtype == DType::f16 || target.dtype == DType::bf16);
+      target.prefetched = gains_from_fetching_target(space, count_elements(gapless_target_->shape, op_.name));
+    }
     if (scatters) planner_.gate(launch);
-    if (scatters) spare_the_cache(space);
+    if (scatters && is_tuned()) let_inputs_pass(space);
     if (launch.spec.index->reports) planner_.report_faults(launch, site());
-    const int cost = lowering.cost() + (combine == Combine::replace ? 0 : 30);
-    if (planner_.mode() != PlanMode::tuned || !try_staged_gather_schedule(space, cost, launch))
-      planner_.schedule_walk(space, cost, launch);
-    append_index(space, launch);
-    lowering.copy_into(launch);
-    planner_.add(std::move(launch));
+    const std::vector<Space> strips = is_tuned() ? split_into_strips(space) : std::vector<Space>{};
+    for (const Space& part : strips)
+      add_launch(lowering, part, launch, "the columns outgrow L2, so they are taken a strip at a time");
+    if (strips.empty()) add_launch(lowering, space, std::move(launch));
   }
 
   // The same op and index, on a 1-D target.
@@ -136,14 +139,15 @@ class IndexedOp {
 
  private:
   [[nodiscard]] FaultSite site() const { return {std::string(op_.name), {"index"}}; }
+  [[nodiscard]] bool is_tuned() const { return planner_.mode() == PlanMode::tuned; }
 
-  // The cache is better spent on the target, which is reached at random, than on large inputs that are read once.
-  void spare_the_cache(Space& space) const {
-    for (Operand& operand : space.operands) {
-      operand.spec.passing = planner_.mode() == PlanMode::tuned && !operand.spec.indexed && !operand.is_counter() &&
-                             space.footprint(operand) == space.count &&
-                             space.count >= tuning::walk::passing_bytes / operand.bytes();
-    }
+  void add_launch(Lowering& lowering, const Space& space, Launch launch, std::string_view reason = {}) {
+    const int cost = lowering.cost() + (launch.spec.index->combine == Combine::replace ? 0 : 30);
+    if (!is_tuned() || !try_staged_gather_schedule(space, cost, launch)) planner_.schedule_walk(space, cost, launch);
+    if (!reason.empty()) launch.reason = reason;
+    append_index(space, launch);
+    lowering.copy_into(launch);
+    planner_.add(std::move(launch));
   }
 
   [[nodiscard]] View along_space(View index) const {
@@ -175,7 +179,7 @@ class IndexedOp {
       sizes[d - 1] *= sizes[d];
       sizes.erase(sizes.begin() + d);
     }
-    launch.spec.index->unravels = sizes.size() > 1 || planner_.mode() != PlanMode::tuned;
+    launch.spec.index->unravels = sizes.size() > 1 || !is_tuned();
   }
 
   // Appends a device::IndexArguments.
@@ -183,8 +187,10 @@ class IndexedOp {
     const std::size_t rank = launch.spec.index->unravels ? device::max_rank : 1;
     launch.arguments.append(
         device::IndexedDim{size_, static_cast<std::int64_t>(shapes_.dim), space.index_sizes.size()});
-    launch.arguments.append(halves_ ? whole_words(*halves_, space.operands[*space.index - 1].view)
-                                    : device::WholeWords{});
+    const device::WholeWords words =
+        gapless_target_ ? whole_words(*gapless_target_, space.operands[*space.index - 1].view) : device::WholeWords{};
+    launch.arguments.append(words);
+    launch.arguments.append((words.count << device::share_fraction_bits) / std::max(launch.blocks, 1U));
     for (std::size_t d = 0; d < rank; ++d) {
       launch.arguments.append(make_divisor(d < space.index_sizes.size() ? space.index_sizes[d] : 1, launch.spec.wide));
     }
@@ -196,7 +202,7 @@ class IndexedOp {
   IndexShapes shapes_;
   IndexSpec spec_;
   View index_;
-  std::optional<View> halves_;
+  std::optional<View> gapless_target_;
   std::int64_t size_ = 0;
 };
 
@@ -225,7 +231,7 @@ bool is_dense_copy(const IndexedOp& copy, const View& self) {
   namespace inverted = tuning::inverted_copy;
   if (!may_write_in_order(copy, self, inverted::fewest_elements) || copy.index_count() > INT32_MAX) return false;
   const std::int64_t percent = 100 * copy.index_count() / copy.size();
-  if (self.bytes() >= 4 && count_elements(self.shape, "plan") > inverted::cached_bytes / self.bytes())
+  if (self.bytes() >= 4 && count_elements(self.shape, "plan") > tuning::index::cached_bytes / self.bytes())
     return percent >= inverted::percent_past_cache;
   const std::int64_t slice = slice_bytes(copy, self);
   return copy.size() * slice >= inverted::fewest_line_bytes &&
@@ -320,8 +326,7 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     operands.push_back(input_operand(view));
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
-  if (planner.mode() == PlanMode::tuned && combine_of(scatter) == Combine::sum && is_halves_without_gaps(self))
-    op.add_in_words(self);
+  if (planner.mode() == PlanMode::tuned && has_no_gaps(self)) op.write_without_gaps(self);
   op.add_kernel(lowering, result, std::move(operands), combine_of(scatter), true);
 }
 

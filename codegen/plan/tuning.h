@@ -38,7 +38,25 @@ inline constexpr std::int64_t shortest_staged_row = 2048;
 inline constexpr std::int64_t fewest_staged_indices = 3072;
 // From here on, the sectors that a row shares with its neighbours are a small part of it.
 inline constexpr std::int64_t short_row_bytes = 256;
+// Random accesses to a larger tensor mostly miss L2.
+inline constexpr std::int64_t cached_bytes = 48 << 20;
 }  // namespace index
+
+// Strips of the columns that an index selects from. Visits are those to each sector.
+namespace strip {
+inline constexpr std::int64_t bytes = 4 << 20;
+inline constexpr std::int64_t most_bytes = 24 << 20;
+inline constexpr int shortest_run_bytes = 64;
+inline constexpr double fewest_visits = 1.9;
+}  // namespace strip
+
+// A scatter that fetches its target. Within a shorter reach, in bytes, a warp's stores fill whole sectors by
+// themselves.
+namespace fetched_target {
+inline constexpr std::int64_t shortest_reach = 1024;
+inline constexpr std::int64_t longest_reach = 36 << 20;
+inline constexpr double fewest_visits = 0.75;
+}  // namespace fetched_target
 
 // An index_copy_ as a gather takes about the same time whatever share of the slices it writes. These are the shares
 // from which that beats a scatter: of a tensor that outgrows L2, and else of slices of one element, or of several.
@@ -46,7 +64,6 @@ namespace inverted_copy {
 inline constexpr std::int64_t percent_past_cache = 20;
 inline constexpr std::int64_t percent_of_elements = 45;
 inline constexpr std::int64_t percent_of_slices = 75;
-inline constexpr std::int64_t cached_bytes = 48 << 20;
 inline constexpr std::int64_t fewest_elements = 1 << 23;
 // A warp's scattered stores into less than this fall in few cache lines anyway.
 inline constexpr std::int64_t fewest_line_bytes = 512;

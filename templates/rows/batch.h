@@ -1,6 +1,7 @@
 // How a thread of a row or scan kernel moves its elements.
 #pragma once
 
+#include "templates/prefetch.h"
 #include "templates/rows/layout.h"
 #include "templates/rows/stage.h"
 
@@ -106,20 +107,17 @@ struct RowBatch {
   }
 };
 
-// Starts a batch of a contiguous row on its way to L2, which takes no registers.
+// Of a contiguous row.
 template <class S, class Op, class Place>
 KILN_FN void prefetch_batch(const Place& place, typename S::Index from) {
-#ifdef __CUDA_ARCH__
   if constexpr (Op::is_prefetched) {
-    constexpr u32 each = 64 / sizeof(typename Op::Stored);
+    constexpr u32 each = prefetch_bytes / sizeof(typename Op::Stored);
     KILN_UNROLL
     for (u32 first = 0; first < S::batch; first += S::lanes * each) {
       const u32 at = first + Team<S>::lane() * each;
-      if (at < S::batch && from + at < place.end)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(place.template run<Op>(0, from + at, 0).data));
+      if (at < S::batch && from + at < place.end) prefetch(place.template run<Op>(0, from + at, 0).data);
     }
   }
-#endif
 }
 
 // Calls work(batch) for each batch of the block's segment.

@@ -3,6 +3,7 @@
 
 #include "templates/atomics.h"
 #include "templates/gate.h"
+#include "templates/prefetch.h"
 #include "templates/schedules/indexing.h"
 
 namespace kiln::device {
@@ -131,8 +132,23 @@ struct IndexedWork {
   }
 };
 
+// Blocks go through a scatter's target in about its order, so each fetches the next share of it.
+template <class W, class Op, class Arguments>
+KILN_FN void prefetch_target(const Arguments& args) {
+  if constexpr (Op::is_prefetched) {
+    using T = typename Op::Stored;
+    constexpr u32 each = prefetch_bytes / sizeof(T);
+    const u64 from = blockIdx.x * args.index.share >> share_fraction_bits;
+    const T* first = static_cast<const T*>(args.space.operand[Op::slot].data) + args.index.words.first + from;
+    KILN_NO_UNROLL
+    for (u32 at = threadIdx.x * each; at < u32(args.index.share >> share_fraction_bits); at += W::threads * each)
+      prefetch(first + at);
+  }
+}
+
 template <class W, class X, Combine How, bool Gated, class Arguments, class... Ops>
 KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
+  (prefetch_target<W, Ops>(args), ...);
   walk<W>(args.space, blockIdx.x, IndexedWork<X, How, Gated, Arguments, Ops...>{args});
 }
 
