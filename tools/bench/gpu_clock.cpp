@@ -87,16 +87,21 @@ double GpuClock::copy_gigabytes_per_second() const {
          });
 }
 
-std::function<void()> GpuClock::bare_launch() const {
+std::function<void()> GpuClock::bare_launch(const std::string& source, std::uint64_t blocks, Arguments arguments,
+                                            bool overlaps) const {
   detail::Gpu& gpu = gpu_of(context_.device());
-  const std::string binary = detail::cuda_backend().compiler().compile(
-      {"bare", "extern \"C\" __global__ void bare(void*, void*, void*, long) {}", gpu.architecture()});
+  const std::string binary = detail::cuda_backend().compiler().compile({"bare", source, gpu.architecture()});
   auto* const function = static_cast<CUfunction>(gpu.load(binary, "bare"));
-  const CUlaunchConfig config{1, 1, 1, 256, 1, 1, 0, static_cast<CUstream>(context_.stream())};
-  return [&cuda = driver(), function, config] {
-    void* nothing = nullptr;
-    std::array<void*, 4> arguments{&nothing, &nothing, &nothing, &nothing};
-    KILN_CUDA(cuda, cuLaunchKernelEx, &config, function, arguments.data(), nullptr);
+  static CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value = {.programmaticStreamSerializationAllowed = 1}};
+  CUlaunchConfig config{static_cast<unsigned>(blocks), 1, 1, 256, 1, 1, 0, static_cast<CUstream>(context_.stream())};
+  if (overlaps && gpu.architecture().sm >= 90) {
+    config.attrs = &overlap;
+    config.numAttrs = 1;
+  }
+  return [&cuda = driver(), function, config, arguments]() mutable {
+    std::array<void*, 4> addresses{arguments.data(), &arguments[1], &arguments[2], &arguments[3]};
+    KILN_CUDA(cuda, cuLaunchKernelEx, &config, function, addresses.data(), nullptr);
   };
 }
 

@@ -1,7 +1,10 @@
 // Times work on a GPU, and measures what it is compared with.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "kiln/context.h"
@@ -23,8 +26,12 @@ class GpuClock {
   // Of a 512 MiB device-to-device copy, counting bytes read and written.
   [[nodiscard]] double copy_gigabytes_per_second() const;
 
-  // Launches an empty kernel through the driver alone.
-  [[nodiscard]] std::function<void()> bare_launch() const;
+  using Arguments = std::array<std::uint64_t, 4>;
+
+  // Launches the kernel called `bare` through the driver alone, in blocks of 256 threads. If it `overlaps`, it may
+  // start before the one ahead of it ends, as kiln's do.
+  [[nodiscard]] std::function<void()> bare_launch(const std::string& source, std::uint64_t blocks, Arguments arguments,
+                                                  bool overlaps) const;
 
  private:
   Context context_;

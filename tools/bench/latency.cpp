@@ -30,7 +30,8 @@ void measure_warm_calls(const GpuClock& clock, Report& report) {
   const Tensor a = matrix(), b = matrix(), out = matrix(), transposed = out.transpose(0, 1);
   const Kernel axpy = elementwise("axpy", "T x, T y, float alpha -> T z", "z = alpha * x + y;");
   const std::vector<std::pair<const char*, std::function<void()>>> calls{
-      {"bare_launch_us", clock.bare_launch()},
+      {"bare_launch_us",
+       clock.bare_launch("extern \"C\" __global__ void bare(void*, void*, void*, long) {}", 1, {}, false)},
       {"warm_add_us", [&] { ctx.assign(out, a + b); }},
       {"warm_strided_lerp_us", [&] { ctx.assign(transposed, lerp(a, b, 0.25)); }},
       {"warm_user_kernel_us", [&] { axpy(ctx, a, b, 2.0, out); }}};

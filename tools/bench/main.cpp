@@ -11,6 +11,7 @@
 #include "runtime/kernels/module_cache.h"
 #include "tools/bench/latency.h"
 #include "tools/bench/trial.h"
+#include "tools/bench/two_reads.h"
 #include "tools/bench/workloads.h"
 #include "tools/parallel.h"
 
@@ -126,6 +127,17 @@ Report summarize_sweep(const Report& calls) {
           {"worst", ratios.back()}};
 }
 
+// For inputs of the sizes that the row sweep's softmax and norms have.
+Report measure_two_reads(const Benchmark& benchmark) {
+  Report ratios;
+  for (const std::int64_t mebibytes : {96, 120, 144}) {
+    const std::int64_t bytes = mebibytes << 20;
+    const double floor = 2 * static_cast<double>(bytes) / benchmark.bandwidth() / 1e3;
+    ratios[text("{} MiB", mebibytes)] = time_two_reads(benchmark.clock(), bytes) / floor;
+  }
+  return ratios;
+}
+
 // For tools/bench/peers.py, which takes operands as plain strings.
 void write_calls_for_peers(const Choices& choices) {
   std::ofstream file(choices.calls_file);
@@ -158,6 +170,10 @@ void run_sections(const Choices& choices) {
     report[section] = summarize_sweep(sweep);
     table << section << ", over floor: " << report[section] << '\n';
     report[section]["results"] = sweep;
+  }
+  if (choices.has("row_sweep") && choices.only.empty()) {
+    report["two_reads"] = measure_two_reads(benchmark);
+    table << "two bare reads and a write, over floor: " << report["two_reads"] << '\n';
   }
   report["calls"] = benchmark.measure_all(choices.workloads("index"));
   for (const Report& result : benchmark.measure_all(choices.workloads("mid"))) report["calls"].push_back(result);
