@@ -198,7 +198,7 @@ struct RowShare {
   u32 segments;
   u32 first_segment;
   Divisor window;  // Of a relay, in segments.
-  u32 lag;         // Of a relay, in tickets.
+  u32 lag;         // Of a relay, in rounds.
   u32 slots;       // For each row and reduction.
   u32 shares;      // That are left of each earlier reduction.
   u32 unsettled;   // If not 0, this launch only merges that many shares of its reduction, into the first `settled`.

@@ -39,9 +39,13 @@ template <class T, int Count>
 KILN_FN void write_in_passing(T* to, const Pack<T, Count>& pack) {
 #ifdef __CUDA_ARCH__
   const u32* w = pack.held.word;
-  if constexpr (Pack<T, Count>::bytes == 16) {
+  constexpr int bytes = Pack<T, Count>::bytes;
+  if constexpr (bytes == 16) {
     asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
                  : "memory");
+    return;
+  } else if constexpr (bytes == 8) {
+    asm volatile("st.global.cs.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(w[0]), "r"(w[1]) : "memory");
     return;
   }
 #endif

@@ -130,6 +130,8 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
           teams_names[static_cast<std::size_t>(row.teams)], span_names[static_cast<std::size_t>(row.span)], row.peeled,
           row.ragged)};
   glue.stores_in_steps = row.has_effects && row.columns_rank != device::max_rank;
+  if (row.registers == Registers::few) glue.blocks_at_once = text("{}", 1024 / row.threads);
+  if (row.registers == Registers::fewest) glue.blocks_at_once = text("KILN_SM_THREADS / {}", row.threads);
   const bool relays = row.span == Span::relayed;
   if (row.scan) {
     glue.header = relays ? "templates/schedules/relayed_scan.h" : "templates/schedules/scan.h";
@@ -154,9 +156,6 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
                                          : "Unshared",
                         reductions, row.has_effects);
   if (row.cluster > 1) glue.attributes = text("KILN_CLUSTER({}) ", row.cluster);
-  // One block alone can't load while it computes.
-  if (row.span == Span::held && row.threads == 512) glue.blocks_at_once = "2";
-  if (row.fills_sm) glue.blocks_at_once = text("KILN_SM_THREADS / {}", row.threads);
   return glue;
 }
 

@@ -176,6 +176,9 @@ struct StagedGatherSchedule {
   [[nodiscard]] auto fields() const { return std::tie(rank); }
 };
 
+// A limit on a thread's registers: none, or so that an SM holds 1,024 threads, or as many as it can.
+enum class Registers : std::uint8_t { any, few, fewest };
+
 // See templates/rows/layout.h. With ranks of max_rank, it is the general kernel.
 struct RowSchedule {
   int rows_rank = 1;
@@ -194,12 +197,12 @@ struct RowSchedule {
   bool has_effects = false;
   int peeled = -1;
   bool ragged = false;
-  bool settled = false;   // It only runs the last pass of split rows, on the results of earlier launches.
-  bool fills_sm = false;  // It must take so few registers that an SM holds as many threads as it can.
+  bool settled = false;  // It only runs the last pass of split rows, on the results of earlier launches.
+  Registers registers = Registers::any;
 
   [[nodiscard]] auto fields() const {
     return std::tie(rows_rank, columns_rank, threads, lanes, cluster, depth, chunks, width, tested, teams, span, scan,
-                    in_one_run, has_effects, peeled, ragged, settled, fills_sm);
+                    in_one_run, has_effects, peeled, ragged, settled, registers);
   }
   [[nodiscard]] bool is_abreast() const { return teams == Teams::abreast || teams == Teams::woven; }
   [[nodiscard]] bool is_across() const { return teams == Teams::across || teams == Teams::abreast; }

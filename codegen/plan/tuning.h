@@ -116,20 +116,32 @@ inline constexpr std::int64_t enough_to_scan = 1 << 15;
 // A scan also needs this much in flight.
 inline constexpr std::int64_t scan_bytes = 2 << 20;
 inline constexpr std::int64_t wanted_threads = 1 << 19;
+// Shorter segments end more evenly, and leave more of what a pass read last in L2 for the next.
+inline constexpr std::int64_t wanted_threads_past_cache = 1 << 20;
 // The cost of a body such as `y = sum(x);`, with at most a trivial op such as `abs` fused in.
 inline constexpr int bare_reduction_cost = 16;
-// Wide loads across rows do best in a single wave of blocks.
-inline constexpr std::int64_t wanted_threads_abreast = 1 << 17;
+// Wide loads across rows do best in a single wave of blocks: no more threads than the first figure, or for a spread,
+// which computes more, no fewer than the second.
+inline constexpr std::int64_t most_threads_abreast = 132 << 10;
+inline constexpr std::int64_t fewest_threads_abreast = 1 << 17;
 inline constexpr std::int64_t scan_segments_per_lane = 8;
 // For each thread: what it holds, the least that it loads, and what it streams at once.
 inline constexpr int register_bytes = 128;
 inline constexpr int fewest_bytes = 32;
 inline constexpr int streamed_bytes = 64;
+// Going through shared memory has a fixed cost for each thread, so in a call of so many elements it loads more.
+inline constexpr std::int64_t many_staged_elements = 1 << 20;
+inline constexpr int fewest_staged_bytes = 64;
 inline constexpr int scan_elements = 16;
 // A longer row is mostly relayed, which is faster in vectors unless its inputs are narrow.
 inline constexpr std::int64_t longest_row_in_wide_runs = 1 << 20;
 // The least that a team's lanes should load side by side.
 inline constexpr int team_bytes = 64;
+// The halves that a thread holds over several passes, as a rule and at most. In a longer row than the last figure, it
+// is slow to load as many weights one by one.
+inline constexpr int held_halves = 48;
+inline constexpr int most_held_halves = 64;
+inline constexpr std::int64_t longest_row_of_many_weights = 512;
 inline constexpr int held_threads = 128;
 inline constexpr int most_lanes = 512;
 inline constexpr int streamed_lanes = 256;
@@ -153,6 +165,9 @@ inline constexpr std::int64_t enough_without_prefetch = 1 << 17;
 // written.
 inline constexpr std::int64_t longest_deep_row = 128;
 inline constexpr std::int64_t longest_woven_row = 4096;
+// Of rows whose spread is taken: the longest that go eight abreast, and the shortest of halves that go in pairs.
+inline constexpr std::int64_t longest_deep_spread = 4;
+inline constexpr std::int64_t shortest_paired_spread = 64;
 // A ragged row has a fixed cost for each thread, so a thread takes up to this many of its elements.
 inline constexpr std::int64_t ragged_elements = 256;
 inline constexpr std::int64_t shortest_ragged_row = 2048;
@@ -161,7 +176,8 @@ inline constexpr std::int64_t shortest_ragged_row = 2048;
 // In bytes of input. Much more lag than this would lose the input from L2, and less makes blocks wait.
 namespace relay {
 inline constexpr std::int64_t piece_bytes = 32 << 10;
-inline constexpr std::int64_t margin_bytes = 6 << 20;
+inline constexpr std::int64_t margin_bytes = 10 << 20;
+inline constexpr std::int64_t margin_bytes_across = 14 << 20;
 // A scan's windows wait for each other, so each must start well after the last.
 inline constexpr std::int64_t window_bytes = 2 << 20;
 inline constexpr std::int64_t fewest_in_window = 16;

@@ -69,8 +69,9 @@ struct Piece {
   u32 group, segment;
 };
 
+// Every other pass goes backwards, so that it starts on what the last one left in L2.
 KILN_FN Piece piece_of_block(const RowShare& share) {
-  u32 segment = blockIdx.x;
+  u32 segment = share.phase % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
   const u32 group = peel(segment, share.groups);
   return {group, segment + share.first_segment};
 }

@@ -1,7 +1,8 @@
 // Runs all passes over split rows in one launch, each so close behind the last that it finds its input still in L2.
 //
-// Blocks draw numbered tickets. Ticket t is for pass 0 of piece t, pass 1 of piece t - lag, and so on. A block only
-// waits for what the holders of earlier tickets send, and those have started, so any number of blocks may run at once.
+// Blocks draw numbered tickets, each for one pass over one piece. Round r has a ticket for pass 0 of piece r, one for
+// pass 1 of piece r - lag, and so on. A block only waits for what the holders of earlier tickets send, and those have
+// started, so any number of blocks may run at once.
 #pragma once
 
 #include "templates/rows/layout.h"
@@ -19,13 +20,16 @@ KILN_FN u32 draw_ticket(void* counter) {
   return ticket;
 }
 
-// Finds the piece that a ticket has in a pass, if any. A group's window of segments comes whole, then the next group's.
-KILN_FN bool find_piece(const RowShare& share, u32 ticket, int pass, Piece& piece) {
-  u32 number = ticket - pass * share.lag;
+// Finds a ticket's pass and its piece, if it has one. A group's window of segments comes whole, then the next group's.
+template <u32 Passes>
+KILN_FN bool find_work(const RowShare& share, u32 ticket, u32& pass, Piece& piece) {
+  const u32 round = ticket / Passes;
+  pass = ticket % Passes;
+  u32 number = round - pass * share.lag;
   const u32 in_window = peel(number, share.window);
   piece.group = peel(number, share.groups);
   piece.segment = number * u32(share.window.size) + in_window;
-  return ticket >= pass * share.lag && piece.segment < share.segments;
+  return round >= pass * share.lag && piece.segment < share.segments;
 }
 
 // Starts as zeros, and is written once. Each word carries its own mark, so no fence is needed.

@@ -38,21 +38,20 @@ struct SharedInRelay {
 };
 
 template <class S, int Reductions, int Pass, class Arguments, class... Ops>
-KILN_FN void relay_from(const Arguments& args, u32 ticket) {
-  Piece piece;
-  if (find_piece(args.space.share, ticket, Pass, piece)) {
-    RowKernel<S, SharedInRelay<Pass>, Reductions, Arguments, Ops...> kernel(args, piece);
-    kernel.template run<true>();
-  }
+KILN_FN void run_pass(const Arguments& args, u32 pass, Piece piece) {
   if constexpr (Pass < Reductions) {
-    __syncthreads();
-    relay_from<S, Reductions, Pass + 1, Arguments, Ops...>(args, ticket);
+    if (pass > Pass) return run_pass<S, Reductions, Pass + 1, Arguments, Ops...>(args, pass, piece);
   }
+  RowKernel<S, SharedInRelay<Pass>, Reductions, Arguments, Ops...> kernel(args, piece);
+  kernel.template run<true>();
 }
 
 template <class S, int Reductions, class Arguments, class... Ops>
 KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/) {
-  relay_from<S, Reductions, 0, Arguments, Ops...>(args, draw_ticket(args.space.partials));
+  u32 pass;
+  Piece piece;
+  if (find_work<Reductions + 1>(args.space.share, draw_ticket(args.space.partials), pass, piece))
+    run_pass<S, Reductions, 0, Arguments, Ops...>(args, pass, piece);
 }
 
 }  // namespace kiln::device

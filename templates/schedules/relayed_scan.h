@@ -40,25 +40,21 @@ template <class S, Combine How, bool InOneRun, class Out, class Arguments, class
 KILN_FN void run_relayed_scan(const Arguments& args, List<Ins...> /*inputs*/) {
   using Scan = SegmentScan<S, How, InOneRun, Out, Arguments, Ins..., Out>;
   using T = typename Out::Value;
-  using ScanPost = Post<S, T, typename Scan::Place>;
   const RowShare& share = args.space.share;
-  const u32 ticket = draw_ticket(args.space.partials);
+  u32 pass;
   Piece piece;
-  if (find_piece(share, ticket, 0, piece)) {
-    Scan scan(args, piece);
-    scan.take_total();
-    if (scan.team.lane() == 0) ScanPost{scan.place, 0}.send(piece.segment, scan.carried);
-    u32 next = piece.segment + 1;
-    if (next == share.segments || peel(next, share.window) == 0) {
-      __syncthreads();
-      settle_window<S, How, T>(scan.place, scan.team);
-    }
-  }
-  __syncthreads();
-  if (find_piece(share, ticket, 1, piece)) {
-    Scan scan(args, piece);
-    ScanPost{scan.place, 0}.receive_in_team(share.segments + piece.segment, scan.team, scan.carried);
-    scan.store();
+  if (!find_work<2>(share, draw_ticket(args.space.partials), pass, piece)) return;
+  Scan scan(args, piece);
+  const Post<S, T, typename Scan::Place> post{scan.place, 0};
+  if (pass == 1)
+    return scan.store([&] { post.receive_in_team(share.segments + piece.segment, scan.team, scan.carried); });
+
+  scan.take_total();
+  if (scan.team.lane() == 0) post.send(piece.segment, scan.carried);
+  u32 next = piece.segment + 1;
+  if (next == share.segments || peel(next, share.window) == 0) {
+    __syncthreads();
+    settle_window<S, How, T>(scan.place, scan.team);
   }
 }
 

@@ -59,6 +59,7 @@ class RowKernel {
   using Index = typename S::Index;
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
+  enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };
   // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
   enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::abreast)) };
 
@@ -152,7 +153,10 @@ class RowKernel {
 
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
-      constexpr int together = S::width < 8 ? 8 / S::width : 1;
+      // A kernel that only streams and reduces has the registers for larger groups.
+      constexpr bool has_room = !S::held && !S::abreast && !stores_elements && sizeof(Value) <= 4;
+      constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
+      constexpr int together = S::width < group ? group / S::width : 1;
       constexpr int grouped = Batch::certain / together * together;
       if constexpr (grouped > 0) add<together>(batch, 0, grouped);
       if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);

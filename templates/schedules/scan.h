@@ -20,12 +20,18 @@ class SegmentScan {
   }
 
   KILN_FN void take_total() {
-    stream_batches<S, step, Ops...>(place, Visit<false>{*this});
+    stream_batches<S, step, Ops...>(place, Totalling{*this});
     if constexpr (How == Combine::sum) team.merge_each(Fold<How, T>{}, carried);
   }
 
-  // Goes on from what is carried.
-  KILN_FN void store() { stream_batches<S, step, Ops...>(place, Visit<true>{*this}); }
+  // Goes on from what is carried, which start() may set while the first batch is on its way.
+  template <class Start>
+  KILN_FN void store(const Start& start) {
+    stream_batches<S, step, Ops...>(place, Storing<Start>{*this, start});
+  }
+  KILN_FN void store() {
+    store([] {});
+  }
 
   const Place place;
   Team<S> team;
@@ -40,18 +46,32 @@ class SegmentScan {
   };
 
   // A mere sum is taken as a reduction takes it. A product is not: that of every nth factor overflows too easily.
-  template <bool Stores>
-  struct Visit {
-    enum : bool { is_last_pass = Stores };
+  struct Totalling {
+    enum : bool { is_last_pass = false };
     SegmentScan& segment;
 
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
-      if constexpr (!Stores && How == Combine::sum) {
+      if constexpr (How == Combine::sum) {
         segment.add(batch);
       } else {
-        segment.template scan<Stores>(batch);
+        segment.template scan<false>(batch);
       }
+    }
+  };
+
+  template <class Start>
+  struct Storing {
+    enum : bool { is_last_pass = true };
+    SegmentScan& segment;
+    const Start& start;
+    mutable bool has_started = false;
+
+    template <class Batch>
+    KILN_FN void operator()(Batch& batch) const {
+      if (!has_started) start();
+      has_started = true;
+      segment.template scan<true>(batch);
     }
   };
 

@@ -90,6 +90,14 @@ TEST_P(LargeRows, AgreeWithANaiveLoop) {
   }
 }
 
+TEST(ManyShortRows, AgreeWithANaiveLoop) {
+  check({120001, 9, 1}, DType::f16, 0, true);
+  if (!on_gpu()) return;
+  for (const DType dtype : {DType::f32, DType::bf16, DType::u8}) {
+    for (const std::int64_t length : {3, 4, 22, 137}) check({1100001 / length, length, 1}, dtype, 1, length % 2 == 0);
+  }
+}
+
 // A call whose input is just too large for L2, and the schedules of its gaps and its running sums.
 struct PastTheCache {
   std::string name;
@@ -122,8 +130,23 @@ TEST_P(RowsPastTheCache, ReachTheirSchedules) {
     gaps_of.along({1})(dry, layout.imagined(0), layout.imagined(1));
     dry.assign(layout.imagined(1), cumsum(layout.imagined(0), 1));
   });
+  std::erase(schedules, "vector");
   schedules.erase(schedules.begin() + 1, schedules.end() - 1);
   EXPECT_EQ(schedules, GetParam().schedules);
+}
+
+TEST(RowsWithWeightsPastTheCache, AgreeWithAMap) {
+  const Kernel weigh = rowwise("weigh", "float x, float weight -> float y", "y = (amax(x) - x) * weight;");
+  const Layout rows = dense(DType::f32, {2, 3200001}), weights = dense(DType::f32, {3200001});
+  EXPECT_THAT(schedules_of([&](Context& dry) { weigh(dry, rows.imagined(0), weights.imagined(1), rows.imagined(2)); }),
+              ::testing::Each("split"));
+  const Context ctx = context();
+  const Tensor all_rows = ctx.empty({3, 3200001, 1}, DType::f32), y = ctx.empty(rows.shape, DType::f32);
+  fill(ctx, 0, all_rows);
+  const Tensor weight = all_rows.as_strided(weights.shape, weights.strides, 0);
+  const Tensor x = all_rows.as_strided(rows.shape, rows.strides, 3200001);
+  weigh(ctx, x, weight, y);
+  EXPECT_THAT(values_of<bool>(ctx, all(eq(y, (5 - x) * weight))), ::testing::ElementsAre(true));
 }
 
 // Which block takes which piece differs from run to run.
@@ -149,7 +172,7 @@ TEST(Relay, ScansHalvesAcrossOddLines) {
   if (on_gpu()) layouts.insert(layouts.end(), {dense(DType::f16, {1, 6301, 2001}), dense(DType::f16, {2, 9001, 1402})});
   for (const Layout& layout : layouts) {
     EXPECT_THAT(schedules_of([&](Context& dry) { dry.assign(layout.imagined(1), cumsum(layout.imagined(0), 1)); }),
-                ::testing::ElementsAre("relay"));
+                ::testing::ElementsAre("vector", "relay"));
     const Tensor steps = ctx.empty(layout.shape, layout.dtype), levels = ctx.empty(layout.shape, layout.dtype);
     wander(ctx, steps, levels);
     ctx.assign(steps, cumsum(steps, 1));

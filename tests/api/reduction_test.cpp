@@ -199,6 +199,18 @@ TEST(Reduction, OfARowDoesNotDependOnHowManyRowsThereAre) {
   }
 }
 
+// In a call of a million elements, a thread takes more of them.
+TEST(Reduction, OfAShortRowIsTheSameAmongVeryMany) {
+  const Context ctx = context();
+  for (const auto& [dtype, length] : {std::pair(DType::f32, 6), std::pair(DType::f16, 9)}) {
+    const Tensor x = ctx.eval(cast(ctx.upload(draw_floats(180000L * length), {180000, length}), dtype));
+    const Tensor of_all = ctx.eval(softmax(x, 1));
+    EXPECT_TRUE(values_of<float>(ctx, softmax(x.slice(0, 179001, 180000), 1)) ==
+                ctx.download<float>(of_all.slice(0, 179001, 180000)))
+        << "rows of " << length;
+  }
+}
+
 TEST(Reduction, OfARowDoesNotDependOnWhetherAFlippedWeightIsLargerThanAllRows) {
   const Context ctx = context();
   const Tensor x = ctx.eval(cast(ctx.upload(draw_floats(12 * 3000), {12, 3000}), DType::f16));

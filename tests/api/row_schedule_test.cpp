@@ -129,7 +129,7 @@ struct Family {
 
 void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
 
-// A team and its chunks are powers of two, so each boundary is one too.
+// A team and its chunks are powers of two, so each boundary is one too, or for halves three times one.
 std::vector<Shape> rows_around(std::int64_t rows, const Shape& edges) {
   std::vector<Shape> shapes;
   for (const std::int64_t edge : edges) {
@@ -146,10 +146,13 @@ std::vector<Family> families() {
   const std::vector<Shape> some_rows = {{300, 6}, {37, 48}, {5, 1000}, {3, 4099}, {2, 20000}};
   std::vector<Shape> columns = rows_around(256, {32, 256});
   columns.insert(columns.end(), {{0, 40}, {1, 40}, {3, 1025}, {15, 1024}, {17, 300}, {255, 3}, {257, 48}, {2049, 33}});
+  std::vector<Shape> halves = rows_around(5, {384, 12288});
+  halves.insert(halves.end(), {{259, 47}, {259, 49}});
   return {
       {"Short", {"short"}, rows_around(259, {1, 4, 8, 16, 32, 64, 128, 256}), {1}},
       {"Held", {"held"}, rows_around(5, {512, 1024, 2048, 4096}), {1}},
       {"Long", {"held", "streamed"}, rows_around(2, {8192, 16384}), {1}},
+      {"HeldHalves", {"short", "held"}, halves, {1}, narrowed},
       {"ManyLong",
        {"cluster", "split"},
        {{31, 16400}, {32, 16385}, {32, 16400}, {33, 32768}, {32, 33001}, {32, 170001}},
@@ -249,8 +252,8 @@ TEST(WideScan, GivesATeamOneLongRowAtATime) {
   for (const Shape& shape : {Shape{1, 30000000}, Shape{4096, 8192}}) {
     const Tensor flags = dense(DType::boolean, shape).imagined(0);
     const Tensor counts = dense(DType::i64, shape).imagined(1);
-    for (const auto& launch : explain("sm_90", [&](const Context& dry) { dry.assign(counts, cumsum(flags, 1)); }))
-      EXPECT_THAT(launch.source, ::testing::HasSubstr("/*Depth=*/1,"));
+    const auto launches = explain("sm_90", [&](const Context& dry) { dry.assign(counts, cumsum(flags, 1)); });
+    EXPECT_THAT(launches.back().source, ::testing::HasSubstr("/*Depth=*/1,"));
   }
 }
 

@@ -34,6 +34,40 @@ TEST(ChosenSchedule, OfAHugeScanOfWideElementsTakesVectors) {
   EXPECT_THAT(schedule_of("cumsum", R"("i64:20000000")", 0), HasSubstr("4 x 2 elements"));
 }
 
+TEST(ChosenSchedule, OfASoftmaxOfHalvesAvoidsTheLargestBlock) {
+  EXPECT_THAT(schedule_of("softmax", R"("f16:100x9216")", 1), HasSubstr(" 256 threads to 1 row, 5 x 8 elements"));
+  EXPECT_THAT(schedule_of("softmax", R"("bf16:100x14336")", 1), HasSubstr(" 256 threads to 1 row, 7 x 8 elements"));
+}
+
+TEST(ChosenSchedule, OfManyShortOddRowsGivesAThreadSeveral) {
+  EXPECT_THAT(schedule_of("softmax", R"("f32:6151182x6")", 1), HasSubstr(" 2 threads to 4 rows"));
+  EXPECT_THAT(schedule_of("softmax", R"("f32:1000x6")", 1), HasSubstr(" 2 threads to 2 rows"));
+  EXPECT_THAT(schedule_of("softmax", R"("f32:6151182x8")", 1), HasSubstr(" 1 threads to 1 row,"));
+}
+
+TEST(ChosenSchedule, OfASumDownColumnsIsOneWaveAtMost) {
+  EXPECT_EQ(plan_of("sum", R"("f32:278x67564x4")", 1).launches().size(), 1);
+}
+
+TEST(ChosenSchedule, OfAVarianceDownColumnsTakesPairs) {
+  EXPECT_THAT(schedule_of("var", R"("f16:1024x117184")", 0), HasSubstr(" to 2 rows"));
+  EXPECT_THAT(schedule_of("var", R"("f16:3x40000000")", 0), HasSubstr(" to 8 rows"));
+}
+
+TEST(ChosenSchedule, OfASparseScatterNeitherTakesStripsNorFetchesItsTarget) {
+  for (const char* arguments :
+       {R"("f32:20000x1000", "i64:600x1000", 1)", R"("f32:10x2000x1000", "i64:10x60x1000", 1)"}) {
+    const Plan plan = plan_of("scatter_", arguments, -2);
+    EXPECT_EQ(plan.launches().size(), 2) << arguments;
+    EXPECT_FALSE(plan.launches().back()->spec.operands.front().prefetched) << arguments;
+  }
+}
+
+TEST(ChosenSchedule, OfALargeGatherTakesStrips) {
+  EXPECT_THAT(plan_of("gather", R"("f32:20161x992", "i64:10080x992")", 0).launches().front()->reason,
+              HasSubstr("a strip at a time"));
+}
+
 TEST(ChosenSchedule, OfAScatterOfPartsOfSectorsHasLittleInFlight) {
   EXPECT_THAT(schedule_of("index_copy_", R"("f32:129x15503x10", "i64:3875", 1)", 1), HasSubstr("1 x 2 elements"));
 }

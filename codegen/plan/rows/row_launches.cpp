@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/plan/lowering.h"
 #include "codegen/plan/rows/row_access.h"
 #include "codegen/plan/rows/row_schedule.h"
 #include "codegen/plan/schedules.h"
@@ -85,11 +86,14 @@ class RowLauncher {
     share_.slots = static_cast<std::uint32_t>(slots);
     // A mailbox marks each word.
     share_.slot_bytes *= 2;
-    const View partials = planner_.allocate(
-        DType::u8, IntList{device::ticket_bytes + merges() * space_.rows.count * slots * share_.slot_bytes});
-    planner_.clear(partials);
+    const std::int64_t bytes = device::ticket_bytes + merges() * space_.rows.count * slots * share_.slot_bytes;
+    const View partials = planner_.allocate(DType::i32, IntList{ceil_div(bytes, 4)});
+    // Unlike a memset, a kernel can start while the one before it ends.
+    Lowering zero(planner_);
+    planner_.add_map(zero, zero.literal(0, DType::i32), partials, "fill", false);
     partials_ = partials.place;
-    add(0, windows * choice_.window, merges() * lag);
+    const int passes = merges() + 1;
+    add(0, passes * windows * choice_.window, passes * merges() * lag);
   }
 
   // How many shares of a reduction there are at first, and after each launch that only merges them. One block would

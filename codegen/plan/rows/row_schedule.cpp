@@ -10,6 +10,16 @@
 namespace kiln::detail {
 namespace {
 
+// Given the threads that rows take if they aren't split.
+std::int64_t wanted_segments(const RowSpace& space, const RowWork& work, Teams teams, std::int64_t threads) {
+  namespace row = tuning::row;
+  if (teams == Teams::abreast && work.passes() == 1 && !work.scan)
+    return work.has_spread ? ceil_div(row::fewest_threads_abreast, threads) : row::most_threads_abreast / threads;
+  const bool merges_are_dear = work.has_spread || work.has_own_merge || teams == Teams::woven;
+  const bool wants_more = space.outgrows_cache() && (work.rereads() || !merges_are_dear);
+  return ceil_div(wants_more ? row::wanted_threads_past_cache : row::wanted_threads, threads);
+}
+
 // Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
 void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice) {
   constexpr std::int64_t most_batches = 1024;
@@ -21,8 +31,6 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
       work.scan ? std::max(tuning::row::enough_to_scan, tuning::row::scan_bytes / thread_bytes)
       : work.passes() > 1 && schedule.teams == Teams::along ? tuning::row::enough_to_revisit
                                                             : tuning::row::enough_to_reduce;
-  const bool in_one_wave = schedule.teams == Teams::abreast && work.passes() == 1 && !work.scan;
-  const std::int64_t wanted_threads = in_one_wave ? tuning::row::wanted_threads_abreast : tuning::row::wanted_threads;
   const std::int64_t threads = std::max<std::int64_t>(row_groups(space, choice), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(space.length(), schedule.batch());
   if (space.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
@@ -30,9 +38,9 @@ void split_if_few(const RowSpace& space, const RowWork& work, RowChoice& choice)
     return;
   // Every block of a scan reads the totals of all the segments before its own.
   const std::int64_t most_segments = work.scan ? tuning::row::scan_segments_per_lane * schedule.lanes : INT32_MAX;
-  const std::int64_t segments =
-      std::max(std::min({ceil_div(wanted_threads, threads), batches / (along ? 1 : 4), most_segments}),
-               ceil_div(batches, most_batches));
+  const std::int64_t segments = std::max(
+      std::min({wanted_segments(space, work, schedule.teams, threads), batches / (along ? 1 : 4), most_segments}),
+      ceil_div(batches, most_batches));
   if (segments < 2) return;
   schedule.span = Span::split;
   choice.segment = ceil_div(batches, segments) * schedule.batch();
@@ -87,8 +95,11 @@ RowChoice RowScheduler::choose() && {
   if (schedule_.is_across() && !choice_.line &&
       (schedule_.span == Span::split || (schedule_.span == Span::streamed && stores_)))
     keep_groups_in_lines();
-  // A split aims for two full waves of blocks. With one register too many, they become two and part of a third.
-  schedule_.fills_sm = schedule_.span == Span::split && is_plain_fold();
+  // A split aims for full waves of blocks. With one register too many, part of another is left over.
+  if (schedule_.span == Span::split && is_plain_fold()) schedule_.registers = Registers::fewest;
+  // One block alone can't load while it computes.
+  if (schedule_.span == Span::held && schedule_.threads == tuning::row::most_lanes)
+    schedule_.registers = Registers::few;
   return choice_;
 }
 
@@ -158,9 +169,9 @@ int RowScheduler::evened_chunks(int most) const {
 }
 
 // A thread with little to load takes several rows.
-void RowScheduler::deepen(std::int64_t elements, int element_bytes) {
-  const int depth = std::min({power_at_least(ceil_div(tuning::row::fewest_bytes, elements * element_bytes)),
-                              power_at_most(most_elements_ / elements), 8});
+void RowScheduler::deepen(std::int64_t elements, int element_bytes, int fewest_bytes) {
+  const int depth = std::min(
+      {power_at_least(ceil_div(fewest_bytes, elements * element_bytes)), power_at_most(most_elements_ / elements), 8});
   schedule_.depth = work_.has_own_merge ? 1 : depth;
 }
 

@@ -16,7 +16,7 @@ struct RowChoice {
   std::optional<std::int64_t> line = {};
   // A thread has registers for the lead alone, so operands that rows share are loaded when they are needed.
   bool holds_lead_only = false;
-  // Of a relay: the segments whose shares one block settles, and the tickets between two passes over a piece.
+  // Of a relay: the segments whose shares one block settles, and the rounds between two passes over a piece.
   std::int64_t window = 0;
   std::int64_t lag = 0;
 };

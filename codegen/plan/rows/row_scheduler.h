@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/plan/rows/row_schedule.h"
+#include "codegen/plan/tuning.h"
 
 namespace kiln::detail {
 
@@ -18,18 +19,20 @@ class RowScheduler {
   void hold(int lanes);
   void stream(int elements);
   [[nodiscard]] int evened_chunks(int most) const;
-  void deepen(std::int64_t elements, int element_bytes);
+  void deepen(std::int64_t elements, int element_bytes, int fewest_bytes = tuning::row::fewest_bytes);
   void take_odd_runs(int most);
   void keep_groups_in_lines();
   [[nodiscard]] bool is_plain_fold() const;
 
   // In rows_along.cpp.
   void peel_if_misaligned();
-  [[nodiscard]] int lanes_to_hold(int elements) const;
+  [[nodiscard]] int lanes_to_hold(int elements, int most_chunks = 32) const;
+  int lanes_to_hold_halves();
   [[nodiscard]] bool is_odd() const;
   [[nodiscard]] bool is_ragged() const;
   void choose_ragged();
   [[nodiscard]] bool should_hold_lead_only() const;
+  void hold_along(int lanes);
   void choose_along();
   bool choose_for_long_rows();
   [[nodiscard]] bool scans_wide_runs() const;
@@ -37,6 +40,7 @@ class RowScheduler {
 
   // In rows_across.cpp.
   [[nodiscard]] bool goes_across() const;
+  [[nodiscard]] int deepest_team() const;
   [[nodiscard]] int depth_abreast() const;
   [[nodiscard]] int woven_chunks(int elements) const;
   [[nodiscard]] bool is_woven() const;
@@ -47,10 +51,12 @@ class RowScheduler {
   void take_whole_lines();
   [[nodiscard]] int lanes_to_fill() const;
   bool choose_lanes_across(bool stages_lines);
+  void lengthen_runs(int team_rows);
   void choose_across();
 
   // In rows_relayed.cpp.
   [[nodiscard]] bool can_relay() const;
+  [[nodiscard]] bool shares_more_than_cache() const;
   void enlarge_batch_across();
   void relay();
 

@@ -16,6 +16,17 @@ bool RowScheduler::goes_across() const {
   return lead_step(space_.rows) < lead_step(space_.columns, runs_are_short ? 1 : 0);
 }
 
+// Each row costs a state and its merges, and a batch has fewer of its elements to take at once.
+int RowScheduler::deepest_team() const {
+  if (work_.has_own_merge) return 1;
+  const bool only_spreads = work_.has_spread && !work_.has_effects;
+  const std::int64_t longest_deep = only_spreads ? tuning::row::longest_deep_spread : tuning::row::longest_deep_row;
+  if (space_.length() <= longest_deep || !(work_.has_effects || work_.has_spread)) return 8;
+  const bool takes_pairs =
+      lead_bytes_ == 4 || (lead_bytes_ == 2 && only_spreads && space_.length() >= tuning::row::shortest_paired_spread);
+  return takes_pairs && space_.rows.sizes[0] > 4 ? 2 : 4;
+}
+
 int RowScheduler::depth_abreast() const {
   const auto stores_well = [&](int depth) {
     for (std::size_t i = 0; i < space_.rows.operands.size(); ++i) {
@@ -25,9 +36,7 @@ int RowScheduler::depth_abreast() const {
     }
     return space_.rows.sizes[0] % depth == 0;
   };
-  // Each row costs a state and its merges, and a batch has fewer of its elements to take at once.
-  const bool is_heavy = space_.length() > tuning::row::longest_deep_row && (work_.has_effects || work_.has_spread);
-  int depth = work_.has_own_merge ? 1 : std::min(vector_width(), is_heavy ? 4 : 8);
+  int depth = std::min(vector_width(), deepest_team());
   while (depth > 1 && !stores_well(depth)) depth /= 2;
   return depth;
 }
@@ -144,9 +153,19 @@ bool RowScheduler::choose_lanes_across(bool stages_lines) {
     schedule_.threads = tuning::row::most_lanes;
     return true;
   }
-  // If a block falls short anyway, longer runs are worth more than lanes, except to a scan or a deep team.
-  if (!work_.scan && team_rows < 8) schedule_.lanes = schedule_.threads / teams_to_cover(4 * line_bytes, 4 * warp);
+  if (!work_.scan) lengthen_runs(team_rows);
   return false;
+}
+
+// If a block falls short of its rows anyway, longer runs are worth more than lanes. To a deep team they only are where
+// they start inside a cache line.
+void RowScheduler::lengthen_runs(int team_rows) {
+  if (team_rows < 8) {
+    const int most_teams = team_rows == 1 && work_.passes() == 1 ? 2 * warp : 4 * warp;
+    schedule_.lanes = schedule_.threads / teams_to_cover(4 * line_bytes, most_teams);
+  } else if (work_.passes() == 1 && !work_.needs_order && space_.rows.sizes[0] * lead_bytes_ % line_bytes != 0) {
+    schedule_.lanes = std::min(schedule_.lanes, schedule_.threads / teams_to_cover(2 * line_bytes, warp));
+  }
 }
 
 void RowScheduler::choose_across() {

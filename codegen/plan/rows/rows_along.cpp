@@ -22,16 +22,29 @@ void RowScheduler::peel_if_misaligned() {
 }
 
 // Until a team's loads cover whole sectors, more lanes are better than more chunks.
-int RowScheduler::lanes_to_hold(int elements) const {
+int RowScheduler::lanes_to_hold(int elements, int most_chunks) const {
   const std::int64_t chunks = space_.length() / schedule_.width;
   // But each lane adds a merge, and a spread's is dear.
   const int team_bytes = work_.has_spread && schedule_.width * widest_ < 8 ? vector_bytes : tuning::row::team_bytes;
   int lanes = 1;
   for (;; lanes *= 2) {
     const bool is_narrow = lanes * schedule_.width * widest_ < team_bytes && lanes < warp && !is_odd();
-    const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? 32 : stores_ ? 2 : 3));
+    const int most = std::max(1, std::min(elements / schedule_.width, !is_narrow ? most_chunks : stores_ ? 2 : 3));
     if (ceil_div(chunks, lanes) <= most || lanes > 1 << 20) return lanes;
   }
+}
+
+// Over several passes, a light kernel has room for more halves. Fewer lanes then stand idle, and fewer rows need a
+// block so large that an SM holds only two.
+int RowScheduler::lanes_to_hold_halves() {
+  namespace row = tuning::row;
+  if (most_elements_ < unroll_limit(0) || !work_.reduces_one_tensor || space_.length() > longest_unsplit_row)
+    return lanes_to_hold(most_elements_);
+  const bool avoids_large_block = schedule_.width == 8 && space_.length() > row::held_halves * row::most_lanes / 2;
+  most_elements_ = avoids_large_block ? row::most_held_halves : row::held_halves;
+  if (choice_.holds_lead_only && space_.length() > row::longest_row_of_many_weights)
+    return lanes_to_hold(most_elements_);
+  return lanes_to_hold(most_elements_, row::held_halves);
 }
 
 // Such rows go through shared memory, where a thread may take any elements.
@@ -72,6 +85,21 @@ bool RowScheduler::should_hold_lead_only() const {
   return work_.passes() > 1;
 }
 
+void RowScheduler::hold_along(int lanes) {
+  const bool is_staged =
+      has_contiguous_ && lanes < warp && (is_odd() || schedule_.width * widest_ * std::max(lanes, 2) < sector_bytes);
+  // Small blocks wait less at their barriers, as long as each has a few kilobytes to move.
+  const bool takes_more = is_staged && (widest_ <= 2 || lanes < warp / 2) &&
+                          space_.rows.count >= tuning::row::many_staged_elements / space_.length();
+  schedule_.lanes = lanes;
+  schedule_.threads = std::max(lanes, lanes < warp && !takes_more ? 256 : tuning::row::held_threads);
+  hold(lanes);
+  deepen(std::int64_t{schedule_.chunks} * schedule_.width, loaded_bytes_,
+         takes_more ? tuning::row::fewest_staged_bytes : tuning::row::fewest_bytes);
+  choice_.reason =
+      lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
+}
+
 void RowScheduler::choose_along() {
   schedule_.width = width_along_row();
   if (work_.scan) return choose_scan_along();
@@ -85,16 +113,8 @@ void RowScheduler::choose_along() {
   }
   // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
   if (!revisits && widest_ == 2 && loaded_bytes_ == 2 && has_contiguous_) most_elements_ *= 2;
-  const int lanes = lanes_to_hold(most_elements_);
-  if (space_.length() > 0 && lanes <= (revisits ? tuning::row::most_lanes : 256)) {
-    schedule_.lanes = lanes;
-    schedule_.threads = std::max(lanes, lanes < warp ? 256 : tuning::row::held_threads);
-    hold(lanes);
-    deepen(std::int64_t{schedule_.chunks} * schedule_.width, loaded_bytes_);
-    choice_.reason =
-        lanes < warp ? "rows are short, so a warp takes several" : "a row fits in the registers of one block";
-    return;
-  }
+  const int lanes = revisits && widest_ == 2 ? lanes_to_hold_halves() : lanes_to_hold(most_elements_);
+  if (space_.length() > 0 && lanes <= (revisits ? tuning::row::most_lanes : 256)) return hold_along(lanes);
   if (!revisits || space_.length() <= longest_unsplit_row || !choose_for_long_rows()) {
     schedule_.lanes = space_.length() == 0 ? 1 : revisits ? tuning::row::most_lanes : tuning::row::streamed_lanes;
     schedule_.threads = std::max(schedule_.lanes, 256);
@@ -105,7 +125,7 @@ void RowScheduler::choose_along() {
   if (schedule_.span != Span::held && inputs_ < 3) choice_.holds_lead_only = false;
 }
 
-// Chooses a cluster or a relay for rows that take several passes, if either suits them.
+// Chooses a cluster, a relay or large batches for rows that take several passes, if one of them suits.
 bool RowScheduler::choose_for_long_rows() {
   constexpr int largest_cluster = 8;
   schedule_.lanes = schedule_.threads = tuning::row::streamed_lanes;
@@ -133,8 +153,13 @@ bool RowScheduler::choose_for_long_rows() {
   const bool is_crowded = !relays && inputs_ > 2 && schedule_.peeled >= 0;
   stream(tuning::row::streamed_bytes / std::max(space_.own_bytes(), lead_bytes_) / (is_crowded ? 2 : 1));
   schedule_.chunks = evened_chunks(schedule_.chunks);
-  choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
-  if (relays) relay();
+  if (!relays) {
+    choice_.reason = "a cluster of blocks streams each row, so that few are under way and later passes find them in L2";
+  } else if (shares_more_than_cache()) {
+    choice_.reason = "a row and its weights outgrow L2, so each pass streams all rows side by side";
+  } else {
+    relay();
+  }
   return true;
 }
 

@@ -12,11 +12,19 @@ bool RowScheduler::can_relay() const {
              3 * tuning::relay::piece_bytes / space_.own_bytes();
 }
 
+// A relay takes one row after another, so it would then read a weight from memory again for each.
+bool RowScheduler::shares_more_than_cache() const {
+  return loaded_bytes_ > space_.own_bytes() && space_.length() > tuning::row::cache_bytes / loaded_bytes_;
+}
+
 // A relay has blocks enough, so it can spend lanes on longer runs, and take twice as many single halves at once.
 void RowScheduler::enlarge_batch_across() {
   schedule_.lanes = std::min(schedule_.lanes, schedule_.threads / teams_to_cover(2 * line_bytes, 4 * warp));
+  if (schedule_.depth > 1 || loaded_bytes_ != 2 || most_elements_ < 32) return;
   // An odd count spreads the lanes over the banks of shared memory.
-  if (schedule_.depth == 1 && loaded_bytes_ == 2 && most_elements_ >= 32) schedule_.chunks = 31;
+  schedule_.chunks = 31;
+  // Left to itself, the compiler takes so many that an SM holds only two blocks.
+  if (work_.state_bytes <= 4) schedule_.registers = Registers::few;
 }
 
 void RowScheduler::relay() {
@@ -40,7 +48,8 @@ void RowScheduler::relay() {
   if (schedule_.is_across())
     window = std::max(ceil_div(window, row_groups(space_, choice_)), tuning::relay::fewest_in_window);
   choice_.window = ceil_div(segments, ceil_div(segments, window));
-  choice_.lag = choice_.window + tuning::relay::margin_bytes / piece_bytes;
+  const std::int64_t margin = schedule_.is_across() ? tuning::relay::margin_bytes_across : tuning::relay::margin_bytes;
+  choice_.lag = choice_.window + margin / piece_bytes;
   choice_.reason = "rows are long and are read again, so blocks take them in pieces and return while those are in L2";
 }
 
