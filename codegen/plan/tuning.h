@@ -120,10 +120,8 @@ inline constexpr std::int64_t wanted_threads = 1 << 19;
 inline constexpr std::int64_t wanted_threads_past_cache = 1 << 20;
 // The cost of a body such as `y = sum(x);`, with at most a trivial op such as `abs` fused in.
 inline constexpr int bare_reduction_cost = 16;
-// Wide loads across rows do best in a single wave of blocks: no more threads than the first figure, or for a spread,
-// which computes more, no fewer than the second.
-inline constexpr std::int64_t most_threads_abreast = 132 << 10;
-inline constexpr std::int64_t fewest_threads_abreast = 1 << 17;
+// Wide loads across rows do best in a single wave of blocks, which has this many threads.
+inline constexpr std::int64_t wave_threads = 132 << 10;
 inline constexpr std::int64_t scan_segments_per_lane = 8;
 // For each thread: what it holds, the least that it loads, and what it streams at once.
 inline constexpr int register_bytes = 128;

@@ -84,7 +84,10 @@ struct RowPlace;
 template <class S, int Operands, int RowsRank, int ColumnsRank>
 struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   using Index = typename S::Index;
-  enum : int { runs = S::abreast ? 1 : S::depth };
+  enum : int {
+    runs = S::abreast ? 1 : S::depth,
+    columns_rank = ColumnsRank,
+  };
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
   u32 segment;

@@ -57,6 +57,7 @@ class RowKernel {
 
  private:
   using Index = typename S::Index;
+  using Place = RowPlace<S, decltype(Arguments::space)>;
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
   enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };
@@ -153,8 +154,9 @@ class RowKernel {
 
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
-      // A kernel that only streams and reduces has the registers for larger groups.
-      constexpr bool has_room = !S::held && !S::abreast && !stores_elements && sizeof(Value) <= 4;
+      // A kernel that only streams and reduces has the registers for larger groups, unless it locates wide chunks.
+      constexpr bool has_room = !S::held && !S::abreast && !stores_elements && sizeof(Value) <= 4 &&
+                                (S::width < 8 || Place::columns_rank == 1);
       constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
       constexpr int together = S::width < group ? group / S::width : 1;
       constexpr int grouped = Batch::certain / together * together;
@@ -257,7 +259,7 @@ class RowKernel {
   }
 
   const Arguments& args_;
-  RowPlace<S, decltype(Arguments::space)> place_;
+  Place place_;
   Team<S> team_;
   // The operands that have one element for each row, and the segment's first element of the others.
   RowChunk<S, 1, Ops...> sample_;

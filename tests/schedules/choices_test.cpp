@@ -49,6 +49,11 @@ TEST(ChosenSchedule, OfASumDownColumnsIsOneWaveAtMost) {
   EXPECT_EQ(plan_of("sum", R"("f32:278x67564x4")", 1).launches().size(), 1);
 }
 
+TEST(ChosenSchedule, OfAVarianceDownColumnsFillsItsWaves) {
+  EXPECT_EQ(plan_of("var", R"("f16:153x397220x2")", 1).launches().front()->blocks, 153 * 3);
+  EXPECT_EQ(plan_of("var", R"("f16:200x300000x2")", 1).launches().front()->blocks, 200 * 5);
+}
+
 TEST(ChosenSchedule, OfAVarianceDownColumnsTakesPairs) {
   EXPECT_THAT(schedule_of("var", R"("f16:1024x117184")", 0), HasSubstr(" to 2 rows"));
   EXPECT_THAT(schedule_of("var", R"("f16:3x40000000")", 0), HasSubstr(" to 8 rows"));

@@ -10,11 +10,19 @@
 namespace kiln::detail {
 namespace {
 
+// A spread computes too much to leave part of the GPU idle, so its waves must be four fifths full.
+std::int64_t segments_to_fill_waves(std::int64_t threads) {
+  constexpr std::int64_t wave = tuning::row::wave_threads;
+  std::int64_t segments = std::max<std::int64_t>(wave / threads, 1);
+  while (4 * ((wave - segments * threads % wave) % wave) > segments * threads) ++segments;
+  return segments;
+}
+
 // Given the threads that rows take if they aren't split.
 std::int64_t wanted_segments(const RowSpace& space, const RowWork& work, Teams teams, std::int64_t threads) {
   namespace row = tuning::row;
   if (teams == Teams::abreast && work.passes() == 1 && !work.scan)
-    return work.has_spread ? ceil_div(row::fewest_threads_abreast, threads) : row::most_threads_abreast / threads;
+    return work.has_spread ? segments_to_fill_waves(threads) : row::wave_threads / threads;
   const bool merges_are_dear = work.has_spread || work.has_own_merge || teams == Teams::woven;
   const bool wants_more = space.outgrows_cache() && (work.rereads() || !merges_are_dear);
   return ceil_div(wants_more ? row::wanted_threads_past_cache : row::wanted_threads, threads);
