@@ -255,8 +255,7 @@ void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const
 
 void plan_inverted_copy(Planner& planner, const IndexedOp& copy, Lowering& source, ValueId value, const View& self) {
   const View sources = planner.allocate(DType::i32, IntList{copy.size()});
-  Lowering none(planner);
-  planner.add_map(none, none.literal(UINT32_MAX, DType::i32), sources, "fill", false);
+  planner.fill(sources, UINT32_MAX);
   Lowering mark(planner);
   IndexedOp marking = copy.on_one_dimension();
   const View counter = counter_view(marking.shapes().space);

@@ -162,6 +162,11 @@ void Planner::clear(const View& scratch) {
   plan_.steps.emplace_back(Clear{scratch.place.offset, count_elements(scratch.shape, call_.name()) * scratch.bytes()});
 }
 
+void Planner::fill(const View& words, std::uint32_t value) {
+  Lowering lowering(*this);
+  add_map(lowering, lowering.literal(value, DType::i32), words, "fill", false);
+}
+
 void Planner::require_fit(const Node& number, DType dtype, std::string_view argument) {
   plan_.number_checks.push_back({call_.slot_of(number), dtype, std::string(argument)});
 }

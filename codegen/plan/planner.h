@@ -58,6 +58,8 @@ class Planner {
   // Drops a launch that has nothing to do. Throws ValueError if its arguments are too large.
   void add(Launch launch);
   void clear(const View& scratch);
+  // Adds a kernel that sets i32 scratch. Unlike a memset, it can start while the one before it ends.
+  void fill(const View& words, std::uint32_t value);
   void require_fit(const Node& number, DType dtype, std::string_view argument);
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/plan/lowering.h"
 #include "codegen/plan/rows/row_access.h"
 #include "codegen/plan/rows/row_schedule.h"
 #include "codegen/plan/schedules.h"
@@ -88,9 +87,7 @@ class RowLauncher {
     share_.slot_bytes *= 2;
     const std::int64_t bytes = device::ticket_bytes + merges() * space_.rows.count * slots * share_.slot_bytes;
     const View partials = planner_.allocate(DType::i32, IntList{ceil_div(bytes, 4)});
-    // Unlike a memset, a kernel can start while the one before it ends.
-    Lowering zero(planner_);
-    planner_.add_map(zero, zero.literal(0, DType::i32), partials, "fill", false);
+    planner_.fill(partials, 0);
     partials_ = partials.place;
     const int passes = merges() + 1;
     add(0, passes * windows * choice_.window, passes * merges() * lag);
