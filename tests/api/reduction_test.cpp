@@ -107,6 +107,39 @@ TEST_P(RowOp, SoftmaxIgnoresMaskedValuesAndIsNaNWithoutAFiniteMaximum) {
 }
 
 // Rows that are odd, or too long to hold beside their weights, load those in the pass that needs them.
+// A thread takes 8, 4 or 2 of the columns.
+TEST(Reduction, VarianceDownColumnsOfHalvesAgreesWithDoubles) {
+  const Context ctx = context();
+  constexpr int columns = 40;
+  for (const std::int64_t length : {4, 5, 63, 64}) {
+    const Tensor x = tensor_of(ctx, draw_floats(length * columns), DType::f16);
+    const std::vector<double> values = ctx.download<double>(x);
+    std::vector<double> means(columns), expected(columns);
+    for (std::size_t i = 0; i < values.size(); ++i) means[i % columns] += values[i] / length;
+    for (std::size_t i = 0; i < values.size(); ++i)
+      expected[i % columns] += std::pow(values[i] - means[i % columns], 2) / (length - 1);
+    EXPECT_THAT(values_of<double>(ctx, var(x.reshape({length, columns}), {0})), Pointwise(DoubleNear(1e-3), expected))
+        << length;
+  }
+}
+
+// Up to 512 elements, a thread holds more of them.
+TEST(Reduction, NormOfOddRowsOfHalvesWithAWeightAgreesWithDoubles) {
+  const Context ctx = context();
+  for (const std::int64_t length : {383, 511, 513, 767}) {
+    const Tensor x = tensor_of(ctx, draw_floats(3 * length), DType::f16);
+    const Tensor weight = tensor_of(ctx, draw_floats(length, 0), DType::f16);
+    const std::vector<double> weights = ctx.download<double>(weight);
+    std::vector<double> expected = ctx.download<double>(x), squares(3);
+    for (std::size_t i = 0; i < expected.size(); ++i) squares[i / length] += expected[i] * expected[i] / length;
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      expected[i] *= weights[i % length] / std::sqrt(squares[i / length] + 0.5);
+    EXPECT_THAT(values_of<double>(ctx, rms_norm(x.reshape({3, length}), weight, 0.5)),
+                Pointwise(DoubleNear(1e-3), expected))
+        << length;
+  }
+}
+
 TEST(Reduction, TakesSharedOperandsInEveryPass) {
   const Context ctx = context();
   const Kernel weigh =

@@ -252,8 +252,10 @@ TEST(WideScan, GivesATeamOneLongRowAtATime) {
   for (const Shape& shape : {Shape{1, 30000000}, Shape{4096, 8192}}) {
     const Tensor flags = dense(DType::boolean, shape).imagined(0);
     const Tensor counts = dense(DType::i64, shape).imagined(1);
-    const auto launches = explain("sm_90", [&](const Context& dry) { dry.assign(counts, cumsum(flags, 1)); });
-    EXPECT_THAT(launches.back().source, ::testing::HasSubstr("/*Depth=*/1,"));
+    auto launches = explain("sm_90", [&](const Context& dry) { dry.assign(counts, cumsum(flags, 1)); });
+    std::erase_if(launches, [](const KernelInfo& launch) { return launch.schedule.starts_with("vector"); });
+    ASSERT_FALSE(launches.empty());
+    for (const KernelInfo& launch : launches) EXPECT_THAT(launch.source, ::testing::HasSubstr("/*Depth=*/1,"));
   }
 }
 
