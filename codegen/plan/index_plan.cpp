@@ -4,6 +4,7 @@
 #include "codegen/call/index_ops.h"
 #include "codegen/plan/index_cache.h"
 #include "codegen/plan/lowering.h"
+#include "codegen/plan/narrow_slices.h"
 #include "codegen/plan/planner.h"
 #include "codegen/plan/schedules.h"
 #include "codegen/plan/tuning.h"
@@ -211,33 +212,6 @@ Combine combine_of(const Node& scatter) {
   return scatter.op->name.ends_with("add_") ? Combine::sum : Combine::replace;
 }
 
-std::int64_t slice_bytes(const IndexedOp& op, const View& self) {
-  return std::abs(self.broadcast_to(op.shapes().target).strides[op.shapes().dim]) * self.bytes();
-}
-
-// Writing many slices that are narrower than a sector touches most sectors anyway, each in part. Going through all of
-// `self` in order may then be faster, if there is enough of it to pay for a table with an entry for each slice.
-bool may_write_in_order(const IndexedOp& op, const View& self, std::int64_t fewest_elements) {
-  const std::int64_t elements = count_elements(self.shape, "plan");
-  return slice_bytes(op, self) < sector_bytes && elements >= fewest_elements && elements / op.size() >= 16;
-}
-
-bool is_dense_fill(const IndexedOp& fill, const View& self) {
-  return may_write_in_order(fill, self, tuning::index::fewest_masked_elements) &&
-         fill.index_count() >= fill.size() * slice_bytes(fill, self) / (4 * sector_bytes);
-}
-
-bool is_dense_copy(const IndexedOp& copy, const View& self) {
-  namespace inverted = tuning::inverted_copy;
-  if (!may_write_in_order(copy, self, inverted::fewest_elements) || copy.index_count() > INT32_MAX) return false;
-  const std::int64_t percent = 100 * copy.index_count() / copy.size();
-  if (self.bytes() >= 4 && count_elements(self.shape, "plan") > tuning::index::cached_bytes / self.bytes())
-    return percent >= inverted::percent_past_cache;
-  const std::int64_t slice = slice_bytes(copy, self);
-  return copy.size() * slice >= inverted::fewest_line_bytes &&
-         percent >= (slice == self.bytes() ? inverted::percent_of_elements : inverted::percent_of_slices);
-}
-
 void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const View& self) {
   View mask = planner.allocate(DType::boolean, IntList{fill.size()});
   planner.clear(mask);
@@ -249,8 +223,8 @@ void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const
   mask.shape.resize(self.shape.size() - fill.shapes().dim, 1);
   mask.strides.resize(mask.shape.size(), 0);
   Lowering blend(planner);
-  const ValueId value = blend.to_store(node.argument(2), self.dtype);
-  planner.add_blend(blend, blend.input(mask), value, self, node.op->name);
+  const ValueId is_marked = blend.input(mask);
+  planner.add_blend(blend, is_marked, blend.to_store(node.argument(2), self.dtype), self, node.op->name);
 }
 
 void plan_inverted_copy(Planner& planner, const IndexedOp& copy, Lowering& source, ValueId value, const View& self) {
@@ -309,9 +283,10 @@ void plan_scatter(Planner& planner, const Node& scatter) {
   const ValueId result = lowering.to_store(source, self.dtype);
   if (self.empty() && planner.mode() != PlanMode::reserve) return;
   if (planner.mode() == PlanMode::tuned) {
-    if (scatter.op->name == "index_fill_" && is_dense_fill(op, self))
+    const View target = self.broadcast_to(op.shapes().target);
+    if (scatter.op->name == "index_fill_" && fills_faster_in_order(target, op.shapes().dim, op.index_count()))
       return plan_masked_fill(planner, op, scatter, self);
-    if (scatter.op->name == "index_copy_" && is_dense_copy(op, self))
+    if (scatter.op->name == "index_copy_" && copies_faster_in_order(target, op.shapes().dim, op.index_count()))
       return plan_inverted_copy(planner, op, lowering, result, self);
   }
 

@@ -63,16 +63,15 @@ void Planner::evaluate(const Node& value, const View& out, std::string_view op) 
   if (value.is(Family::gather)) return plan_gather(*this, value, out);
   if (value.is(Family::row) || value.is(Family::scan)) return plan_row_op(*this, value, out);
   Lowering lowering(*this);
-  add_map(lowering, lowering.to_store(value, out.dtype), out, op, false);
+  add_map(lowering, lowering.to_store(value, out.dtype), out, {.spec = {.op = op}});
 }
 
-void Planner::add_map(Lowering& lowering, ValueId result, const View& out, std::string_view op, bool gated) {
+void Planner::add_map(Lowering& lowering, ValueId result, const View& out, Launch launch) {
   std::vector<Operand> operands;
   for (const View& input : lowering.inputs())
     operands.push_back(input_operand(protect(input, out, true).broadcast_to(out.shape)));
   operands.push_back(output_operand(out, lowering.type_of(result)));
-  Launch launch{.spec = {.op = op, .result = result}};
-  if (gated) gate(launch);
+  launch.spec.result = result;
   schedule_map(make_space(out.shape, std::move(operands)), lowering.cost(), launch);
   lowering.copy_into(launch);
   add(std::move(launch));
@@ -82,7 +81,9 @@ void Planner::add_blend(Lowering& lowering, ValueId mask, ValueId fill, const Vi
   View bits = self;
   if (self.dtype == DType::boolean) bits.dtype = DType::u8;
   const ValueId stored = lowering.convert(lowering.convert(fill, self.dtype), bits.dtype);
-  add_map(lowering, lowering.call("where", bits.dtype, {mask, stored, lowering.input(bits)}), bits, op, true);
+  Launch launch{.spec = {.op = op, .masked = mode_ == PlanMode::tuned && lowering.is_first_input(mask)}};
+  gate(launch);
+  add_map(lowering, lowering.call("where", bits.dtype, {mask, stored, lowering.input(bits)}), bits, std::move(launch));
 }
 
 View Planner::protect(const View& input, const View& written, bool elementwise) {
@@ -101,7 +102,7 @@ View Planner::copy_of(const View& input, Ints order_of) {
   View copy = allocate(source.dtype, source.shape);
   copy.strides = layout.strides;
   Lowering lowering(*this);
-  add_map(lowering, lowering.input(source), copy, "copy", false);
+  add_map(lowering, lowering.input(source), copy, {.spec = {.op = "copy"}});
   copy.dtype = input.dtype;
   copy.shape = input.shape;
   return copy;
@@ -164,7 +165,7 @@ void Planner::clear(const View& scratch) {
 
 void Planner::fill(const View& words, std::uint32_t value) {
   Lowering lowering(*this);
-  add_map(lowering, lowering.literal(value, DType::i32), words, "fill", false);
+  add_map(lowering, lowering.literal(value, DType::i32), words, {.spec = {.op = "fill"}});
 }
 
 void Planner::require_fit(const Node& number, DType dtype, std::string_view argument) {

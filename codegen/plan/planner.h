@@ -51,8 +51,8 @@ class Planner {
   // The same, for a kernel that can only walk.
   void schedule_walk(const Space& space, int cost, Launch& launch) const;
 
-  // Adds the map kernel that stores `result` in `out`.
-  void add_map(Lowering& lowering, ValueId result, const View& out, std::string_view op, bool gated);
+  // Completes and adds the map kernel that stores `result` in `out`.
+  void add_map(Lowering& lowering, ValueId result, const View& out, Launch launch);
   // Adds the gated map kernel that stores `fill` in `self` where `mask` is true, and keeps the other elements' bits.
   void add_blend(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op);
   // Drops a launch that has nothing to do. Throws ValueError if its arguments are too large.

@@ -224,11 +224,12 @@ struct KernelSpec {
   std::optional<UserBody> user;
   std::optional<IndexSpec> index;
   Schedule schedule;
-  bool wide = false;   // 64-bit offsets.
-  bool gated = false;  // It does nothing once its call has met a bad index.
+  bool wide = false;    // 64-bit offsets.
+  bool gated = false;   // It does nothing once its call has met a bad index.
+  bool masked = false;  // A map that changes nothing where its first operand is false.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated);
+    return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated, masked);
   }
 
   [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }

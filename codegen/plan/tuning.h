@@ -31,7 +31,6 @@ inline constexpr std::int64_t brief_count = 1 << 17;
 namespace index {
 // Above this, the few blocks that can clear the verdict themselves would be slower than clearing it first.
 inline constexpr std::int64_t short_index = 1 << 19;
-inline constexpr std::int64_t fewest_masked_elements = 1 << 18;
 // Reads of a shorter row fall in so few cache lines that they are cheap as they are.
 inline constexpr std::int64_t shortest_staged_row = 2048;
 // With fewer indices in a row, much of a block would have nothing to load.
@@ -58,16 +57,23 @@ inline constexpr std::int64_t longest_reach = 36 << 20;
 inline constexpr double fewest_visits = 0.75;
 }  // namespace fetched_target
 
-// An index_copy_ as a gather takes about the same time whatever share of the slices it writes. These are the shares
-// from which that beats a scatter: of a tensor that outgrows L2, and else of slices of one element, or of several.
-namespace inverted_copy {
-inline constexpr std::int64_t percent_past_cache = 20;
-inline constexpr std::int64_t percent_of_elements = 45;
-inline constexpr std::int64_t percent_of_slices = 75;
-inline constexpr std::int64_t fewest_elements = 1 << 23;
-// A warp's scattered stores into less than this fall in few cache lines anyway.
-inline constexpr std::int64_t fewest_line_bytes = 512;
-}  // namespace inverted_copy
+// Costs, in bytes that could have been moved instead.
+namespace narrow_slices {
+// Of a scatter: each store, each sector that it writes in part, and each byte that it touches beyond what L2 keeps.
+inline constexpr double store = 9;
+inline constexpr double sector = 42;
+inline constexpr double evicted_byte = 7;
+inline constexpr double kept_bytes = 20 << 20;
+// Within a shorter reach, in bytes, a warp's stores share sectors. In one that outgrows L2, they cost more.
+inline constexpr double merging_reach = 1536;
+inline constexpr double past_cache_factor = 2;
+// How far below its mean the number of sectors that an index touches is taken to be.
+inline constexpr double deviations = 3;
+// Of writing in order: the launches that make the table, each element under a mask, and each store of a gather.
+inline constexpr double table = 24 << 20;
+inline constexpr double blended_element = 3.7;
+inline constexpr double gathered_store = 10;
+}  // namespace narrow_slices
 
 namespace tile {
 // A smaller call is over before a tile would pay.

@@ -161,13 +161,15 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
   const bool replaces = launch.spec.index && !checks && launch.spec.index->combine == Combine::replace;
   if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
-  const VectorSchedule schedule{
-      .rank = static_cast<int>(space.rank()),
-      .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
-      .chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost),
-      .width = chunking.width,
-      .spacing = chunking.spacing,
-      .rows = chunking.rows};
+  int chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);
+  // Its other loads wait for the mask, so it needs more of them in flight.
+  if (launch.spec.masked && 2 * chunking.width <= std::min(most_elements, vector_bytes)) chunks = std::max(chunks, 2);
+  const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
+                                .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
+                                .chunks = chunks,
+                                .width = chunking.width,
+                                .spacing = chunking.spacing,
+                                .rows = chunking.rows};
 
   const std::int64_t head = std::min(chunking.head, space.count);
   const std::int64_t unit = std::int64_t{chunking.width} * chunking.spacing;

@@ -73,8 +73,8 @@ INSTANTIATE_TEST_SUITE_P(
     Every, DenseCopies,
     ::testing::Values(DenseCopy{"Columns", columns, Bounds::check},
                       DenseCopy{"FlippedBytes", dense(DType::u8, {11500, 733}).padded(3).flipped(1), Bounds::skip},
-                      DenseCopy{"OddSlices", dense(DType::f32, {501, 3400, 5}), Bounds::wrap},
-                      DenseCopy{"PackedSlices", dense(DType::bf16, {201, 3500, 12}), Bounds::clamp}),
+                      DenseCopy{"OddSlices", dense(DType::f32, {835, 3400, 3}), Bounds::wrap},
+                      DenseCopy{"PackedSlices", dense(DType::bf16, {603, 3500, 4}), Bounds::clamp}),
     ::testing::PrintToStringParamName());
 
 TEST_P(DenseCopies, WriteWhatAScatterWrites) {

@@ -123,7 +123,7 @@ std::vector<Call> draw_round(const Family& family, Random& random) {
           add_call({3, size}, 1, std::max<std::int64_t>(size / 2 + 1, 3073));
       }
       break;
-    case Geometry::many_columns: add_call({random.between(512, 515), random.between(2048, 2051)}, 1, 1025); break;
+    case Geometry::many_columns: add_call({random.between(320, 323), random.between(1600, 1603)}, 1, 3329); break;
   }
   return calls;
 }

@@ -78,9 +78,21 @@ TEST(ChosenSchedule, OfAScatterOfPartsOfSectorsHasLittleInFlight) {
 }
 
 TEST(ChosenSchedule, OfASparseOrSmallCopyIsAScatter) {
-  for (const char* arguments : {R"("f16:54582x366", "i64:91", 1)", R"("f32:76585x261", "i64:32", 1)",
-                                R"("f16:205699x97", "i64:97", 1)", R"("f32:1000x366", "i64:366", 1)"})
+  for (const char* arguments :
+       {R"("f16:54582x366", "i64:91", 1)", R"("f32:76585x261", "i64:32", 1)", R"("f16:205699x97", "i64:97", 1)",
+        R"("f32:1000x366", "i64:366", 1)", R"("f32:606879x32", "i64:8", 1)", R"("f16:41511x240x2", "i64:120", 1)",
+        R"("f32:1x20000000", "i64:20000000", 1)"})
     EXPECT_EQ(plan_of("index_copy_", arguments, 1).launches().size(), 2) << arguments;
+}
+
+TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {
+  for (const char* arguments : {R"("f32:16384x8192", "i64:4096", 1)", R"("f32:2x10000000", "i64:10000000", 1)",
+                                R"("f16:195097x102", "i64:102", 1)"})
+    EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("masked")) << arguments;
+  for (const char* arguments :
+       {R"("f16:4155x802x6", "i64:200", 1)", R"("f16:48x52083x8", "i64:13020", 1)", R"("f16:195097x102", "i64:25", 1)",
+        R"("f16:379407x199", "i64:6", 1)", R"("f32:256x1024", "i64:1024", 1)", R"("f32:1000x1000x8", "i64:1000", 1)"})
+    EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("indexed")) << arguments;
 }
 
 }  // namespace

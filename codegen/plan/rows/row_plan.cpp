@@ -33,7 +33,7 @@ std::vector<Binding> bind_row_op(const Node& node, const Definition& definition,
 void plan_row_op(Planner& planner, const Node& node, const View& out) {
   Lowering lowering(planner);
   if (count_elements(out.shape, node.op->name) != count_elements(node.shape(), node.op->name)) {
-    return planner.add_map(lowering, lowering.to_store(node, out.dtype), out, "copy", false);
+    return planner.add_map(lowering, lowering.to_store(node, out.dtype), out, {.spec = {.op = "copy"}});
   }
   if (out.empty() && planner.mode() != PlanMode::reserve) {
     // Its input may still hold a bad index.

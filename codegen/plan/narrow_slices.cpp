@@ -1,0 +1,91 @@
+#include "codegen/plan/narrow_slices.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "codegen/plan/hardware.h"
+#include "codegen/plan/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+namespace costs = tuning::narrow_slices;
+
+// Of stores to so many sectors, each at a random place within `reach` bytes.
+double cost_of_random_stores(double sectors, double reach) {
+  const double share =
+      reach > tuning::index::cached_bytes ? costs::past_cache_factor : std::min(reach / costs::merging_reach, 1.0);
+  return sectors * costs::sector * share;
+}
+
+// The target as lines of slices. In doubles, since a tensor that is only planned for may be of any size.
+class Slices {
+ public:
+  Slices(const View& target, std::size_t dim, std::int64_t count)
+      : size_(static_cast<double>(target.shape[dim])),
+        count_(static_cast<double>(count)),
+        step_(std::abs(target.strides[dim]) * target.bytes()) {
+    std::int64_t elements = 1;
+    for (std::size_t d = 0; d < target.shape.size(); ++d) {
+      if (std::abs(target.strides[d]) < std::abs(target.strides[dim])) {
+        elements *= target.shape[d];
+      } else if (d != dim) {
+        lines_ *= static_cast<double>(target.shape[d]);
+      }
+    }
+    elements_each_ = static_cast<double>(elements);
+    // A walk takes a pair of narrow elements one by one.
+    const std::int64_t width = std::gcd(elements, vector_bytes / target.bytes());
+    stores_each_ = elements_each_ / static_cast<double>(width == 2 && target.bytes() < 4 ? 1 : width);
+  }
+
+  [[nodiscard]] bool are_narrow() const { return step_ > 0 && step_ < sector_bytes; }
+
+  [[nodiscard]] double scatter_cost() const {
+    return std::max({lines_ * count_ * stores_each_ * costs::store,
+                     cost_of_random_stores(lines_ * count_ * sectors_each(), bytes_in_line()),
+                     (touched_bytes() - costs::kept_bytes) * costs::evicted_byte});
+  }
+  [[nodiscard]] double masked_fill_cost() const { return cost_in_order(elements_each_ * costs::blended_element, 1); }
+  [[nodiscard]] double inverted_copy_cost() const { return cost_in_order(stores_each_ * costs::gathered_store, 4); }
+
+ private:
+  [[nodiscard]] double bytes_in_line() const { return size_ * static_cast<double>(step_); }
+  [[nodiscard]] double sectors_each() const {
+    return 1 + static_cast<double>(step_ - std::gcd(step_, sector_bytes)) / sector_bytes;
+  }
+
+  // In whole sectors. A few indices may well fall together, which favours a scatter, so they count for fewer.
+  [[nodiscard]] double touched_bytes() const {
+    const double count = std::max(count_ - costs::deviations * std::sqrt(count_), 0.0);
+    return lines_ * bytes_in_line() * (1 - std::exp(-count * sectors_each() * sector_bytes / bytes_in_line()));
+  }
+
+  [[nodiscard]] double cost_in_order(double of_each_slice, int entry_bytes) const {
+    return costs::table + cost_of_random_stores(count_, size_ * entry_bytes) +
+           std::max(lines_ * size_ * of_each_slice, 2 * touched_bytes());
+  }
+
+  double size_;
+  double count_;
+  std::int64_t step_;  // From one slice to the next, in bytes.
+  double lines_ = 1;
+  double elements_each_;
+  double stores_each_;
+};
+
+}  // namespace
+
+bool fills_faster_in_order(const View& target, std::size_t dim, std::int64_t count) {
+  const Slices slices(target, dim, count);
+  return slices.are_narrow() && slices.masked_fill_cost() < slices.scatter_cost();
+}
+
+bool copies_faster_in_order(const View& target, std::size_t dim, std::int64_t count) {
+  const Slices slices(target, dim, count);
+  // The table's entries are i32.
+  return slices.are_narrow() && count <= INT32_MAX && slices.inverted_copy_cost() < slices.scatter_cost();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,66 @@
+// A fill under a mask leaves out the chunks in which the mask is all false, so these masks have long false runs.
+
+#include <gmock/gmock.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <kiln/kiln.h>
+
+#include "tests/support/buffer.h"
+#include "tests/support/random.h"
+
+namespace kiln::testing {
+namespace {
+
+// Mostly single trues, so that each place in a chunk gets to be its only one.
+Values draw_mask(std::int64_t count, Random& random) {
+  Values mask(count);
+  for (std::int64_t i = random.between(0, 2); i < count; i += random.one_in(3) ? 1 : random.between(2, 70)) mask[i] = 1;
+  return mask;
+}
+
+TEST(MaskedFill, StoresWhereverASparseMaskIsTrue) {
+  for (int round = 0; round < scaled(on_gpu() ? 100 : 6); ++round) {
+    Random random("masked fill", round);
+    const Memory memory = memory_for_round(round);
+    const Shape shape{random.between(1, 9), random.pick({5, 64, 203, 4096, 4099})};
+    const Layout layout = random.layout(random.pick(all_dtypes), shape);
+    const Layout mask_layout = random.broadcasting_layout(DType::boolean, shape);
+    const Buffer self(memory, layout, random.any_values(layout));
+    const Buffer mask(memory, mask_layout, draw_mask(mask_layout.numel(), random));
+    masked_fill_(memory.context, self.tensor(), mask.tensor(), 1);
+
+    Values expected = self.initial();
+    const Values is_filled = mask.initial(shape);
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = is_filled[i] == Value(1) ? 1 : expected[i];
+    ASSERT_TRUE(self.holds(expected)) << seed_note() << ": " << layout << " under " << mask_layout;
+  }
+}
+
+// Enough indices to be worth a mask, which all fall on every 37th slice.
+TEST(MaskedFill, ServesAnIndexFillOfFewSlicesManyTimes) {
+  for (const Layout& layout : {dense(DType::f16, {2, 40001, 3}).shifted(1), dense(DType::f32, {3, 90000}),
+                               dense(DType::u8, {3, 30011}).flipped(1)}) {
+    const Context ctx = context();
+    std::vector<int> indices(700'000);
+    for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<int>(i % (layout.shape[1] / 37) * 37);
+    const Tensor index = tensor_of(ctx, indices), value = tensor_of<int>(ctx, {7}, layout.dtype).reshape({});
+    const Buffer self(ctx, layout, Values(layout.numel(), 1));
+    const auto fill = [&](const Context& on) { index_fill_(on, self.tensor(), 1, index, value); };
+    EXPECT_THAT(schedules_of(fill), ::testing::ElementsAre("check", "indexed", "vector")) << layout;
+    fill(ctx);
+
+    Values expected = self.initial();
+    const std::int64_t inner = layout.numel() / layout.shape[0] / layout.shape[1];
+    for (std::int64_t i = 0; i < layout.numel(); ++i) {
+      const std::int64_t slice = i / inner % layout.shape[1];
+      if (slice % 37 == 0 && slice < layout.shape[1] / 37 * 37) expected[i] = 7;
+    }
+    EXPECT_TRUE(self.holds(expected)) << layout;
+  }
+}
+
+}  // namespace
+}  // namespace kiln::testing
