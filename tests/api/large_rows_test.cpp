@@ -94,7 +94,11 @@ TEST(ManyShortRows, AgreeWithANaiveLoop) {
   check({120001, 9, 1}, DType::f16, 0, true);
   if (!on_gpu()) return;
   for (const DType dtype : {DType::f32, DType::bf16, DType::u8}) {
-    for (const std::int64_t length : {3, 4, 22, 137}) check({1100001 / length, length, 1}, dtype, 1, length % 2 == 0);
+    for (const std::int64_t length : {3, 4, 22, 137}) {
+      // From 2^20 elements on, a thread takes more rows.
+      for (const std::int64_t rows : {(1 << 20) / length - 1, (1 << 20) / length})
+        check({rows, length, 1}, dtype, 1, length % 2 == 0);
+    }
   }
 }
 
