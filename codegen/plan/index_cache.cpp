@@ -56,6 +56,12 @@ void let_inputs_pass(Space& space) {
     operand.spec.passing = !operand.spec.indexed && !operand.is_counter() && space.footprint(operand) == space.count &&
                            space.count >= tuning::walk::passing_bytes / operand.bytes();
   }
+  if (!space.index || has_index_for_each_element(space)) return;
+  // A slice's elements read its index at about the same time.
+  Operand& index = space.operands[*space.index];
+  const std::int64_t count = space.footprint(index);
+  index.spec.passing = count >= tuning::index::passing_bytes / index.bytes() &&
+                       space.count / space.sizes[0] / count <= tuning::index::most_passing_reads;
 }
 
 std::vector<Space> split_into_strips(const Space& space) {

@@ -7,7 +7,7 @@
 
 namespace kiln::detail {
 
-// Marks the large inputs that are read once as the first to leave the cache.
+// Marks the large inputs that are read once, or an index of slices that is read twice, as the first to leave the cache.
 void let_inputs_pass(Space& space);
 
 // Where an index picks each element from a column of its own, and the columns together outgrow the cache: a space that

@@ -35,9 +35,9 @@ class Slices {
       }
     }
     elements_each_ = static_cast<double>(elements);
-    // A walk takes a pair of narrow elements one by one.
+    // A walk takes a pair of bytes one by one.
     const std::int64_t width = std::gcd(elements, vector_bytes / target.bytes());
-    stores_each_ = elements_each_ / static_cast<double>(width == 2 && target.bytes() < 4 ? 1 : width);
+    stores_each_ = elements_each_ / static_cast<double>(width * target.bytes() < 4 ? 1 : width);
   }
 
   [[nodiscard]] bool are_narrow() const { return step_ > 0 && step_ < sector_bytes; }

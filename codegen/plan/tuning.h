@@ -37,8 +37,14 @@ inline constexpr std::int64_t shortest_staged_row = 2048;
 inline constexpr std::int64_t fewest_staged_indices = 3072;
 // From here on, the sectors that a row shares with its neighbours are a small part of it.
 inline constexpr std::int64_t short_row_bytes = 256;
+// In bytes: the lines into which single elements are scattered fastest one to a thread.
+inline constexpr std::int64_t shortest_sparse_line = 704;
+inline constexpr std::int64_t longest_sparse_line = 16 << 10;
 // Random accesses to a larger tensor mostly miss L2.
 inline constexpr std::int64_t cached_bytes = 48 << 20;
+// An index of slices this large pushes their target out of L2, and is worth less there unless it is read more often.
+inline constexpr std::int64_t passing_bytes = 4 << 20;
+inline constexpr std::int64_t most_passing_reads = 2;
 }  // namespace index
 
 // Strips of the columns that an index selects from. Visits are those to each sector.
@@ -71,7 +77,7 @@ inline constexpr double past_cache_factor = 2;
 inline constexpr double deviations = 3;
 // Of writing in order: the launches that make the table, each element under a mask, and each store of a gather.
 inline constexpr double table = 24 << 20;
-inline constexpr double blended_element = 3.7;
+inline constexpr double blended_element = 4;
 inline constexpr double gathered_store = 10;
 }  // namespace narrow_slices
 

@@ -85,8 +85,9 @@ Chunking choose_chunking(const Space& space, int most_elements) {
       return !operand.is_written() || can_pack(space, operand, chunking);
     };
     if (std::ranges::all_of(space.operands, stores_well)) return chunking;
-    // Even a pair of halves is worth adding in one atomic.
-    if (width * widest <= (first_output->spec.owns_words ? 4 : 8)) break;
+    // Even a pair of halves is worth one atomic, or one store into a slice.
+    const bool writes_slices = space.index && space.operands[*space.index].stride(0) == 0;
+    if (width * widest <= (first_output->spec.owns_words || writes_slices ? 4 : 8)) break;
   }
   for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
        width /= 2) {
@@ -110,6 +111,15 @@ bool scatters_parts_of_sectors(const Space& space, const Chunking& chunking) {
   return output.spec.indexed && output.bytes() >= 4 && has_uniform_index(space, chunking) &&
          can_pack(space, output, chunking) && row_bytes % sector_bytes != 0 &&
          row_bytes < tuning::index::short_row_bytes;
+}
+
+// So are single elements of each line, once a warp's stores no longer share their sectors.
+bool scatters_along_lines(const Space& space) {
+  const Operand& output = *std::ranges::find_if(space.operands, &Operand::is_written);
+  if (!output.spec.indexed || std::abs(output.index_strides[0]) != 1 || space.rank() < 2) return false;
+  const std::int64_t line = space.index_sizes[0] * output.bytes();
+  return space.footprint(space.operands[*space.index]) == space.sizes[0] &&
+         line >= tuning::index::shortest_sparse_line && line <= tuning::index::longest_sparse_line;
 }
 
 int choose_chunks(const Space& space, const Chunking& chunking, int most_elements, int cost) {
@@ -157,9 +167,10 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   };
   if (space.count < tuning::walk::brief_count && std::ranges::any_of(space.operands, is_scattered))
     most_elements = std::min(most_elements, 2);
-  const Chunking chunking = choose_chunking(space, most_elements);
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
   const bool replaces = launch.spec.index && !checks && launch.spec.index->combine == Combine::replace;
+  if (replaces && scatters_along_lines(space)) most_elements = 1;
+  const Chunking chunking = choose_chunking(space, most_elements);
   if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
   int chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);
   // Its other loads wait for the mask, so it needs more of them in flight.

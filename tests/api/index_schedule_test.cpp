@@ -270,6 +270,36 @@ TEST_P(IndexFamily, TreatsABadIndexAsItsModePromises) {
   }
 }
 
+// Slices that are written in pairs of halves, if they are aligned, and lines on each side of where a thread takes one
+// element.
+TEST(NarrowScatters, TreatABadIndexAsTheirModePromises) {
+  std::vector<Layout> layouts{dense(DType::f16, {3, 9, 6}), dense(DType::f16, {3, 352})};
+  if (on_gpu()) {
+    layouts.insert(layouts.end(), {dense(DType::bf16, {1, 50, 2}), dense(DType::i16, {2, 5, 102}).shifted(2),
+                                   dense(DType::f16, {2, 5, 102}).shifted(1), dense(DType::u8, {2, 5, 16}).shifted(4),
+                                   dense(DType::f16, {3, 351}), dense(DType::f32, {2, 4096}).flipped(1),
+                                   dense(DType::f32, {2, 4097})});
+  }
+  Random random("narrow scatters");
+  int turn = 0;
+  for (const Layout& self : layouts) {
+    Shape moved = self.shape;
+    moved[1] = 131;
+    for (const Op op : {Op::fill, Op::copy}) {
+      for (int mode = 0; mode < (on_gpu() ? std::ssize(mode_names) : 1); ++mode) {
+        const Call call{{op, static_cast<Bounds>(mode), Geometry::rows},
+                        "",
+                        1,
+                        self,
+                        dense(DType::i64, {131}),
+                        dense(self.dtype, moved)};
+        check(call, std::nullopt, memory_for_round(turn++), random);
+        for (const Planted& planted : draw_plants(call, random)) check(call, planted, memory_for_round(turn++), random);
+      }
+    }
+  }
+}
+
 TEST(IndexFamilies, ReachTheirSchedules) {
   std::set<Op> checked;
   for (const Family& family : families()) {

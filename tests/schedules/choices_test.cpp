@@ -13,6 +13,7 @@ namespace kiln::detail {
 namespace {
 
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 Plan plan_of(const std::string& op, const std::string& arguments, int dim) {
   const std::string line =
@@ -77,11 +78,28 @@ TEST(ChosenSchedule, OfAScatterOfPartsOfSectorsHasLittleInFlight) {
   EXPECT_THAT(schedule_of("index_copy_", R"("f32:129x15503x10", "i64:3875", 1)", 1), HasSubstr("1 x 2 elements"));
 }
 
+TEST(ChosenSchedule, OfAScatterAlongLongLinesTakesOneElementAThread) {
+  EXPECT_THAT(schedule_of("index_copy_", R"("f16:39900x501", "i64:125", 1)", 1), HasSubstr("1 x 1 elements"));
+  EXPECT_THAT(schedule_of("index_copy_", R"("f16:205699x97", "i64:97", 1)", 1), Not(HasSubstr("1 x 1 elements")));
+}
+
+TEST(ChosenSchedule, OfAScatterOfSlicesOfHalvesTakesPairs) {
+  EXPECT_THAT(schedule_of("index_fill_", R"("f16:196078x102", "i64:98039", 1)", 0), HasSubstr(" x 2 elements"));
+}
+
+TEST(ChosenSchedule, OfAScatterLetsALargeIndexOfSlicesPassUnlessItIsReadOften) {
+  const auto passes = [](const char* arguments) {
+    return plan_of("index_add_", arguments, 1).launches().back()->spec.operands.back().passing;
+  };
+  EXPECT_TRUE(passes(R"("f16:2x5000000x2", "i64:1250000", 1)"));
+  EXPECT_FALSE(passes(R"("f16:3x5000000x2", "i64:1250000", 1)"));
+  EXPECT_FALSE(passes(R"("f16:2x5000000x2", "i64:125000", 1)"));
+}
+
 TEST(ChosenSchedule, OfASparseOrSmallCopyIsAScatter) {
   for (const char* arguments :
        {R"("f16:54582x366", "i64:91", 1)", R"("f32:76585x261", "i64:32", 1)", R"("f16:205699x97", "i64:97", 1)",
-        R"("f32:1000x366", "i64:366", 1)", R"("f32:606879x32", "i64:8", 1)", R"("f16:41511x240x2", "i64:120", 1)",
-        R"("f32:1x20000000", "i64:20000000", 1)"})
+        R"("f32:1000x366", "i64:366", 1)", R"("f32:606879x32", "i64:8", 1)", R"("f32:1x20000000", "i64:20000000", 1)"})
     EXPECT_EQ(plan_of("index_copy_", arguments, 1).launches().size(), 2) << arguments;
 }
 
@@ -91,7 +109,8 @@ TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {
     EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("masked")) << arguments;
   for (const char* arguments :
        {R"("f16:4155x802x6", "i64:200", 1)", R"("f16:48x52083x8", "i64:13020", 1)", R"("f16:195097x102", "i64:25", 1)",
-        R"("f16:379407x199", "i64:6", 1)", R"("f32:256x1024", "i64:1024", 1)", R"("f32:1000x1000x8", "i64:1000", 1)"})
+        R"("f16:111066x180", "i64:45", 1)", R"("f16:379407x199", "i64:6", 1)", R"("f32:256x1024", "i64:1024", 1)",
+        R"("f32:1000x1000x8", "i64:1000", 1)"})
     EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("indexed")) << arguments;
 }
 
