@@ -35,8 +35,9 @@ class Slices {
       }
     }
     elements_each_ = static_cast<double>(elements);
-    // A walk takes a pair of bytes one by one.
+    // Fewer than four bytes are not stored as a vector.
     const std::int64_t width = std::gcd(elements, vector_bytes / target.bytes());
+    target_bytes_ = lines_ * size_ * elements_each_ * target.bytes();
     stores_each_ = elements_each_ / static_cast<double>(width * target.bytes() < 4 ? 1 : width);
   }
 
@@ -63,8 +64,11 @@ class Slices {
   }
 
   [[nodiscard]] double cost_in_order(double of_each_slice, int entry_bytes) const {
-    return costs::table + cost_of_random_stores(count_, size_ * entry_bytes) +
-           std::max(lines_ * size_ * of_each_slice, 2 * touched_bytes());
+    const double table_bytes = size_ * entry_bytes;
+    // The table is scratch, which must stay small beside the target.
+    if (table_bytes > target_bytes_ / 4) return HUGE_VAL;
+    const double marking = std::max(count_ * costs::store, cost_of_random_stores(count_, table_bytes));
+    return costs::table + marking + std::max(lines_ * size_ * of_each_slice, 2 * touched_bytes());
   }
 
   double size_;
@@ -72,6 +76,7 @@ class Slices {
   std::int64_t step_;  // From one slice to the next, in bytes.
   double lines_ = 1;
   double elements_each_;
+  double target_bytes_;
   double stores_each_;
 };
 

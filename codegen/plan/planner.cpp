@@ -73,6 +73,8 @@ void Planner::add_map(Lowering& lowering, ValueId result, const View& out, Launc
   operands.push_back(output_operand(out, lowering.type_of(result)));
   launch.spec.result = result;
   schedule_map(make_space(out.shape, std::move(operands)), lowering.cost(), launch);
+  // No other schedule leaves chunks out.
+  launch.spec.masked &= std::holds_alternative<VectorSchedule>(launch.spec.schedule);
   lowering.copy_into(launch);
   add(std::move(launch));
 }

@@ -86,8 +86,8 @@ Chunking choose_chunking(const Space& space, int most_elements) {
     };
     if (std::ranges::all_of(space.operands, stores_well)) return chunking;
     // Even a pair of halves is worth one atomic, or one store into a slice.
-    const bool writes_slices = space.index && space.operands[*space.index].stride(0) == 0;
-    if (width * widest <= (first_output->spec.owns_words || writes_slices ? 4 : 8)) break;
+    const bool moves_slices = space.index && space.operands[*space.index].stride(0) == 0;
+    if (width * widest <= (first_output->spec.owns_words || moves_slices ? 4 : 8)) break;
   }
   for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
        width /= 2) {
@@ -113,7 +113,7 @@ bool scatters_parts_of_sectors(const Space& space, const Chunking& chunking) {
          row_bytes < tuning::index::short_row_bytes;
 }
 
-// So are single elements of each line, once a warp's stores no longer share their sectors.
+// Single elements of each line are written fastest one to a thread, once a warp's stores no longer share sectors.
 bool scatters_along_lines(const Space& space) {
   const Operand& output = *std::ranges::find_if(space.operands, &Operand::is_written);
   if (!output.spec.indexed || std::abs(output.index_strides[0]) != 1 || space.rank() < 2) return false;
@@ -173,8 +173,8 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   const Chunking chunking = choose_chunking(space, most_elements);
   if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
   int chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);
-  // Its other loads wait for the mask, so it needs more of them in flight.
-  if (launch.spec.masked && 2 * chunking.width <= std::min(most_elements, vector_bytes)) chunks = std::max(chunks, 2);
+  // Its other loads wait for the mask, so it needs more of them in flight. Sixteen elements are work enough.
+  if (launch.spec.masked && chunking.width <= std::min(most_elements / 2, 8)) chunks = std::max(chunks, 2);
   const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
                                 .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
                                 .chunks = chunks,

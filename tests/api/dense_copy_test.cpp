@@ -74,6 +74,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(DenseCopy{"Columns", columns, Bounds::check},
                       DenseCopy{"FlippedBytes", dense(DType::u8, {11500, 733}).padded(3).flipped(1), Bounds::skip},
                       DenseCopy{"OddSlices", dense(DType::f32, {835, 3400, 3}), Bounds::wrap},
+                      DenseCopy{"PairsOfHalves", dense(DType::f16, {601, 3500, 2}), Bounds::check},
                       DenseCopy{"PackedSlices", dense(DType::bf16, {603, 3500, 4}), Bounds::clamp}),
     ::testing::PrintToStringParamName());
 

@@ -199,7 +199,9 @@ void check(const Call& call, std::optional<Planted> planted, const Memory& memor
                                     << (planted ? planted->index : 0) << " at " << (planted ? planted->position : -1));
   Values indices(call.index.numel());
   const auto last = static_cast<std::int64_t>(std::min<Real>(call.size() - 1, highest(call.index.dtype)));
-  for (Value& item : indices) item = random.one_in(8) ? last : random.between(0, last);
+  // A fill of nearly all slices would hide a misplaced one.
+  const std::int64_t step = call.op == Op::fill && call.index.numel() > last ? 3 : 1;
+  for (Value& item : indices) item = random.one_in(8) ? last : random.between(0, last) / step * step;
   if (planted) indices[planted->position] = planted->index;
   const Shape targets = targets_of(call, indices);
   const bool faults = call.mode == Bounds::check && planted && !follow(call, planted->index);
@@ -273,28 +275,30 @@ TEST_P(IndexFamily, TreatsABadIndexAsItsModePromises) {
 // Slices that are written in pairs of halves, if they are aligned, and lines on each side of where a thread takes one
 // element.
 TEST(NarrowScatters, TreatABadIndexAsTheirModePromises) {
-  std::vector<Layout> layouts{dense(DType::f16, {3, 9, 6}), dense(DType::f16, {3, 352})};
+  std::vector<Layout> layouts{dense(DType::f16, {3, 309, 6}), dense(DType::f16, {3, 352})};
   if (on_gpu()) {
-    layouts.insert(layouts.end(), {dense(DType::bf16, {1, 50, 2}), dense(DType::i16, {2, 5, 102}).shifted(2),
-                                   dense(DType::f16, {2, 5, 102}).shifted(1), dense(DType::u8, {2, 5, 16}).shifted(4),
-                                   dense(DType::f16, {3, 351}), dense(DType::f32, {2, 4096}).flipped(1),
-                                   dense(DType::f32, {2, 4097})});
+    layouts.insert(layouts.end(),
+                   {dense(DType::bf16, {1, 500, 2}), dense(DType::i16, {2, 205, 102}).shifted(2),
+                    dense(DType::f16, {2, 205, 102}).shifted(1), dense(DType::u8, {2, 205, 16}).shifted(4),
+                    dense(DType::bf16, {2, 205, 6}).padded(2), dense(DType::f16, {3, 351}),
+                    dense(DType::f32, {2, 4096}).flipped(1), dense(DType::f32, {2, 4097})});
   }
   Random random("narrow scatters");
   int turn = 0;
   for (const Layout& self : layouts) {
     Shape moved = self.shape;
     moved[1] = 131;
-    for (const Op op : {Op::fill, Op::copy}) {
+    for (const Op op : {Op::fill, Op::copy, Op::add}) {
       for (int mode = 0; mode < (on_gpu() ? std::ssize(mode_names) : 1); ++mode) {
         const Call call{{op, static_cast<Bounds>(mode), Geometry::rows},
-                        "",
+                        "sum",
                         1,
                         self,
                         dense(DType::i64, {131}),
                         dense(self.dtype, moved)};
-        check(call, std::nullopt, memory_for_round(turn++), random);
-        for (const Planted& planted : draw_plants(call, random)) check(call, planted, memory_for_round(turn++), random);
+        const auto next_memory = [&] { return memory_for_round(turn++, call.accumulates()); };
+        check(call, std::nullopt, next_memory(), random);
+        for (const Planted& planted : draw_plants(call, random)) check(call, planted, next_memory(), random);
       }
     }
   }

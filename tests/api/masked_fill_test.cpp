@@ -39,10 +39,43 @@ TEST(MaskedFill, StoresWhereverASparseMaskIsTrue) {
   }
 }
 
+TEST(MaskedFill, ReadsAMaskThatItOverwritesAsItWas) {
+  const Context ctx = context();
+  Random random("own mask");
+  const Values before = draw_mask(5001, random);
+  for (const std::int64_t shift : {0, 1}) {
+    const Buffer all(ctx, dense(DType::boolean, {5001}), before);
+    masked_fill_(ctx, all.tensor().slice(0, shift, 5000 + shift), all.tensor().slice(0, 0, 5000), false);
+    Values expected = before;
+    for (std::int64_t i = 0; i < 5000; ++i) expected[i + shift] = before[i] == Value(1) ? 0 : before[i + shift];
+    EXPECT_TRUE(all.holds(expected)) << seed_note();
+  }
+}
+
+// One line that outgrows L2, and lines whose offsets take 64 bits.
+TEST(MaskedFill, ServesAnIndexFillOfHugeTensors) {
+  if (!on_gpu()) GTEST_SKIP() << "takes too long on cpu";
+  const Context ctx = context();
+  const Kernel thirds = elementwise("thirds", "int64_t below -> int64_t index", "index = coord(0) * 3 % below;");
+  const Kernel count_wrong =
+      elementwise("count_wrong", "T x -> inout int wrong[]", "if (x != (coord(1) % 3 == 0)) atomic_add(wrong(0), 1);");
+  for (const Layout& layout : {dense(DType::f32, {1, 30'000'000}), dense(DType::u8, {150'001, 30'000})}) {
+    const Tensor self = ctx.empty(layout.shape, layout.dtype), index = ctx.empty({layout.shape[1]}, DType::i64);
+    const Tensor wrong = tensor_of<int>(ctx, {0});
+    ctx.assign(self, 0);
+    thirds(ctx, layout.shape[1], index);
+    const auto fill = [&](const Context& on) { index_fill_(on, self, 1, index, 1); };
+    EXPECT_EQ(schedules_of(fill).back(), "vector") << layout;
+    fill(ctx);
+    count_wrong(ctx, self, wrong);
+    EXPECT_THAT(ctx.download<int>(wrong), ::testing::ElementsAre(0)) << layout;
+  }
+}
+
 // Enough indices to be worth a mask, which all fall on every 37th slice.
 TEST(MaskedFill, ServesAnIndexFillOfFewSlicesManyTimes) {
   for (const Layout& layout : {dense(DType::f16, {2, 40001, 3}).shifted(1), dense(DType::f32, {3, 90000}),
-                               dense(DType::u8, {3, 30011}).flipped(1)}) {
+                               dense(DType::u8, {4, 30011}).flipped(1)}) {
     const Context ctx = context();
     std::vector<int> indices(700'000);
     for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<int>(i % (layout.shape[1] / 37) * 37);

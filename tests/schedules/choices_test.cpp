@@ -8,17 +8,19 @@
 #include "codegen/emit/summary.h"
 #include "codegen/manifest/reader.h"
 #include "codegen/plan/plan.h"
+#include "core/text.h"
 
 namespace kiln::detail {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
+Plan plan_of(const std::string& line) { return make_plan(Call(*read_calls(parse_line(line)).at(0), Bounds::check)); }
+
 Plan plan_of(const std::string& op, const std::string& arguments, int dim) {
-  const std::string line =
-      R"({"op": ")" + op + R"(", "args": [)" + arguments + R"(], "dim": )" + std::to_string(dim) + "}";
-  return make_plan(Call(*read_calls(parse_line(line)).at(0), Bounds::check));
+  return plan_of(R"({"op": ")" + op + R"(", "args": [)" + arguments + R"(], "dim": )" + std::to_string(dim) + "}");
 }
 
 std::string schedule_of(const std::string& op, const std::string& arguments, int dim) {
@@ -99,8 +101,24 @@ TEST(ChosenSchedule, OfAScatterLetsALargeIndexOfSlicesPassUnlessItIsReadOften) {
 TEST(ChosenSchedule, OfASparseOrSmallCopyIsAScatter) {
   for (const char* arguments :
        {R"("f16:54582x366", "i64:91", 1)", R"("f32:76585x261", "i64:32", 1)", R"("f16:205699x97", "i64:97", 1)",
-        R"("f32:1000x366", "i64:366", 1)", R"("f32:606879x32", "i64:8", 1)", R"("f32:1x20000000", "i64:20000000", 1)"})
+        R"("f32:1000x366", "i64:366", 1)", R"("f32:606879x32", "i64:8", 1)"})
     EXPECT_EQ(plan_of("index_copy_", arguments, 1).launches().size(), 2) << arguments;
+}
+
+TEST(ChosenSchedule, OfAFillOrCopyTakesScratchOfAQuarterOfItsTargetAtMost) {
+  constexpr std::int64_t size = 10'000'000;
+  constexpr std::int64_t verdict = 256;
+  for (const char* op : {"index_fill_", "index_copy_"}) {
+    for (const std::int64_t lines : {1, 2, 3, 4, 15, 16}) {
+      const std::string arguments = text(R"("u8:{0}x{1}", "i64:{1}", 1)", lines, size);
+      EXPECT_LE(plan_of(op, arguments, 1).scratch_bytes, lines * size / 4 + 2 * verdict) << op << arguments;
+    }
+  }
+}
+
+TEST(ChosenSchedule, OfAMaskedFillInTilesLeavesNothingOut) {
+  const Plan plan = plan_of(R"({"op": "masked_fill_", "args": ["f32:512x512", "bool:512x512:1,512", 1]})");
+  EXPECT_THAT(summarize(plan.launches().back()->spec).schedule, AllOf(HasSubstr("tile"), Not(HasSubstr("masked"))));
 }
 
 TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {
@@ -110,7 +128,7 @@ TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {
   for (const char* arguments :
        {R"("f16:4155x802x6", "i64:200", 1)", R"("f16:48x52083x8", "i64:13020", 1)", R"("f16:195097x102", "i64:25", 1)",
         R"("f16:111066x180", "i64:45", 1)", R"("f16:379407x199", "i64:6", 1)", R"("f32:256x1024", "i64:1024", 1)",
-        R"("f32:1000x1000x8", "i64:1000", 1)"})
+        R"("f32:1x100", "i64:10000000", 1)", R"("f32:1000x1000x8", "i64:1000", 1)"})
     EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("indexed")) << arguments;
 }
 
