@@ -35,9 +35,9 @@ class Slices {
       }
     }
     elements_each_ = static_cast<double>(elements);
+    target_bytes_ = lines_ * size_ * elements_each_ * target.bytes();
     // Fewer than four bytes are not stored as a vector.
     const std::int64_t width = std::gcd(elements, vector_bytes / target.bytes());
-    target_bytes_ = lines_ * size_ * elements_each_ * target.bytes();
     stores_each_ = elements_each_ / static_cast<double>(width * target.bytes() < 4 ? 1 : width);
   }
 

@@ -256,6 +256,13 @@ std::vector<Planted> draw_plants(const Call& call, Random& random) {
   return plants;
 }
 
+// With good indices, and then with each bad one. `turn` counts the checks, which take the kinds of memory in turn.
+void check_with_plants(const Call& call, int& turn, Random& random) {
+  const auto next_memory = [&] { return memory_for_round(turn++, call.accumulates()); };
+  check(call, std::nullopt, next_memory(), random);
+  for (const Planted& planted : draw_plants(call, random)) check(call, planted, next_memory(), random);
+}
+
 class IndexFamily : public ::testing::TestWithParam<Family> {};
 INSTANTIATE_TEST_SUITE_P(Every, IndexFamily, ::testing::ValuesIn(families()), ::testing::PrintToStringParamName());
 
@@ -263,10 +270,8 @@ TEST_P(IndexFamily, TreatsABadIndexAsItsModePromises) {
   for (int round = 0; round < scaled(GetParam().geometry == Geometry::elements ? 2 : 1); ++round) {
     Random random(GetParam().name(), round);
     int turn = round + static_cast<int>(GetParam().mode);
-    const auto next_memory = [&] { return memory_for_round(turn++, GetParam().accumulates()); };
     for (const Call& call : draw_round(GetParam(), random)) {
-      check(call, std::nullopt, next_memory(), random);
-      for (const Planted& planted : draw_plants(call, random)) check(call, planted, next_memory(), random);
+      check_with_plants(call, turn, random);
       if (HasFailure()) return;
     }
   }
@@ -296,9 +301,7 @@ TEST(NarrowScatters, TreatABadIndexAsTheirModePromises) {
                         self,
                         dense(DType::i64, {131}),
                         dense(self.dtype, moved)};
-        const auto next_memory = [&] { return memory_for_round(turn++, call.accumulates()); };
-        check(call, std::nullopt, next_memory(), random);
-        for (const Planted& planted : draw_plants(call, random)) check(call, planted, next_memory(), random);
+        check_with_plants(call, turn, random);
       }
     }
   }

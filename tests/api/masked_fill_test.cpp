@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include <kiln/kiln.h>
