@@ -86,8 +86,8 @@ struct Family {
 };
 
 void PrintTo(const Family& family, std::ostream* out) {
-  *out << op_names.at(static_cast<int>(family.op)) << '_' << name_of(family.dtype) << '_' << family.elements
-       << "_across_" << family.inner << (family.is_odd ? "_odd" : "_round");
+  *out << op_names.at(static_cast<int>(family.op)) << '_' << name_of(family.dtype) << "_across_" << family.inner
+       << (family.is_odd ? "_odd" : "_round");
 }
 
 std::vector<Family> families() {
@@ -95,29 +95,36 @@ std::vector<Family> families() {
   std::vector<Family> all;
   for (std::size_t op = 0; op < op_names.size(); ++op) {
     for (const DType dtype : {DType::f32, DType::f16}) {
-      // In L2, and past it.
-      for (const std::int64_t elements : {1 << 20, 1 << 24}) {
-        all.push_back({static_cast<Op>(op), dtype, elements, 1, false});
-        for (const std::int64_t inner : {1, 3, 64, 193})
-          all.push_back({static_cast<Op>(op), dtype, elements, inner, true});
-      }
+      all.push_back({static_cast<Op>(op), dtype, 1 << 20, 1, false});
+      for (const std::int64_t inner : {1, 3, 64, 193})
+        all.push_back({static_cast<Op>(op), dtype, 1 << 20, inner, true});
     }
   }
   return all;
 }
 
-class RowBoundaries : public ::testing::TestWithParam<Family> {
- protected:
+std::vector<KernelInfo> kernels_at(const Family& family, std::int64_t length) {
+  const std::array<Layout, 3> of = family.operands(length);
+  return explain("sm_90", [&](const Context& dry) {
+    launch(dry, family.op, of[0].imagined(0), of[1].imagined(1), of[2].imagined(2));
+  });
+}
+
+class BoundarySearch {
+ public:
+  explicit BoundarySearch(const Family& family) : family_(family) {
+    for (std::int64_t n = 1; family.nth_length(n) * family.inner < family.elements; n *= 2) bisect(n, 2 * n);
+  }
+
+  [[nodiscard]] std::set<std::int64_t> lengths() const { return lengths_; }
+
+ private:
   // The kernels' layouts and schedules, but for how many chunks a thread takes and tests.
   const std::string& schedule_at(std::int64_t n) {
     static const std::regex layout("//   layout +(.*)"), chunks(R"(\d+ x |\d+ tested)");
-    const auto [entry, is_new] = schedules.try_emplace(n);
+    const auto [entry, is_new] = schedules_.try_emplace(n);
     if (!is_new) return entry->second;
-    const std::array<Layout, 3> of = family.operands(family.nth_length(n));
-    const auto call = [&](const Context& dry) {
-      launch(dry, family.op, of[0].imagined(0), of[1].imagined(1), of[2].imagined(2));
-    };
-    for (const KernelInfo& kernel : explain("sm_90", call)) {
+    for (const KernelInfo& kernel : kernels_at(family_, family_.nth_length(n))) {
       std::smatch found;
       EXPECT_TRUE(std::regex_search(kernel.source, found, layout));
       entry->second += found.str(1) + std::regex_replace(kernel.schedule, chunks, "") + '\n';
@@ -125,36 +132,55 @@ class RowBoundaries : public ::testing::TestWithParam<Family> {
     return entry->second;
   }
 
-  void find_boundaries(std::int64_t low, std::int64_t high) {
+  void bisect(std::int64_t low, std::int64_t high) {
     if (schedule_at(low) == schedule_at(high)) return;
-    if (high == low + 1) return lengths.insert({family.nth_length(low), family.nth_length(high)});
-    find_boundaries(low, (low + high) / 2);
-    find_boundaries((low + high) / 2, high);
+    if (high == low + 1) return lengths_.insert({family_.nth_length(low), family_.nth_length(high)});
+    bisect(low, (low + high) / 2);
+    bisect((low + high) / 2, high);
   }
 
-  const Family family = GetParam();
-  std::map<std::int64_t, std::string> schedules;
-  std::set<std::int64_t> lengths;
+  Family family_;
+  std::map<std::int64_t, std::string> schedules_;
+  std::set<std::int64_t> lengths_;
 };
+
+bool run_the_same_kernels(const Family& one, const Family& other, std::int64_t length) {
+  return std::ranges::equal(kernels_at(one, length), kernels_at(other, length), {}, &KernelInfo::source,
+                            &KernelInfo::source);
+}
+
+void expect_right_result(const Context& ctx, const Family& family, std::int64_t length) {
+  const std::array<Layout, 3> of = family.operands(length);
+  const Tensor x = ctx.empty(of[0].shape, of[0].dtype), weight = ctx.empty(of[1].shape, of[1].dtype);
+  const Tensor out = ctx.empty(of[2].shape, of[2].dtype), wrong = tensor_of<int>(ctx, {0});
+  fill_steps(ctx, x);
+  fill_weights(ctx, weight);
+  ctx.assign(out, -100);
+  launch(ctx, family.op, x, weight, out);
+  const Tensor squares = ctx.empty({of[0].shape[0], 1, family.inner}, DType::f32);
+  ctx.assign(squares, family.op == Op::var ? sum(x * x, {1}, true) : Expr(0));
+  count_wrong(ctx, static_cast<int>(family.op), length, squares, out, wrong);
+  EXPECT_THAT(ctx.download<int>(wrong), ::testing::ElementsAre(0)) << of[0];
+}
+
+using RowBoundaries = ::testing::TestWithParam<Family>;
 
 INSTANTIATE_TEST_SUITE_P(Every, RowBoundaries, ::testing::ValuesIn(families()), ::testing::PrintToStringParamName());
 
 TEST_P(RowBoundaries, GiveTheRightResultOnBothSides) {
-  for (std::int64_t n = 1; family.nth_length(n) * family.inner < family.elements; n *= 2) find_boundaries(n, 2 * n);
-  ASSERT_FALSE(lengths.empty());
   const Context ctx = context();
-  for (const std::int64_t length : lengths) {
-    const std::array<Layout, 3> of = family.operands(length);
-    const Tensor x = ctx.empty(of[0].shape, of[0].dtype), weight = ctx.empty(of[1].shape, of[1].dtype);
-    const Tensor out = ctx.empty(of[2].shape, of[2].dtype), wrong = tensor_of<int>(ctx, {0});
-    fill_steps(ctx, x);
-    fill_weights(ctx, weight);
-    ctx.assign(out, -100);
-    launch(ctx, family.op, x, weight, out);
-    const Tensor squares = ctx.empty({of[0].shape[0], 1, family.inner}, DType::f32);
-    ctx.assign(squares, family.op == Op::var ? sum(x * x, {1}, true) : Expr(0));
-    count_wrong(ctx, static_cast<int>(family.op), length, squares, out, wrong);
-    EXPECT_THAT(ctx.download<int>(wrong), ::testing::ElementsAre(0)) << of[0];
+  const Family& small = GetParam();
+  const std::set<std::int64_t> lengths = BoundarySearch(small).lengths();
+  ASSERT_FALSE(lengths.empty());
+  for (const std::int64_t length : lengths) expect_right_result(ctx, small, length);
+  if (!on_gpu()) return;
+
+  // Past L2. Racecheck is slow on so many elements, so what has just run is not repeated.
+  Family large = small;
+  large.elements = 1 << 24;
+  for (const std::int64_t length : BoundarySearch(large).lengths()) {
+    if (!lengths.contains(length) || !run_the_same_kernels(small, large, length))
+      expect_right_result(ctx, large, length);
   }
 }
 
