@@ -28,6 +28,7 @@ enum : int {
   passing = 128,     // It is not needed again, and other data has more use for the cache.
   late = 256,        // Rows share it, so a row that is held takes it from the cache when it is needed.
   prefetched = 512,  // It is asked for before it is needed.
+  primed = 1024,     // A scatter asks for each place just before it stores there.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -47,6 +48,7 @@ struct Operand {
     is_staged = (Traits & staged) != 0,
     is_late = (Traits & late) != 0,
     is_prefetched = (Traits & prefetched) != 0,
+    is_primed = (Traits & primed) != 0,
     is_passing = (Traits & passing) != 0,
     has_own_words = (Traits & owns_words) != 0,
     is_indexed = (Traits & indexed) != 0,

@@ -15,7 +15,7 @@ struct OperandTrait {
   bool OperandSpec::*member;
 };
 
-inline constexpr std::array<OperandTrait, 10> operand_traits{{
+inline constexpr std::array<OperandTrait, 11> operand_traits{{
     {"staged", "staged", &OperandSpec::staged},
     {"indexed", "indexed", &OperandSpec::indexed},
     {"per_row", "row", &OperandSpec::per_row},
@@ -24,6 +24,7 @@ inline constexpr std::array<OperandTrait, 10> operand_traits{{
     {"reread", "reread", &OperandSpec::reread},
     {"late", "late", &OperandSpec::late},
     {"prefetched", "prefetched", &OperandSpec::prefetched},
+    {"primed", "primed", &OperandSpec::primed},
     {"passing", "passing", &OperandSpec::passing},
     {"owns_words", "paired", &OperandSpec::owns_words},
 }};

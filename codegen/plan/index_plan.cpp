@@ -282,13 +282,15 @@ void plan_scatter(Planner& planner, const Node& scatter) {
   const Node& source = scatter.argument(2);
   const ValueId result = lowering.to_store(source, self.dtype);
   if (self.empty() && planner.mode() != PlanMode::reserve) return;
-  if (planner.mode() == PlanMode::tuned) {
+  const bool fills = scatter.op->name == "index_fill_";
+  SliceWriting writing = SliceWriting::scattered;
+  if (planner.mode() == PlanMode::tuned && (fills || scatter.op->name == "index_copy_")) {
     const View target = self.broadcast_to(op.shapes().target);
-    if (scatter.op->name == "index_fill_" && fills_faster_in_order(target, op.shapes().dim, op.index_count()))
-      return plan_masked_fill(planner, op, scatter, self);
-    if (scatter.op->name == "index_copy_" && copies_faster_in_order(target, op.shapes().dim, op.index_count()))
-      return plan_inverted_copy(planner, op, lowering, result, self);
+    writing = (fills ? fastest_fill : fastest_copy)(target, op.shapes().dim, op.index_count());
   }
+  if (writing == SliceWriting::in_order)
+    return fills ? plan_masked_fill(planner, op, scatter, self)
+                 : plan_inverted_copy(planner, op, lowering, result, self);
 
   op.protect_index(self);
   const Dims& space = op.shapes().space;
@@ -300,6 +302,7 @@ void plan_scatter(Planner& planner, const Node& scatter) {
     operands.push_back(input_operand(view));
   }
   operands.push_back(op.indexed(output_operand(self, lowering.type_of(result))));
+  operands.back().spec.primed = writing == SliceWriting::primed;
   if (planner.mode() == PlanMode::tuned && has_no_gaps(self)) op.write_without_gaps(self);
   op.add_kernel(lowering, result, std::move(operands), combine_of(scatter), true);
 }

@@ -44,12 +44,22 @@ class Slices {
   [[nodiscard]] bool are_narrow() const { return step_ > 0 && step_ < sector_bytes; }
 
   [[nodiscard]] double scatter_cost() const {
+    const double evicted = warps_take_whole_lines() ? 0 : touched_bytes(costs::deviations) - costs::kept_bytes;
     return std::max({lines_ * count_ * stores_each_ * costs::store,
                      cost_of_random_stores(lines_ * count_ * sectors_each(), bytes_in_line()),
-                     (touched_bytes() - costs::kept_bytes) * costs::evicted_byte});
+                     evicted * costs::evicted_byte});
   }
   [[nodiscard]] double masked_fill_cost() const { return cost_in_order(elements_each_ * costs::blended_element, 1); }
   [[nodiscard]] double inverted_copy_cost() const { return cost_in_order(stores_each_ * costs::gathered_store, 4); }
+
+  [[nodiscard]] SliceWriting fastest_scatter() const {
+    namespace limits = tuning::primed_scatter;
+    if (step_ % sector_bytes == 0 || step_ < limits::narrowest || step_ > limits::widest || warps_take_whole_lines())
+      return SliceWriting::scattered;
+    const double touched = touched_bytes(are_narrow() ? limits::deviations : 0);
+    const double enough = step_ < vector_bytes ? limits::fewest_bytes_of_narrowest : limits::fewest_bytes;
+    return touched < enough ? SliceWriting::scattered : SliceWriting::primed;
+  }
 
  private:
   [[nodiscard]] double bytes_in_line() const { return size_ * static_cast<double>(step_); }
@@ -57,9 +67,15 @@ class Slices {
     return 1 + static_cast<double>(step_ - std::gcd(step_, sector_bytes)) / sector_bytes;
   }
 
-  // In whole sectors. A few indices may well fall together, which favours a scatter, so they count for fewer.
-  [[nodiscard]] double touched_bytes() const {
-    const double count = std::max(count_ - costs::deviations * std::sqrt(count_), 0.0);
+  // Each sector is then written at one stroke, so it costs no more once the target outgrows L2.
+  [[nodiscard]] bool warps_take_whole_lines() const {
+    return step_ < vector_bytes && std::fmod(bytes_in_line(), 2 * sector_bytes) == 0 &&
+           std::fmod(warp, count_ * stores_each_) == 0;
+  }
+
+  // In whole sectors. A few indices may well fall together, which favours a plain scatter, so they count for fewer.
+  [[nodiscard]] double touched_bytes(double deviations) const {
+    const double count = std::max(count_ - deviations * std::sqrt(count_), 0.0);
     return lines_ * bytes_in_line() * (1 - std::exp(-count * sectors_each() * sector_bytes / bytes_in_line()));
   }
 
@@ -68,7 +84,7 @@ class Slices {
     // The table is scratch, which must stay small beside the target.
     if (table_bytes > target_bytes_ / 4) return HUGE_VAL;
     const double marking = std::max(count_ * costs::store, cost_of_random_stores(count_, table_bytes));
-    return costs::table + marking + std::max(lines_ * size_ * of_each_slice, 2 * touched_bytes());
+    return costs::table + marking + std::max(lines_ * size_ * of_each_slice, 2 * touched_bytes(costs::deviations));
   }
 
   double size_;
@@ -82,15 +98,18 @@ class Slices {
 
 }  // namespace
 
-bool fills_faster_in_order(const View& target, std::size_t dim, std::int64_t count) {
+SliceWriting fastest_fill(const View& target, std::size_t dim, std::int64_t count) {
   const Slices slices(target, dim, count);
-  return slices.are_narrow() && slices.masked_fill_cost() < slices.scatter_cost();
+  if (slices.are_narrow() && slices.masked_fill_cost() < slices.scatter_cost()) return SliceWriting::in_order;
+  return slices.fastest_scatter();
 }
 
-bool copies_faster_in_order(const View& target, std::size_t dim, std::int64_t count) {
+SliceWriting fastest_copy(const View& target, std::size_t dim, std::int64_t count) {
   const Slices slices(target, dim, count);
   // The table's entries are i32.
-  return slices.are_narrow() && count <= INT32_MAX && slices.inverted_copy_cost() < slices.scatter_cost();
+  if (slices.are_narrow() && count <= INT32_MAX && slices.inverted_copy_cost() < slices.scatter_cost())
+    return SliceWriting::in_order;
+  return slices.fastest_scatter();
 }
 
 }  // namespace kiln::detail

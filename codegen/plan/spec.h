@@ -41,13 +41,14 @@ struct OperandSpec {
   bool passing = false;
   bool late = false;
   bool prefetched = false;
+  bool primed = false;
   int staged_width = 0;  // Not 0 if it goes through a tile's shared memory.
   int pad_unit = 0;
   std::optional<int> run_axes = {};  // If it goes through an exchange's.
 
   [[nodiscard]] auto fields() const {
     return std::tie(role, dtype, value, access, reversed, gapless, indexed, per_row, reread, staged, owns_words,
-                    passing, late, prefetched, staged_width, pad_unit, run_axes);
+                    passing, late, prefetched, primed, staged_width, pad_unit, run_axes);
   }
 };
 

@@ -37,7 +37,9 @@ inline constexpr std::int64_t shortest_staged_row = 2048;
 inline constexpr std::int64_t fewest_staged_indices = 3072;
 // From here on, the sectors that a row shares with its neighbours are a small part of it.
 inline constexpr std::int64_t short_row_bytes = 256;
-// In bytes: the lines into which single elements are scattered fastest one to a thread.
+// In bytes: the lines into which single elements are scattered fastest one to a thread. Narrow elements that are loaded
+// go two to a thread into somewhat shorter ones.
+inline constexpr std::int64_t shortest_paired_line = 400;
 inline constexpr std::int64_t shortest_sparse_line = 704;
 inline constexpr std::int64_t longest_sparse_line = 16 << 10;
 // Random accesses to a larger tensor mostly miss L2.
@@ -80,6 +82,18 @@ inline constexpr double table = 24 << 20;
 inline constexpr double blended_element = 4;
 inline constexpr double gathered_store = 10;
 }  // namespace narrow_slices
+
+// A scatter of slices that asks for each sector first. It slows one whose sectors stay in L2.
+namespace primed_scatter {
+// Slices, in bytes.
+inline constexpr std::int64_t narrowest = 8;
+inline constexpr std::int64_t widest = 128;
+// Of the sectors touched: as a rule, and by slices narrower than a vector.
+inline constexpr double fewest_bytes = 31 << 20;
+inline constexpr double fewest_bytes_of_narrowest = 39 << 20;
+// As in narrow_slices.
+inline constexpr double deviations = 0.8;
+}  // namespace primed_scatter
 
 namespace tile {
 // A smaller call is over before a tile would pay.

@@ -1,6 +1,7 @@
 // Chooses how a walk covers a space: the width of a chunk, how many a thread takes, and each operand's access.
 #include <algorithm>
 #include <bit>
+#include <climits>
 
 #include "codegen/plan/schedules.h"
 #include "codegen/plan/tuning.h"
@@ -114,13 +115,18 @@ bool scatters_parts_of_sectors(const Space& space, const Chunking& chunking) {
          row_bytes < tuning::index::short_row_bytes;
 }
 
-// Single elements of each line are written fastest one to a thread, once a warp's stores no longer share sectors.
-bool scatters_along_lines(const Space& space) {
+// Single elements of each line are written fastest few to a thread, once a warp's stores no longer share sectors.
+int most_scattered_along_lines(const Space& space) {
   const Operand& output = *std::ranges::find_if(space.operands, &Operand::is_written);
-  if (!output.spec.indexed || std::abs(output.index_strides[0]) != 1 || space.rank() < 2) return false;
+  if (!output.spec.indexed || std::abs(output.index_strides[0]) != 1 || space.rank() < 2) return INT_MAX;
   const std::int64_t line = space.index_sizes[0] * output.bytes();
-  return space.footprint(space.operands[*space.index]) == space.sizes[0] &&
-         line >= tuning::index::shortest_sparse_line && line <= tuning::index::longest_sparse_line;
+  if (space.footprint(space.operands[*space.index]) != space.sizes[0] || line > tuning::index::longest_sparse_line)
+    return INT_MAX;
+  if (line >= tuning::index::shortest_sparse_line) return 1;
+  const bool has_source = std::ranges::any_of(space.operands, [&](const Operand& operand) {
+    return &operand != &output && &operand != &space.operands[*space.index] && is_streamed(operand);
+  });
+  return has_source && output.bytes() <= 2 && line >= tuning::index::shortest_paired_line ? 2 : INT_MAX;
 }
 
 int choose_chunks(const Space& space, const Chunking& chunking, int most_elements, int cost) {
@@ -170,7 +176,7 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
     most_elements = std::min(most_elements, 2);
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
   const bool replaces = launch.spec.index && !checks && launch.spec.index->combine == Combine::replace;
-  if (replaces && scatters_along_lines(space)) most_elements = 1;
+  if (replaces) most_elements = std::min(most_elements, most_scattered_along_lines(space));
   const Chunking chunking = choose_chunking(space, most_elements);
   if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
   int chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);

@@ -48,6 +48,17 @@ struct IndexedWork {
     }
   }
 
+  template <class Op, class At, int Count>
+  KILN_FN void prime(const At& cursor, const CheckedIndex (&index)[Count]) const {
+    if constexpr (Op::is_primed) {
+      const auto run = moved<Op>(cursor, index);
+      KILN_UNROLL
+      for (int k = 0; k < Count; ++k) {
+        if (run.has(k)) prefetch(run.data + run.offset(k));
+      }
+    }
+  }
+
   template <class T, class Run, class Value, int Width>
   static KILN_FN void combine_each(const Run& run, const Value (&values)[Width]) {
     KILN_UNROLL
@@ -119,6 +130,7 @@ struct IndexedWork {
       if (!cursors[c].active) continue;
       X::follow_all(args, given[c], cursors[c], index[c], bad);
       (load_moved(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
+      (prime<Ops>(cursors[c], index[c]), ...);
     }
     X::report_any(args, bad);
     if (gate.closed()) return;

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -85,6 +86,26 @@ TEST(ChosenSchedule, OfAScatterAlongLongLinesTakesOneElementAThread) {
   EXPECT_THAT(schedule_of("index_copy_", R"("f16:205699x97", "i64:97", 1)", 1), Not(HasSubstr("1 x 1 elements")));
 }
 
+TEST(ChosenSchedule, OfACopyOfHalvesAlongShorterLinesTakesTwoElementsAThread) {
+  EXPECT_THAT(schedule_of("index_copy_", R"("f16:60790x329", "i64:82", "f16:60790x82")", 1),
+              HasSubstr("2 x 1 elements"));
+  EXPECT_THAT(schedule_of("index_fill_", R"("f16:60790x329", "i64:82", 1)", 1), Not(HasSubstr("2 x 1 elements")));
+}
+
+TEST(ChosenSchedule, OfAScatterIsPrimedIfItsPartsOfSectorsOutgrowTheCache) {
+  const auto is_primed = [](const char* op, const char* arguments) {
+    const Plan plan = plan_of(op, arguments, 1);
+    return std::ranges::any_of(plan.launches().back()->spec.operands, &OperandSpec::primed);
+  };
+  for (const char* op : {"index_fill_", "index_copy_"}) {
+    for (const char* arguments : {R"("f32:79107x21x12", "i64:10", 1)", R"("f32:1x1666666x12", "i64:1666666", 1)"})
+      EXPECT_TRUE(is_primed(op, arguments)) << op << arguments;
+    for (const char* arguments : {R"("f32:40000x21x12", "i64:10", 1)", R"("f32:79107x21x16", "i64:10", 1)",
+                                  R"("f32:20000x21x51", "i64:10", 1)", R"("f64:374231x36x2", "i64:4", 1)"})
+      EXPECT_FALSE(is_primed(op, arguments)) << op << arguments;
+  }
+}
+
 TEST(ChosenSchedule, OfAScatterOfSlicesOfHalvesTakesPairs) {
   EXPECT_THAT(schedule_of("index_fill_", R"("f16:196078x102", "i64:98039", 1)", 0), HasSubstr(" x 2 elements"));
 }
@@ -128,7 +149,8 @@ TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {
   for (const char* arguments :
        {R"("f16:4155x802x6", "i64:200", 1)", R"("f16:48x52083x8", "i64:13020", 1)", R"("f16:195097x102", "i64:25", 1)",
         R"("f16:111066x180", "i64:45", 1)", R"("f16:379407x199", "i64:6", 1)", R"("f32:256x1024", "i64:1024", 1)",
-        R"("f32:1x100", "i64:10000000", 1)", R"("f32:1000x1000x8", "i64:1000", 1)"})
+        R"("f32:1x100", "i64:10000000", 1)", R"("f32:1000x1000x8", "i64:1000", 1)", R"("f32:613464x32", "i64:16", 1)",
+        R"("f32:308004x64", "i64:32", 1)"})
     EXPECT_THAT(schedule_of("index_fill_", arguments, 1), HasSubstr("indexed")) << arguments;
 }
 

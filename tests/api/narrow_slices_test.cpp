@@ -1,4 +1,5 @@
-// A large index_copy_ into narrow slices runs as a gather. scatter_ never does, so it gives the expected buffer.
+// A large index_copy_ into narrow slices runs as a gather, or as a primed scatter. scatter_ does neither, so it gives
+// the expected buffer.
 
 #include <gmock/gmock.h>
 
@@ -18,6 +19,7 @@ namespace kiln::testing {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 const Kernel noise =
     elementwise("noise", "uint32_t seed -> T x", "x = (uint32_t(coord(0)) + seed) * 0x9e3779b1 >> 25;");
@@ -122,6 +124,45 @@ TEST(DenseCopy, ReadsASourceThatItOverwritesAsItWas) {
   index_copy_(twins.ctx, twins.view(twins.copied), 1, index, twins.view(twins.copied));
   twins.scatter(index, twins.view(twins.noisy(0)), Bounds::check);
   EXPECT_TRUE(twins.agree());
+}
+
+std::vector<DenseCopy> primed_calls() {
+  std::vector<DenseCopy> all{{"OddSlices", dense(DType::f64, {2901, 420, 5}), Bounds::check}};
+  if (!on_gpu()) return all;
+  all.insert(all.end(), {{"PackedSlices", dense(DType::f32, {79107, 21, 12}), Bounds::skip},
+                         {"FlippedHalves", dense(DType::f16, {3, 700001, 18}).flipped(1), Bounds::wrap},
+                         {"PaddedBytes", dense(DType::u8, {1001, 1999, 37}).padded(3), Bounds::clamp}});
+  return all;
+}
+
+class PrimedScatters : public ::testing::TestWithParam<DenseCopy> {};
+INSTANTIATE_TEST_SUITE_P(Every, PrimedScatters, ::testing::ValuesIn(primed_calls()),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(PrimedScatters, WriteWhatAPlainOneWrites) {
+  const Bounds mode = GetParam().mode;
+  const Twins twins(GetParam().self);
+  const Tensor self = twins.view(twins.copied);
+  std::vector<std::int64_t> indices = draw_indices(twins.layout.shape[1]);
+  const Tensor good = tensor_of(twins.ctx, indices);
+  indices[1] = std::int64_t{1} << 40;
+  const Tensor bad = tensor_of(twins.ctx, indices);
+  const Tensor& index = mode == Bounds::check ? good : bad;
+  const Tensor source = twins.ctx.eval(index_select(twins.view(twins.noisy(1)), 1, index, mode));
+  const auto copy = [&](const Context& on) { index_copy_(on, self, 1, index, source, mode); };
+  EXPECT_THAT(explain("sm_90", copy).back().source, HasSubstr("primed-"));
+
+  copy(twins.ctx);
+  twins.scatter(index, source, mode);
+  index_fill_(twins.ctx, self, 1, bad, 1);
+  const std::optional<IndexError> fault = fault_of(twins.ctx);
+  ASSERT_TRUE(fault);
+  EXPECT_EQ(fault->position(), 1);
+  EXPECT_TRUE(twins.agree()) << seed_note();
+
+  index_fill_(twins.ctx, self, 1, index, 2, mode);
+  twins.scatter(index, 2, mode);
+  EXPECT_TRUE(twins.agree()) << seed_note();
 }
 
 }  // namespace
