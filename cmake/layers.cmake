@@ -22,10 +22,13 @@ if(KILN_SANITIZERS)
   foreach(layer core codegen runtime)
     target_precompile_headers(kiln_${layer} REUSE_FROM kiln_cache)
   endforeach()
-  # Most of the rest goes to instantiating the same templates. In codegen, too many files use the same local names.
-  set_target_properties(kiln_core kiln_cache kiln_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  # Most of the rest goes to instantiating the same templates. So local names must differ within a layer.
+  set_target_properties(kiln_core kiln_cache kiln_codegen kiln_runtime PROPERTIES UNITY_BUILD ON
+                        UNITY_BUILD_BATCH_SIZE 32)
   # This one configures fmt before it includes it.
   set_source_files_properties(core/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # Unoptimised, switching between a block's threads takes longer than the kernels do.
+  set_source_files_properties(runtime/cpu/grid.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} templates/*.h)

@@ -26,7 +26,7 @@ NodePtr build_masked_fill(const Op& op, Arguments&& arguments, const Options& op
   return build_assign(op, std::move(arguments), options);
 }
 
-constexpr std::array table{
+constexpr std::array assign_table{
     Op{.name = "assign",
        .family = Family::assign,
        .parameters = {"out", "value"},
@@ -41,6 +41,6 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Op> assign_ops() { return table; }
+std::span<const Op> assign_ops() { return assign_table; }
 
 }  // namespace kiln::detail

@@ -89,7 +89,7 @@ constexpr Op scatter_reduce_op() {
   return op;
 }
 
-constexpr std::array table{
+constexpr std::array index_table{
     gather_op("index_select", Addressing::slices),
     gather_op("gather", Addressing::elements),
     gather_op("take", Addressing::flat),
@@ -103,7 +103,7 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Op> index_ops() { return table; }
+std::span<const Op> index_ops() { return index_table; }
 
 IndexShapes index_shapes(const Op& op, const Node& target, const Node& index, const Options& options) {
   IndexShapes shapes{.target = at_least_1d(target.shape()), .space = at_least_1d(index.shape())};

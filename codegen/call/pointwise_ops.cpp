@@ -118,7 +118,7 @@ NodePtr build_cast(const Op& op, Arguments&& arguments, const Options& options) 
   return std::make_shared<Node>(op, std::move(arguments), options, *options.dtype, shape);
 }
 
-constexpr std::array table{
+constexpr std::array pointwise_table{
     Op{.name = "where",
        .parameters = {"condition", "input", "other"},
        .required = 3,
@@ -173,7 +173,7 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Op> pointwise_ops() { return table; }
+std::span<const Op> pointwise_ops() { return pointwise_table; }
 
 NumberForm form_of_number(const Op& op, std::size_t i, DType operand_dtype, const Node& other_operand) {
   const bool compares = op.result == Result::boolean && op.typing == Typing::common && op.required == 2;

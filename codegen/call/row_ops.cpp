@@ -160,7 +160,7 @@ constexpr Op norm(std::string_view name, const std::array<std::string_view, 4>& 
           .kinds = kinds::floating};
 }
 
-constexpr std::array table{
+constexpr std::array row_table{
     reduction("sum", kinds::all),
     reduction("prod", kinds::all),
     reduction("mean", kinds::floating | kinds::complex),
@@ -184,7 +184,7 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Op> row_ops() { return table; }
+std::span<const Op> row_ops() { return row_table; }
 
 DimSet dim_set(Ints dims, std::size_t rank, std::string_view op) {
   DimSet set;

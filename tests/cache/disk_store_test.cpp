@@ -31,10 +31,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using Kind = DiskStore::Kind;
-using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::UnorderedElementsAre;
-using testing::UnorderedElementsAreArray;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::UnorderedElementsAre;
+using ::testing::UnorderedElementsAreArray;
 
 std::string name(int number) { return std::string(28, 'a') + std::to_string(1000 + number) + ".sm90"; }
 std::string file_name(int number) { return name(number) + ".kiln"; }
@@ -73,7 +73,7 @@ fs::path make_root() {
   return pattern;
 }
 
-class Store : public testing::Test {
+class Store : public ::testing::Test {
  protected:
   void TearDown() override { fs::remove_all(root); }
 

@@ -13,6 +13,7 @@
 #include "tests/schedules/listed_calls.h"
 #include "tests/support/device.h"
 #include "tests/support/reference.h"
+#include "tools/parallel.h"
 
 namespace kiln::detail {
 namespace {
@@ -116,6 +117,12 @@ TEST(AddressSanitizer, SeesAKernelReadPastItsTensor) {
 TEST(ListedCalls, GiveTheSameResultsWithTunedAndGeneralKernels) {
   std::vector<std::string> lines = listed_calls();
   std::erase_if(lines, is_too_large_to_run);
+  const auto for_each_line = [&](const auto& job) {
+    tools::run_in_parallel(lines.size(), tools::core_count(), [&](std::size_t i) {
+      SCOPED_TRACE(lines[i]);
+      EXPECT_NO_THROW(job(i));
+    });
+  };
 
   // The general kernels run first, since a tuned one stays loaded.
   const Settings usual = settings();
@@ -123,20 +130,19 @@ TEST(ListedCalls, GiveTheSameResultsWithTunedAndGeneralKernels) {
   Settings only_general = usual;
   only_general.cache_dir = directory.path();
   configure(only_general);
-  for (const std::string& line : lines) precompile_general(line);
+  for_each_line([&](std::size_t i) { precompile_general(lines[i]); });
   only_general.compile = false;
   configure(only_general);
-  std::map<std::pair<std::string, bool>, Outcome> general;
-  for (const std::string& line : lines) {
-    for (const bool wild : {false, true}) general[{line, wild}] = run_line(line, wild);
-  }
+  std::vector<std::map<bool, Outcome>> general(lines.size());
+  for_each_line([&](std::size_t i) {
+    for (const bool wild : {false, true}) general[i][wild] = run_line(lines[i], wild);
+  });
   configure(usual);
   EXPECT_GT(cache_stats(reference::device()).fallbacks, lines.size());
 
-  for (const auto& [call, outcome] : general) {
-    SCOPED_TRACE(call.first);
-    expect_alike(run_line(call.first, call.second), outcome);
-  }
+  for_each_line([&](std::size_t i) {
+    for (const auto& [wild, outcome] : general[i]) expect_alike(run_line(lines[i], wild), outcome);
+  });
 }
 
 }  // namespace

@@ -8,6 +8,6 @@ set_tests_properties(threads PROPERTIES ENVIRONMENT_MODIFICATION
 
 if(KILN_SANITIZERS STREQUAL thread)
   # A fiber's first frames never return, and would pile up on the sanitizer's own stack.
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/cpu/grid.cpp TARGET_DIRECTORY kiln_runtime PROPERTIES
-                              COMPILE_OPTIONS --param=tsan-instrument-func-entry-exit=0 SKIP_PRECOMPILE_HEADERS ON)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/runtime/cpu/grid.cpp TARGET_DIRECTORY kiln_runtime APPEND PROPERTY
+               COMPILE_OPTIONS --param=tsan-instrument-func-entry-exit=0)
 endif()

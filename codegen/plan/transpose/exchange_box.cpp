@@ -10,7 +10,7 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::size_t most_box_dims = 6;
+constexpr std::size_t most_exchange_dims = 6;
 
 // An operand that goes through shared memory.
 struct Member {
@@ -201,7 +201,7 @@ class BoxSearch {
   }
 
   [[nodiscard]] std::optional<Candidate> fitting(const IntList& extents, bool overlaps) const {
-    if (std::ranges::count(extents, 1) + most_box_dims < space_.rank() || std::ranges::max(extents) > budget_)
+    if (std::ranges::count(extents, 1) + most_exchange_dims < space_.rank() || std::ranges::max(extents) > budget_)
       return std::nullopt;
     Candidate candidate = weigh(extents, overlaps);
     double volume = 1;

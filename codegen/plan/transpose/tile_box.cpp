@@ -8,7 +8,7 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::size_t most_box_dims = 5;
+constexpr std::size_t most_tile_dims = 5;
 
 // The innermost dimension of the most bytes, among those that are long enough to give a warp whole sectors.
 std::optional<std::size_t> shared_inner_dim(const Space& space, const std::vector<const Operand*>& ordered) {
@@ -81,7 +81,7 @@ class BoxGrower {
       volume = std::max(volume, round_up(rows.length, box_.staged_width[i]) * rows.count);
     }
     return volume <= box_.capacity &&
-           static_cast<std::size_t>(std::ranges::count(box_.extents, 1)) + most_box_dims >= space_.rank();
+           static_cast<std::size_t>(std::ranges::count(box_.extents, 1)) + most_tile_dims >= space_.rank();
   }
 
   // Doubles an extent, or comes as near as fits. An extent is evened out over the tiles that it makes.
