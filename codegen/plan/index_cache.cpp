@@ -7,8 +7,6 @@
 namespace kiln::detail {
 namespace {
 
-bool has_index_for_each_element(const Space& space) { return space.operands[*space.index].stride(0) != 0; }
-
 // In doubles, since a tensor that is only planned for may be of any size.
 double visits_to_each_sector(std::int64_t visits, std::int64_t elements, int element_bytes) {
   return static_cast<double>(visits) / static_cast<double>(elements) * sector_bytes / element_bytes;
@@ -56,7 +54,7 @@ void let_inputs_pass(Space& space) {
     operand.spec.passing = !operand.spec.indexed && !operand.is_counter() && space.footprint(operand) == space.count &&
                            space.count >= tuning::walk::passing_bytes / operand.bytes();
   }
-  if (!space.index || has_index_for_each_element(space)) return;
+  if (!space.moves_slices()) return;
   // A slice's elements read its index at about the same time.
   Operand& index = space.operands[*space.index];
   const std::int64_t count = space.footprint(index);
@@ -65,7 +63,7 @@ void let_inputs_pass(Space& space) {
 }
 
 std::vector<Space> split_into_strips(const Space& space) {
-  if (space.rank() < 2 || space.rank() >= tuning::walk::common_rank || !has_index_for_each_element(space)) return {};
+  if (space.rank() < 2 || space.rank() >= tuning::walk::common_rank || space.moves_slices()) return {};
   for (const Operand& operand : space.operands) {
     const std::int64_t width = strip_width(space, operand);
     if (width == 0) continue;
@@ -81,7 +79,7 @@ bool gains_from_fetching_target(const Space& space, std::int64_t elements) {
   const Operand& target = *std::ranges::find_if(space.operands, &Operand::is_written);
   // What the index may lead to from one place in the walk.
   const std::int64_t reach = std::abs(target.index_strides[0]) * space.index_sizes[0] * target.bytes();
-  return has_index_for_each_element(space) && elements > tuning::index::cached_bytes / target.bytes() &&
+  return !space.moves_slices() && elements > tuning::index::cached_bytes / target.bytes() &&
          space.footprint({.view = target.view}) == elements / space.index_sizes[0] &&
          reach >= tuning::fetched_target::shortest_reach && reach <= tuning::fetched_target::longest_reach &&
          visits_to_each_sector(space.count, elements, target.bytes()) >= tuning::fetched_target::fewest_visits;

@@ -50,6 +50,8 @@ struct Space {
   IntList index_sizes = {};
 
   [[nodiscard]] std::size_t rank() const { return sizes.size(); }
+  // Whether it has an index, and that is the same along the innermost dimension.
+  [[nodiscard]] bool moves_slices() const { return index && operands[*index].stride(0) == 0; }
   // How many different elements an operand has.
   [[nodiscard]] std::int64_t footprint(const Operand& operand) const;
   // Whether some position or offset needs more than 31 bits.

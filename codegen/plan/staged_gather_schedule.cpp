@@ -15,10 +15,9 @@ bool try_staged_gather_schedule(const Space& space, int cost, Launch& launch) {
   const std::int64_t blocks = space.count / space.sizes[0] * ceil_div(space.sizes[0], Staged::segment);
   if (out.spec.indexed || space.index_sizes.size() != 1 || size < tuning::index::shortest_staged_row ||
       size > Staged::row_bytes / out.bytes() ||
-      space.sizes[0] < std::max(size / 2, tuning::index::fewest_staged_indices) ||
-      space.operands[*space.index].stride(0) == 0 || !std::ranges::all_of(space.operands, along_row) ||
-      unroll_limit(cost) < Staged::batch || space.operands.size() > 8 || space.rank() >= device::max_rank ||
-      blocks > INT32_MAX) {
+      space.sizes[0] < std::max(size / 2, tuning::index::fewest_staged_indices) || space.moves_slices() ||
+      !std::ranges::all_of(space.operands, along_row) || unroll_limit(cost) < Staged::batch ||
+      space.operands.size() > 8 || space.rank() >= device::max_rank || blocks > INT32_MAX) {
     return false;
   }
   for (const Operand& operand : space.operands) launch.spec.operands.push_back(operand.spec);

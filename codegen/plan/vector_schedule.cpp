@@ -28,10 +28,8 @@ bool is_streamed(const Operand& operand) {
   return !operand.is_counter() && (operand.stride(0) != 0 || operand.spec.indexed);
 }
 
-bool moves_slices(const Space& space) { return space.index && space.operands[*space.index].stride(0) == 0; }
-
 bool has_uniform_index(const Space& space, const Chunking& chunking) {
-  return moves_slices(space) && chunking.rows == Rows::whole;
+  return space.moves_slices() && chunking.rows == Rows::whole;
 }
 
 Chunking make_chunking(const Space& space, int width, int spacing, std::int64_t head) {
@@ -89,7 +87,7 @@ Chunking choose_chunking(const Space& space, int most_elements) {
     };
     if (std::ranges::all_of(space.operands, stores_well)) return chunking;
     // Even a pair of halves is worth one atomic, or one store into a slice.
-    if (width * widest <= (first_output->spec.owns_words || moves_slices(space) ? 4 : 8)) break;
+    if (width * widest <= (first_output->spec.owns_words || space.moves_slices() ? 4 : 8)) break;
   }
   for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
        width /= 2) {
@@ -103,7 +101,7 @@ Chunking choose_chunking(const Space& space, int most_elements) {
 int most_indexed_elements(const Space& space, const Chunking& chunking) {
   if (chunking.width == 1) return widest_bytes(space) >= 4 ? 4 : 8;
   if (has_uniform_index(space, chunking)) return chunking.spacing == 1 ? 32 : 16;
-  return moves_slices(space) && chunking.rows == Rows::crossed ? 8 : 4;
+  return space.moves_slices() && chunking.rows == Rows::crossed ? 8 : 4;
 }
 
 // Short rows that share sectors with their neighbours are written fastest when few of them are in flight.
