@@ -1,6 +1,7 @@
 #include "cache/disk_store.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,7 +27,20 @@ constexpr int write_attempts = 16;
 
 mode_t directory_mode(DiskStore::Kind kind) { return kind == DiskStore::Kind::cache ? 0700 : 0755; }
 mode_t file_mode(DiskStore::Kind kind) { return kind == DiskStore::Kind::cache ? 0600 : 0644; }
-bool anyone_may_write(const struct stat& status) { return (status.st_mode & S_IWOTH) != 0; }
+
+// A volume that is mounted read-only, as a ConfigMap is, may have any mode.
+bool anyone_may_write(const Descriptor& file) {
+  struct stat status {};
+  struct statvfs volume {};
+  if (::fstat(file.number(), &status) != 0)
+    throw std::system_error(errno, std::generic_category(), "it cannot be read");
+  return (status.st_mode & S_IWOTH) != 0 &&
+         (::fstatvfs(file.number(), &volume) != 0 || (volume.f_flag & ST_RDONLY) == 0);
+}
+
+Descriptor open_directory(const fs::path& path) {
+  return Descriptor(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
 
 // Failure is ignored, since some file systems have no modes.
 void add_permissions(const fs::path& path, mode_t mode) {
@@ -52,10 +66,28 @@ Entry read_entry(const Descriptor& file, std::string_view name) {
   if (::fstat(file.number(), &status) != 0)
     throw std::system_error(errno, std::generic_category(), "it cannot be read");
   if (!S_ISREG(status.st_mode)) throw std::runtime_error("it is not a regular file");
-  if (anyone_may_write(status)) throw std::runtime_error("anyone may write to it");
+  if (anyone_may_write(file)) throw std::runtime_error("anyone may write to it");
   const auto bytes = static_cast<std::size_t>(status.st_size);
   check_entry_header(file.read(entry_header_bytes), bytes);
   return decode_entry(name, file.read(bytes));
+}
+
+// The entry is opened through the directory that was checked, so the two can't be swapped in between.
+Entry read_entry_in(const Descriptor& directory, const fs::path& file_name, std::string_view name) {
+  const Descriptor file = Descriptor::open(directory.number(), file_name.c_str(), O_RDONLY);
+  if (!file && errno == ELOOP) throw std::runtime_error("it is a symbolic link");
+  if (!file) throw std::system_error(errno, std::generic_category(), "it cannot be opened");
+  return read_entry(file, name);
+}
+
+Entry read_linked_entry(const fs::path& link, std::string_view name) {
+  std::error_code error;
+  const fs::path target = fs::canonical(link, error);
+  if (error) throw std::system_error(error, "it is a link to " + fs::read_symlink(link).string());
+  const Descriptor directory = open_directory(target.parent_path());
+  if (anyone_may_write(directory))
+    throw std::runtime_error("it is a link into " + target.parent_path().string() + ", which anyone may write to");
+  return read_entry_in(directory, target.filename(), name);
 }
 
 bool rename_over(const fs::path& from, const fs::path& to) {
@@ -92,6 +124,13 @@ struct DiskStore::State {
   std::optional<std::uint64_t> scanned_bytes;
   std::uint64_t written_since_scan = 0;
 
+  // Tools that ship files, such as Kubernetes and Bazel, make a bundle's entries links.
+  [[nodiscard]] Entry read(const Descriptor& parent, std::string_view name) const {
+    const fs::path path = directory / entry_file_name(name);
+    return kind == Kind::bundle && fs::is_symlink(path) ? read_linked_entry(path, name)
+                                                        : read_entry_in(parent, path.filename(), name);
+  }
+
   // Only a scan sees what other processes wrote, so each may pass the limit by `slack` before it looks.
   void keep_bound(std::uint64_t written) {
     if (max_bytes == UINT64_MAX) return;
@@ -126,23 +165,23 @@ std::optional<std::string> DiskStore::distrust() const {
   struct stat status {};
   if (::stat(directory().c_str(), &status) != 0) return std::nullopt;
   if (!S_ISDIR(status.st_mode)) return directory().string() + " is not a directory";
-  if (anyone_may_write(status)) return "anyone may write to " + directory().string() + " (chmod o-w would end that)";
+  if (const Descriptor opened = open_directory(directory()); opened && anyone_may_write(opened))
+    return "anyone may write to " + directory().string() + " (chmod o-w would end that)";
   return std::nullopt;
 }
 
-std::optional<Entry> DiskStore::read(std::string_view name) const try {
-  if (!is_entry_name(name)) return std::nullopt;
-  // The entry is opened through the directory that was checked, so the two can't be swapped in between.
-  const Descriptor parent(::open(directory().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  struct stat status {};
-  if (!parent || ::fstat(parent.number(), &status) != 0 || anyone_may_write(status)) return std::nullopt;
+fs::path DiskStore::path_of(std::string_view name) const { return directory() / entry_file_name(name); }
 
-  const Descriptor file = Descriptor::open(parent.number(), entry_file_name(name).c_str(), O_RDONLY);
-  if (!file) return std::nullopt;
-  Entry entry = read_entry(file, name);
-  if (state_->kind == Kind::cache) file.touch();
+std::optional<Entry> DiskStore::read(std::string_view name, std::string* why_not) const try {
+  if (!is_entry_name(name)) return std::nullopt;
+  const Descriptor parent = open_directory(directory());
+  if (!parent || anyone_may_write(parent)) return std::nullopt;
+  if (!fs::exists(fs::symlink_status(path_of(name)))) return std::nullopt;
+  Entry entry = state_->read(parent, name);
+  if (state_->kind == Kind::cache) Descriptor::open(parent.number(), entry_file_name(name).c_str(), O_RDONLY).touch();
   return entry;
-} catch (const std::exception&) {
+} catch (const std::exception& error) {
+  if (why_not != nullptr) *why_not = error.what();
   return std::nullopt;
 }
 
@@ -194,14 +233,17 @@ void DiskStore::create() const {
   }
 }
 
-std::vector<EntryFile> DiskStore::list() const { return scan_directory(directory()).entries; }
-
-Entry DiskStore::inspect(const EntryFile& file) const {
-  const Descriptor opened = Descriptor::open(AT_FDCWD, file.path.c_str(), O_RDONLY);
-  if (!opened && errno == ELOOP) throw std::runtime_error("it is a symbolic link");
-  if (!opened) throw std::system_error(errno, std::generic_category(), "it cannot be opened");
-  return read_entry(opened, file.name);
+std::vector<EntryFile> DiskStore::list() const {
+  std::vector<EntryFile> files = scan_directory(directory()).entries;
+  for (EntryFile& file : files) {
+    struct stat target {};
+    if (state_->kind == Kind::bundle && ::stat(file.path.c_str(), &target) == 0)
+      file.bytes = static_cast<std::uint64_t>(target.st_size);
+  }
+  return files;
 }
+
+Entry DiskStore::inspect(const EntryFile& file) const { return state_->read(open_directory(directory()), file.name); }
 
 Removed DiskStore::prune(std::uint64_t max_bytes) {
   const std::lock_guard lock(state_->size_mutex);

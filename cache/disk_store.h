@@ -50,7 +50,7 @@ class DiskStore {
  public:
   enum class Kind {
     cache,   // Private to its user, bounded in size, and a read counts as a use.
-    bundle,  // Readable by all, unbounded, and never changed by a read.
+    bundle,  // Readable by all, unbounded, and never changed by a read. Its entries may be symbolic links.
   };
 
   // Touches nothing: the directory is made by the first write or lock.
@@ -64,8 +64,11 @@ class DiskStore {
   // Why nothing may be loaded from or written to the directory, if that is so. A missing directory is not distrusted.
   [[nodiscard]] std::optional<std::string> distrust() const;
 
-  // Nothing for an entry that is missing, damaged, of another format, or in a distrusted place. Never throws.
-  [[nodiscard]] std::optional<Entry> read(std::string_view name) const;
+  [[nodiscard]] std::filesystem::path path_of(std::string_view name) const;
+
+  // Nothing for an entry that is missing, damaged, of another format, or in a distrusted place. If its file is there,
+  // `why_not` is set to what is wrong with that. Never throws.
+  [[nodiscard]] std::optional<Entry> read(std::string_view name, std::string* why_not = nullptr) const;
 
   // Replaces the entry by rename, then evicts the least recently used. Throws std::system_error, leaving no file
   // behind.

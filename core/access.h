@@ -18,6 +18,9 @@ struct Access {
   static std::shared_ptr<const Node> node(const OptionalExpr& expr) {
     return expr.value_ ? expr.value_->node_ : nullptr;
   }
+  static const std::shared_ptr<const Definition>& definition(const Kernel& kernel) { return kernel.definition_; }
+  static const std::optional<Dims>& over(const Kernel& kernel) { return kernel.over_; }
+  static const std::optional<Dims>& along(const Kernel& kernel) { return kernel.along_; }
   static ContextState& state(const Context& context) { return *context.state_; }
 
   static Tensor tensor(std::shared_ptr<const TensorData> data) { return Tensor(std::move(data)); }

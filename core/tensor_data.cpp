@@ -45,7 +45,7 @@ std::shared_ptr<const Allocation> phantom_allocation(std::uint64_t bytes) {
   // Addresses come round again after 2^63 bytes.
   std::uint64_t offset = used.fetch_add(padded) % base;
   if (offset + padded >= base) offset = 0;
-  return std::make_shared<const Allocation>(Allocation{{base + offset, base + offset + bytes}});
+  return std::make_shared<const Allocation>(Extent{base + offset, base + offset + bytes});
 }
 
 std::uint64_t dense_bytes(const Dims& shape, DType dtype) {

@@ -19,6 +19,14 @@ struct Extent {
 
 // Memory that a context allocated. A subclass's destructor frees it.
 struct Allocation {
+  explicit Allocation(Extent extent = {}) : extent(extent) {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  virtual ~Allocation() = default;
+
+  // Throws the IndexError that the next call of the context that allocated it would.
+  virtual void throw_arrived_fault() const {}
+
   Extent extent;
 };
 

@@ -56,6 +56,14 @@ struct FaultSlot {
   std::uint32_t* claim = nullptr;
 };
 
+// What freed memory waits for, before it is used again.
+enum class Reuse : std::uint8_t {
+  after_stream,      // The work on the queue's stream.
+  after_retirement,  // What any queue of the device has named with hold_up_retirement().
+  at_once,           // Nothing. It goes back to the system, since no call is likely to need it soon.
+  after_device,      // There is no telling, so Processor::unload_all().
+};
+
 // A stream of one device. Members throw DeviceError unless they say otherwise.
 class Queue {
  public:
@@ -64,14 +72,24 @@ class Queue {
   virtual void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) = 0;
   virtual void clear(void* data, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
-  // Whether calls are being recorded in a graph instead of run.
+  // The same, also for what other threads have queued on their own per-thread streams.
+  virtual void drain() = 0;
+  // Whether calls are being recorded in a graph instead of run, or can't be queued because of a capture.
   [[nodiscard]] virtual bool is_capturing() const = 0;
+  // What tells the capture that is recording calls from all others in the process, or 0.
+  [[nodiscard]] virtual std::uint64_t capture_id() const = 0;
+  // During such a capture: drops `held`, on another thread, once the graph can't run any more.
+  virtual void keep_for_graph(std::shared_ptr<const void> held) = 0;
   // Whether work runs in the order that it was queued, from whatever thread.
   [[nodiscard]] virtual bool is_ordered() const noexcept = 0;
 
   // Memory for use in this stream's order. With `at_once` it is ready for any stream, and no capture records it.
   virtual void* allocate(std::size_t bytes, bool at_once) = 0;
-  virtual void free(void* data) noexcept = 0;
+  virtual void free(void* data, Reuse reuse) noexcept = 0;
+  // Names the work that is queued so far. Returns false if it can't.
+  [[nodiscard]] virtual bool hold_up_retirement() noexcept = 0;
+  // A stream of the device that has no work, and is never captured or destroyed.
+  [[nodiscard]] virtual void* idle_stream() const noexcept = 0;
   // Has read `from` when it returns. With `at_once` it doesn't wait for queued work, which must not use `to`.
   virtual void copy_to_device(void* to, const void* from, std::size_t bytes, bool at_once) = 0;
   // Waits for the stream.
@@ -85,7 +103,7 @@ class Queue {
   virtual void require_alive() const = 0;
   // No kernel will write to the slot, and it holds no fault, so another queue may have it.
   virtual void release_fault_slot() noexcept = 0;
-  // The caller may now destroy the stream. Only free() is called after this.
+  // The caller may now destroy the stream. Only what concerns memory and the fault slot is called after this.
   virtual void close() noexcept = 0;
 };
 

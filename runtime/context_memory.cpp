@@ -1,5 +1,7 @@
 #include "runtime/context_memory.h"
 
+#include <algorithm>
+
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -10,15 +12,39 @@ constexpr std::size_t spare_scratch_bytes = 256 << 10;
 
 }  // namespace
 
-struct ContextMemory::TensorAllocation : Allocation {
-  explicit TensorAllocation(std::shared_ptr<ContextMemory> owner) : memory(std::move(owner)) {}
-  TensorAllocation(const TensorAllocation&) = delete;
-  TensorAllocation& operator=(const TensorAllocation&) = delete;
-  ~TensorAllocation() {
-    if (extent.begin != 0) memory->release({reinterpret_cast<void*>(extent.begin), extent.end - extent.begin});
+// Memory that is freed when its tensor, and every graph that keeps it, have gone.
+struct ContextMemory::Block {
+  Block(std::shared_ptr<ContextMemory> owner, std::size_t bytes, bool at_once, Reuse reuse)
+      : memory(std::move(owner)), bytes(bytes), data(memory->allocate(bytes, at_once)), reuse(reuse) {}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { memory->free(data, bytes, reuse); }
+
+  void wait_at_least(Reuse later) {
+    for (Reuse now = reuse; now < later && !reuse.compare_exchange_weak(now, later);) {
+    }
   }
 
   std::shared_ptr<ContextMemory> memory;
+  std::size_t bytes;
+  void* data;
+  std::atomic<Reuse> reuse;
+};
+
+struct ContextMemory::TensorAllocation : Allocation {
+  TensorAllocation() = default;
+  TensorAllocation(const TensorAllocation&) = delete;
+  TensorAllocation& operator=(const TensorAllocation&) = delete;
+  ~TensorAllocation() override {
+    if (block) block->memory->let_go(block);
+  }
+
+  void throw_arrived_fault() const override {
+    if (const std::shared_ptr<ContextState> context = creator.lock()) context->throw_arrived_fault();
+  }
+
+  std::shared_ptr<Block> block;  // Null if it has no bytes.
+  std::weak_ptr<ContextState> creator;
 };
 
 void* ContextMemory::allocate(std::size_t bytes, bool at_once) {
@@ -28,52 +54,96 @@ void* ContextMemory::allocate(std::size_t bytes, bool at_once) {
   if (data == nullptr)
     fail<DeviceError>("{}: out of memory: the caller's allocator gave nothing for {} bytes", device_, bytes);
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
-    free({data, bytes});
+    free(data, bytes, Reuse::after_stream);
     fail<ValueError>("the caller's allocator gave memory that is not aligned to {} bytes", alignment);
   }
   return data;
 }
 
-void ContextMemory::free(Block block) noexcept {
-  if (allocator_) return allocator_->deallocate(block.data, block.bytes, device_, stream_);
-  queue_->free(block.data);
+void ContextMemory::free(void* data, std::size_t bytes, Reuse reuse) noexcept {
+  // By the time that a graph goes, the context's stream may be gone, or in another capture.
+  if (allocator_)
+    return allocator_->deallocate(data, bytes, device_, reuse == Reuse::at_once ? queue_->idle_stream() : stream_);
+  // The queue must not be closed meanwhile.
+  const std::lock_guard lock(mutex_);
+  queue_->free(data, reuse);
 }
 
-void ContextMemory::release(Block block) noexcept {
-  std::unique_lock lock(mutex_);
+// The work that this stream has queued on the block, or is recording, is all that it will have.
+void ContextMemory::let_go(const std::shared_ptr<Block>& block) noexcept {
+  // Before the lock, which its destructor may take.
+  std::shared_ptr<GraphHoldings> holdings;
+  const std::lock_guard lock(mutex_);
   try {
-    if (!closed_ && queue_->is_capturing()) return kept_.push_back(block);
+    if (!closed_ && queue_->is_capturing()) {
+      holdings = graph();
+      if (!holdings) return postponed_.push_back(block);
+      holdings->keep(block);
+      return block->wait_at_least(allocator_ ? Reuse::at_once : Reuse::after_retirement);
+    }
   } catch (const DeviceError&) {
-    // There is no telling. But the caller's allocator is not kept waiting for the sake of a device that has failed.
-    if (!allocator_) return kept_.push_back(block);
+    return block->wait_at_least(Reuse::after_device);
   }
-  // The caller's allocator may call back into kiln. The queue may not, and must not be closed meanwhile.
-  if (allocator_) lock.unlock();
-  free(block);
+  const bool is_in_order = block->memory.get() == this && block->reuse == Reuse::after_stream && queue_->is_ordered();
+  if (!is_in_order && !allocator_)
+    block->wait_at_least(queue_->hold_up_retirement() ? Reuse::after_retirement : Reuse::after_device);
 }
 
-std::shared_ptr<const Allocation> ContextMemory::allocate_tensor(std::size_t bytes, const void* contents) {
+void ContextMemory::retry_postponed() noexcept {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<Block>> blocks = std::exchange(postponed_, {});
+  lock.unlock();
+  for (const std::shared_ptr<Block>& block : blocks) let_go(block);
+}
+
+void ContextMemory::hold_up_reuse(const Allocation& allocation) noexcept {
+  const auto* tensor = dynamic_cast<const TensorAllocation*>(&allocation);
+  if (tensor != nullptr && tensor->block && tensor->block->memory.get() != this) let_go(tensor->block);
+}
+
+std::shared_ptr<const Allocation> ContextMemory::allocate_tensor(std::size_t bytes, const void* contents,
+                                                                 std::weak_ptr<ContextState> creator) {
   if (queue_->is_capturing())
     fail<DeviceError>("{}: tensors can't be allocated while the stream is being captured", device_);
-  auto allocation = std::make_shared<TensorAllocation>(shared_from_this());
+  retry_postponed();
+  auto allocation = std::make_shared<TensorAllocation>();
+  allocation->creator = std::move(creator);
   if (bytes == 0) return allocation;
   const bool at_once = contents != nullptr && !allocator_;
-  void* data = allocate(bytes, at_once);
+  allocation->block = std::make_shared<Block>(shared_from_this(), bytes, at_once, Reuse::after_stream);
+  void* data = allocation->block->data;
   allocation->extent = {reinterpret_cast<std::uintptr_t>(data), reinterpret_cast<std::uintptr_t>(data) + bytes};
   if (contents != nullptr) queue_->copy_to_device(data, contents, bytes, at_once);
   return allocation;
 }
 
-ContextMemory::Scratch::Scratch(ContextMemory& memory, std::size_t bytes) : memory_(memory), bytes_(bytes) {
+void* ContextMemory::scratch_of(GraphHoldings& graph, std::size_t bytes) {
+  if (bytes > graph.scratch_bytes) {
+    // Earlier calls keep theirs, so it doubles: calls of growing sizes then hold a few times the last one's need.
+    const auto block =
+        std::make_shared<Block>(shared_from_this(), std::max(bytes, 2 * graph.scratch_bytes), true, Reuse::at_once);
+    graph.keep(block);
+    graph.scratch = block->data;
+    graph.scratch_bytes = block->bytes;
+  }
+  return graph.scratch;
+}
+
+ContextMemory::Scratch::Scratch(ContextMemory& memory, std::size_t bytes, GraphHoldings* graph, Allocator* lender)
+    : memory_(memory), lender_(lender), bytes_(bytes) {
   if (bytes == 0) return;
-  if (memory.queue_->is_capturing()) {
-    data_ = memory.allocate(bytes, true);
-    const std::lock_guard lock(memory.mutex_);
-    memory.kept_.push_back({data_, bytes});
+  if (graph != nullptr) {
+    graphs_scratch_ = std::unique_lock(graph->scratch_in_use);
+    data_ = memory.scratch_of(*graph, bytes);
+    return;
+  }
+  if (lender != nullptr && memory.queue_->is_ordered()) data_ = lender->allocate(bytes, memory.device_, memory.stream_);
+  if (data_ != nullptr) {
+    fate_ = Fate::returned;
     return;
   }
   // The next call is queued after this one, so it can have the same memory.
-  const bool reuses = bytes <= spare_scratch_bytes && !memory.allocator_ && memory.queue_->is_ordered();
+  const bool reuses = bytes <= spare_scratch_bytes && memory.keeps_scratch_;
   if (reuses) {
     const std::lock_guard lock(memory.mutex_);
     if (!memory.spare_scratch_.empty()) {
@@ -86,7 +156,8 @@ ContextMemory::Scratch::Scratch(ContextMemory& memory, std::size_t bytes) : memo
 }
 
 ContextMemory::Scratch::~Scratch() {
-  if (fate_ == Fate::freed) memory_.free({data_, bytes_});
+  if (fate_ == Fate::freed) memory_.free(data_, bytes_, Reuse::after_stream);
+  if (fate_ == Fate::returned) lender_->deallocate(data_, bytes_, memory_.device_, memory_.stream_);
   if (fate_ == Fate::reused) {
     const std::lock_guard lock(memory_.mutex_);
     memory_.spare_scratch_.push_back(data_);
@@ -99,8 +170,8 @@ void ContextMemory::close() noexcept {
     queue_->close();
     closed_ = true;
   }
-  for (const Block block : kept_) free(block);
-  for (void* data : spare_scratch_) free({data, spare_scratch_bytes});
+  retry_postponed();
+  for (void* data : spare_scratch_) free(data, spare_scratch_bytes, Reuse::after_stream);
 }
 
 }  // namespace kiln::detail

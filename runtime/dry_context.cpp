@@ -22,7 +22,7 @@ class DryContext final : public ContextState {
     return phantom_allocation(bytes);
   }
 
-  void run(const Call& call) override {
+  void run(const Call& call, Allocator* /*lender*/) override {
     const std::lock_guard lock(mutex_);
     on_call_(call);
   }
@@ -34,7 +34,7 @@ class DryContext final : public ContextState {
   void check() override {}
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::function<void(const Call&)> on_call_;
 };
 
@@ -56,6 +56,7 @@ std::vector<Launch> launches_of(Architecture architecture, const std::function<v
 std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls) {
   std::vector<KernelInfo> kernels;
   for (const detail::Launch& launch : detail::launches_of(detail::parse_architecture(architecture), calls)) {
+    const detail::NoFork no_fork;
     const detail::KernelSpec& spec = launch.spec;
     const detail::Summary summary = summarize(spec);
     kernels.push_back({std::string(spec.name()), emit_source(spec),

@@ -9,7 +9,7 @@ namespace detail {
 namespace {
 
 struct Current {
-  std::mutex mutex;
+  Mutex mutex;
   std::shared_ptr<Environment> environment;
 };
 
@@ -55,7 +55,7 @@ const std::vector<std::unique_ptr<cache::DiskStore>>& Environment::bundles() {
     for (const std::filesystem::path& path : settings_.bundles) {
       if (const std::optional<std::string> problem = bundle_problem(path)) {
         print_line(*problem);
-        bundle_problems_ += "\n" + *problem;
+        add_bundle_problem(*problem);
       } else {
         bundles_.push_back(std::make_unique<cache::DiskStore>(pinned(path), cache::DiskStore::Kind::bundle));
       }
@@ -64,13 +64,26 @@ const std::vector<std::unique_ptr<cache::DiskStore>>& Environment::bundles() {
   return bundles_;
 }
 
-const std::string& Environment::bundle_problems() {
+std::string Environment::bundle_problems() {
+  constexpr std::size_t most_listed = 10;
   bundles();
-  return bundle_problems_;
+  const std::lock_guard lock(mutex_);
+  std::string lines;
+  std::size_t listed = 0;
+  for (const std::string& problem : bundle_problems_) {
+    if (listed++ == most_listed) return lines + "\nkernel-cache verify lists the rest.";
+    lines += "\n" + problem;
+  }
+  return lines;
+}
+
+void Environment::add_bundle_problem(const std::string& problem) {
+  const std::lock_guard lock(mutex_);
+  bundle_problems_.insert(problem);
 }
 
 bool Environment::first_time(const std::string& subject) {
-  const std::lock_guard lock(subjects_mutex_);
+  const std::lock_guard lock(mutex_);
   return subjects_.insert(subject).second;
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cache/disk_store.h"
+#include "core/fork_gate.h"
 #include "kiln/settings.h"
 #include "runtime/kernels/recorder.h"
 
@@ -34,8 +35,9 @@ class Environment {
 
   // Those that can be used. The first call warns of the others.
   const std::vector<std::unique_ptr<cache::DiskStore>>& bundles();
-  // Why the others can't be, a line each.
-  const std::string& bundle_problems();
+  // Why bundles, or files in them, were passed over so far: a line each.
+  std::string bundle_problems();
+  void add_bundle_problem(const std::string& problem);
 
   // Whether this is the first time that it is asked about `subject`.
   bool first_time(const std::string& subject);
@@ -49,8 +51,8 @@ class Environment {
   std::unique_ptr<Recorder> recorder_;
   std::once_flag bundles_opened_;
   std::vector<std::unique_ptr<cache::DiskStore>> bundles_;
-  std::string bundle_problems_;
-  std::mutex subjects_mutex_;
+  Mutex mutex_;
+  std::set<std::string> bundle_problems_;
   std::set<std::string> subjects_;
 };
 

@@ -1,19 +1,19 @@
 #include "runtime/fault_sites.h"
 
-#include "core/access.h"
-
 #include <atomic>
 #include <map>
 #include <mutex>
 #include <vector>
 
+#include "core/access.h"
+#include "core/fork_gate.h"
 #include "core/index_fault.h"
 
 namespace kiln::detail {
 namespace {
 
 struct Sites {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<FaultSite, std::uint32_t> numbers;
   std::vector<const FaultSite*> by_number;
 };

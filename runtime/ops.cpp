@@ -150,10 +150,7 @@ Expr rms_norm(const Expr& input, const OptionalExpr& weight, std::optional<doubl
 void Kernel::call(const Context& context, std::span<const OptionalExpr> arguments) const {
   detail::Arguments nodes;
   for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
-  Options options;
-  if (over_) options.over.emplace(over_->begin(), over_->end());
-  if (along_) options.dims.emplace(along_->begin(), along_->end());
-  run(context, *build_kernel_call(definition_, std::move(nodes), options));
+  run(context, *build_kernel_call(*this, std::move(nodes)));
 }
 
 }  // namespace kiln

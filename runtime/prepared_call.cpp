@@ -48,6 +48,7 @@ PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& envi
 }
 
 PreparedCall prepare_afresh(const Call& call, ModuleCache& modules) {
+  const NoFork no_fork;
   const std::shared_ptr<Environment> environment = Environment::current();
   Plan plan = make_plan(call);
   try {

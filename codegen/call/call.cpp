@@ -46,7 +46,7 @@ void Call::visit(const Node* node) {
                                          entry->second));
   }
   if (node->is(Family::tensor)) {
-    ++tensor_leaves_;
+    tensor_leaves_.push_back(node);
     entry->second = add_tensor(Access::data(node->tensor()));
   } else if (node->is(Family::number)) {
     entry->second = static_cast<std::uint32_t>(numbers_.size());

@@ -26,7 +26,7 @@ class Call {
   // Each view once, however many leaves hold it.
   [[nodiscard]] std::span<const TensorData* const> tensors() const { return tensors_; }
   [[nodiscard]] std::span<const Number* const> numbers() const { return numbers_; }
-  [[nodiscard]] std::size_t tensor_leaves() const { return tensor_leaves_; }
+  [[nodiscard]] std::span<const Node* const> tensor_leaves() const { return tensor_leaves_; }
   // A leaf's place in one of those lists.
   [[nodiscard]] std::uint32_t slot_of(const Node& leaf) const { return seen_.lookup(&leaf); }
 
@@ -46,7 +46,7 @@ class Call {
   llvm::SmallVector<const Number*, 8> numbers_;
   llvm::SmallVector<std::uint64_t, 96> fingerprint_;
   llvm::SmallDenseMap<const Node*, std::uint32_t, 16> seen_;
-  std::size_t tensor_leaves_ = 0;
+  llvm::SmallVector<const Node*, 8> tensor_leaves_;
   std::uint32_t ops_ = 0;
 };
 

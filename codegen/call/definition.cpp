@@ -141,6 +141,13 @@ NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Argument
   return node;
 }
 
+NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments) {
+  Options options;
+  if (const std::optional<Dims>& over = Access::over(kernel)) options.over.emplace(over->begin(), over->end());
+  if (const std::optional<Dims>& along = Access::along(kernel)) options.dims.emplace(along->begin(), along->end());
+  return build_kernel_call(Access::definition(kernel), std::move(arguments), options);
+}
+
 }  // namespace detail
 
 Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body,

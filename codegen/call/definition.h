@@ -10,6 +10,7 @@
 
 #include "codegen/call/node.h"
 #include "codegen/call/signature.h"
+#include "core/fork_gate.h"
 #include "kiln/kernel.h"
 
 namespace kiln::detail {
@@ -53,12 +54,13 @@ class Definition {
 
  private:
   KernelText text_;
-  mutable std::mutex analysing_;
+  mutable Mutex analysing_;
   mutable std::atomic<bool> analysed_ = false;
   mutable KernelAnalysis analysis_;
 };
 
 // Checks that each argument is of the sort that its parameter takes. Shapes and dtypes are checked by planning.
 NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options);
+NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments);
 
 }  // namespace kiln::detail

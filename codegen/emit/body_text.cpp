@@ -67,8 +67,8 @@ std::string call_operator(const KernelSpec& spec, const std::string& last_statem
     parameters.push_back(
         text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
   }
-  return text("{}  KILN_FN void operator()({}) const {{\n{}    {}\n  }}\n",
-              has_passes ? "  template <class Pass>\n" : "", joined(parameters), statements(spec), last_statement);
+  return text("{}  KILN_FN {} operator()({}) const {{\n{}    {}\n  }}\n", has_passes ? "  template <class Pass>\n" : "",
+              spec.mask ? "bool" : "void", joined(parameters), statements(spec), last_statement);
 }
 
 std::string constant_text(const Binding& binding) {
@@ -192,8 +192,8 @@ std::size_t body_operands(const KernelSpec& spec) {
 
 std::string body_text(const KernelSpec& spec) {
   if (spec.user) return UserText(spec).str();
-  const std::string store =
-      text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
+  std::string store = text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
+  if (spec.mask) store += text("\n    return {};", value_name(spec, *spec.mask));
   return text("struct Body {{\n{}{}}};\n", number_members(spec), call_operator(spec, store));
 }
 

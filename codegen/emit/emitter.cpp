@@ -64,14 +64,14 @@ Glue walk_glue(const KernelSpec& spec, const VectorSchedule& walk) {
   const auto is_plain = [](const OperandSpec& operand) {
     return operand.access == AccessKind::packed && !operand.reversed;
   };
-  if (!spec.index && !spec.gated && !spec.masked && walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain)) {
+  if (!spec.index && !spec.gated && !spec.mask && walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain)) {
     glue.header = "templates/schedules/flat.h";
     glue.statement = "run_flat<Schedule>(args, Operands{});";
   } else if (!spec.index) {
-    glue.header = spec.masked ? "templates/schedules/masked_map.h" : "templates/schedules/map.h";
+    glue.header = spec.mask ? "templates/schedules/masked_map.h" : "templates/schedules/map.h";
     glue.stores_in_steps = walk.rank != device::max_rank;
     glue.statement =
-        text("{}<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.masked ? "run_masked_map" : "run_map", spec.gated);
+        text("{}<Schedule, /*Gated=*/{}>(args, Operands{{}});", spec.mask ? "run_masked_map" : "run_map", spec.gated);
   } else if (spec.index->only_checks) {
     glue.header = "templates/schedules/index_check.h";
     glue.statement = "run_index_check<Schedule, Index>(args);";

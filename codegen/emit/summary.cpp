@@ -69,7 +69,7 @@ std::string schedule_of(const KernelSpec& spec) {
                  span_names[static_cast<std::size_t>(row->span)]);
     if (row->peeled >= 0) name += ", peeled";
   }
-  return name + (spec.masked ? ", masked" : "") + (spec.gated ? ", gated" : "");
+  return name + (spec.mask ? ", masked" : "") + (spec.gated ? ", gated" : "");
 }
 
 }  // namespace

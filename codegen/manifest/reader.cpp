@@ -125,7 +125,7 @@ class LineReader {
     return leaf(detail::make_tensor(
         {.address = base + static_cast<std::uintptr_t>(layout.offset * bytes_of(layout.dtype)),
          .dtype = layout.dtype,
-         .allocation = std::make_shared<const Allocation>(Allocation{{base, base + (std::uintptr_t{1} << share_bits)}}),
+         .allocation = std::make_shared<const Allocation>(Extent{base, base + (std::uintptr_t{1} << share_bits)}),
          .shape = layout.shape,
          .strides = layout.strides},
         "operand"));

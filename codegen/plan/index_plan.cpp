@@ -222,9 +222,9 @@ void plan_masked_fill(Planner& planner, IndexedOp& fill, const Node& node, const
 
   mask.shape.resize(self.shape.size() - fill.shapes().dim, 1);
   mask.strides.resize(mask.shape.size(), 0);
-  Lowering blend(planner);
-  const ValueId is_marked = blend.input(mask);
-  planner.add_blend(blend, is_marked, blend.to_store(node.argument(2), self.dtype), self, node.op->name);
+  Lowering store(planner);
+  const ValueId is_marked = store.input(mask);
+  planner.add_masked_map(store, is_marked, store.to_store(node.argument(2), self.dtype), self, node.op->name);
 }
 
 void plan_inverted_copy(Planner& planner, const IndexedOp& copy, Lowering& source, ValueId value, const View& self) {

@@ -30,7 +30,7 @@ ValueId Lowering::add(Instruction instruction) {
 
 ValueId Lowering::input(const View& view) {
   // A general kernel must also serve calls in which these are different tensors, unless there are too many for that.
-  if (planner_.mode() == PlanMode::tuned || planner_.call().tensor_leaves() > max_operands + 1) {
+  if (planner_.mode() == PlanMode::tuned || planner_.call().tensor_leaves().size() > max_operands + 1) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const View& known = inputs_[i];
       if (known.place == view.place && known.dtype == view.dtype && known.shape == view.shape &&

@@ -36,7 +36,6 @@ class Lowering {
   [[nodiscard]] const std::vector<View>& inputs() const { return inputs_; }
   // How many times that one was asked for.
   [[nodiscard]] int uses_of(std::size_t input) const { return input_uses_[input]; }
-  [[nodiscard]] bool is_first_input(ValueId value) const { return !inputs_.empty() && input_values_.front() == value; }
   // As Op::cost.
   [[nodiscard]] int cost() const { return cost_; }
 

@@ -49,7 +49,7 @@ class Slices {
                      cost_of_random_stores(lines_ * count_ * sectors_each(), bytes_in_line()),
                      evicted * costs::evicted_byte});
   }
-  [[nodiscard]] double masked_fill_cost() const { return cost_in_order(elements_each_ * costs::blended_element, 1); }
+  [[nodiscard]] double masked_fill_cost() const { return cost_in_order(elements_each_ * costs::masked_element, 1); }
   [[nodiscard]] double inverted_copy_cost() const { return cost_in_order(stores_each_ * costs::gathered_store, 4); }
 
   [[nodiscard]] SliceWriting fastest_scatter() const {

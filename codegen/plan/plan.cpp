@@ -19,7 +19,7 @@ void plan_assign(Planner& planner, const Node& assign) {
   Lowering lowering(planner);
   const ValueId mask = lowering.as(assign.argument(1), DType::boolean);
   const ValueId fill = lowering.to_store(value, out.dtype);
-  planner.add_blend(lowering, mask, fill, out, assign.op->name);
+  planner.add_masked_map(lowering, mask, fill, out, assign.op->name);
 }
 
 }  // namespace

@@ -73,19 +73,26 @@ void Planner::add_map(Lowering& lowering, ValueId result, const View& out, Launc
   operands.push_back(output_operand(out, lowering.type_of(result)));
   launch.spec.result = result;
   schedule_map(make_space(out.shape, std::move(operands)), lowering.cost(), launch);
-  // No other schedule leaves chunks out.
-  launch.spec.masked &= std::holds_alternative<VectorSchedule>(launch.spec.schedule);
   lowering.copy_into(launch);
   add(std::move(launch));
 }
 
-void Planner::add_blend(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op) {
-  View bits = self;
-  if (self.dtype == DType::boolean) bits.dtype = DType::u8;
-  const ValueId stored = lowering.convert(lowering.convert(fill, self.dtype), bits.dtype);
-  Launch launch{.spec = {.op = op, .masked = mode_ == PlanMode::tuned && lowering.is_first_input(mask)}};
+void Planner::add_masked_map(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op) {
+  const Operand output = output_operand(self, lowering.type_of(fill));
+  std::vector<Operand> operands;
+  for (const View& input : lowering.inputs()) {
+    Operand operand = input_operand(protect(input, self, true).broadcast_to(self.shape));
+    // Only a walk can leave elements out.
+    if (mode_ == PlanMode::tuned && needs_transposing(make_space(self.shape, {operand, output})))
+      operand.view = copy_of(operand.view, self.strides);
+    operands.push_back(std::move(operand));
+  }
+  operands.push_back(output);
+  Launch launch{.spec = {.op = op, .result = fill, .mask = mask}};
   gate(launch);
-  add_map(lowering, lowering.call("where", bits.dtype, {mask, stored, lowering.input(bits)}), bits, std::move(launch));
+  schedule_walk(make_space(self.shape, std::move(operands)), lowering.cost(), launch);
+  lowering.copy_into(launch);
+  add(std::move(launch));
 }
 
 View Planner::protect(const View& input, const View& written, bool elementwise) {

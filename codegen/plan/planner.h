@@ -53,8 +53,8 @@ class Planner {
 
   // Completes and adds the map kernel that stores `result` in `out`.
   void add_map(Lowering& lowering, ValueId result, const View& out, Launch launch);
-  // Adds the gated map kernel that stores `fill` in `self` where `mask` is true, and keeps the other elements' bits.
-  void add_blend(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op);
+  // Adds the gated map kernel that stores `fill` in `self` where `mask` is true, and nothing elsewhere.
+  void add_masked_map(Lowering& lowering, ValueId mask, ValueId fill, const View& self, std::string_view op);
   // Drops a launch that has nothing to do. Throws ValueError if its arguments are too large.
   void add(Launch launch);
   void clear(const View& scratch);

@@ -225,12 +225,12 @@ struct KernelSpec {
   std::optional<UserBody> user;
   std::optional<IndexSpec> index;
   Schedule schedule;
-  bool wide = false;    // 64-bit offsets.
-  bool gated = false;   // It does nothing once its call has met a bad index.
-  bool masked = false;  // A map that changes nothing where its first operand is false.
+  bool wide = false;            // 64-bit offsets.
+  bool gated = false;           // It does nothing once its call has met a bad index.
+  std::optional<ValueId> mask;  // A map stores its result only where this is true.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated, masked);
+    return std::tie(op, operands, numbers, program, result, user, index, schedule, wide, gated, mask);
   }
 
   [[nodiscard]] std::string_view name() const { return user ? std::string_view(user->definition->text().name) : op; }

@@ -79,7 +79,7 @@ inline constexpr double past_cache_factor = 2;
 inline constexpr double deviations = 3;
 // Of writing in order: the launches that make the table, each element under a mask, and each store of a gather.
 inline constexpr double table = 24 << 20;
-inline constexpr double blended_element = 4;
+inline constexpr double masked_element = 4;
 inline constexpr double gathered_store = 10;
 }  // namespace narrow_slices
 

@@ -67,8 +67,19 @@ int widest_bytes(const Space& space) {
   return widest > 0 ? widest : 4;
 }
 
+// A warp's lanes take consecutive elements.
+Chunking spaced_chunking(const Space& space, int most_elements) {
+  const int widest = widest_bytes(space);
+  for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
+       width /= 2) {
+    const Chunking chunking = make_chunking(space, width, warp, 0);
+    if (chunking.rows != Rows::scattered) return chunking;
+  }
+  return {};
+}
+
 // Loads forgive a bad fit, since the L1 cache gathers them, but stores don't. So chunks are laid on the outputs'
-// alignment, and where that can't be done, a warp's lanes take consecutive elements.
+// alignment, and are spaced where that can't be done.
 Chunking choose_chunking(const Space& space, int most_elements) {
   const int widest = widest_bytes(space);
   const auto first_output = std::ranges::find_if(space.operands, &Operand::is_written);
@@ -89,12 +100,7 @@ Chunking choose_chunking(const Space& space, int most_elements) {
     // Even a pair of halves is worth one atomic, or one store into a slice.
     if (width * widest <= (first_output->spec.owns_words || space.moves_slices() ? 4 : 8)) break;
   }
-  for (int width = std::min(widest <= 2 && !space.index ? 8 : 4, most_elements); width >= 4 && widest < vector_bytes;
-       width /= 2) {
-    const Chunking chunking = make_chunking(space, width, warp, 0);
-    if (chunking.rows != Rows::scattered) return chunking;
-  }
-  return {};
+  return spaced_chunking(space, most_elements);
 }
 
 // For each thread. Every index that it follows takes registers, and a request of its own.
@@ -175,11 +181,11 @@ bool try_vector_schedule(const Space& space, int cost, Launch& launch) {
   const bool checks = launch.spec.index && launch.spec.index->only_checks;
   const bool replaces = launch.spec.index && !checks && launch.spec.index->combine == Combine::replace;
   if (replaces) most_elements = std::min(most_elements, most_scattered_along_lines(space));
-  const Chunking chunking = choose_chunking(space, most_elements);
+  // A masked map stores single elements.
+  const Chunking chunking = (launch.spec.mask ? spaced_chunking : choose_chunking)(space, most_elements);
   if (replaces && scatters_parts_of_sectors(space, chunking)) most_elements = chunking.width;
-  int chunks = checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);
-  // Its other loads wait for the mask, so it needs more of them in flight. Sixteen elements are work enough.
-  if (launch.spec.masked && chunking.width <= std::min(most_elements / 2, 8)) chunks = std::max(chunks, 2);
+  const int chunks =
+      checks ? std::clamp(16 / chunking.width, 1, 4) : choose_chunks(space, chunking, most_elements, cost);
   const VectorSchedule schedule{.rank = static_cast<int>(space.rank()),
                                 .threads = checks ? tuning::walk::check_threads : tuning::walk::threads,
                                 .chunks = chunks,

@@ -25,11 +25,12 @@ class KILN_API Allocator {
   virtual ~Allocator() = default;
 
   /// Returns memory aligned to 16 bytes or more, for use in the order of `stream`. Throws, or returns null, if there
-  /// is none. It is also called while `stream` is being captured, and must then give memory that outlives the graph.
+  /// is none. It is also called while `stream` is being captured, and must then give memory that is not the graph's
+  /// own.
   virtual void* allocate(std::size_t bytes, Device device, void* stream) = 0;
 
   /// Takes memory back. Work that uses it may still be queued on `stream`. A tensor that outlives its context still
-  /// names that context's stream here.
+  /// names that context's stream here. What a graph held comes back on a thread of kiln's, with an idle stream.
   virtual void deallocate(void* data, std::size_t bytes, Device device, void* stream) noexcept = 0;
 };
 
@@ -45,7 +46,8 @@ struct ContextOptions {
 /// A device, a stream and an error record: a cheap shared handle, safe to use from several threads.
 ///
 /// Calls are queued on the stream. Any of them may throw DeviceError, and any that needs a kernel may throw
-/// CompileError or CacheMiss. After cudaDeviceReset, and in a forked child, they throw DeviceError.
+/// CompileError or CacheMiss. Outside a capture, a call first does what check() does, and queues nothing if that
+/// throws. After cudaDeviceReset, and in a forked child, they throw DeviceError.
 class KILN_API Context {
  public:
   /// On $KILN_DEVICE, else the thread's current GPU, else cuda:0. On cpu only where there is no driver or no GPU.

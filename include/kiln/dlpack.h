@@ -20,7 +20,8 @@ namespace kiln {
 KILN_API Tensor from_dlpack(DLManagedTensorVersioned* tensor);
 KILN_API Tensor from_dlpack(DLManagedTensor* tensor);
 
-/// The result shares ownership of the memory until its deleter is called. Throws ValueError for a dry context's tensor.
+/// The result shares ownership of the memory until its deleter is called. Throws ValueError for a dry context's tensor,
+/// and the IndexError that the next call of the context that allocated the tensor would.
 KILN_API DLManagedTensorVersioned* to_dlpack(const Tensor& tensor);
 
 /// The same for consumers older than DLPack 1.0. These know no read-only flag, so such a tensor is a ValueError.

@@ -1,8 +1,5 @@
 """A JIT generator of CUDA tensor kernels, for the arrays of PyTorch, CuPy, JAX and NumPy."""
 
-import atexit as _atexit
-import sys as _sys
-
 from ._errors import CacheMiss as CacheMiss
 from ._errors import CompileError as CompileError
 from ._errors import DeviceError as DeviceError
@@ -13,16 +10,6 @@ from ._errors import TypeError as TypeError
 from ._errors import ValueError as ValueError
 from ._kiln import *  # noqa: F403
 from ._kiln import __version__ as __version__
-from ._kiln import synchronize as synchronize
+from ._workers import watch_workers as _watch_workers
 
-
-@_atexit.register
-def _report_faults() -> None:
-    """The contexts that kiln made are never destroyed, so this prints what their destructors would."""
-    while True:
-        try:
-            return synchronize()
-        except IndexError as error:
-            print(f"kiln: the program ended with an IndexError unreported: {error}", file=_sys.stderr)
-        except DeviceError:
-            return  # As in a forked child.
+_watch_workers()

@@ -2,8 +2,21 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+# As NumPy, CuPy and PyTorch spell them.
+DTYPE_NAMES = {
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+}
 
 
 class Library(NamedTuple):
@@ -13,17 +26,58 @@ class Library(NamedTuple):
     mutable: bool = False
     # DLPack's C interface, which costs a tenth of __dlpack__().
     exchange_api: object = None
-    # Whether a view may stand for the negative or conjugate of what is in memory.
-    lazy_signs: bool = False
+    # The module then also calls what _pytorch.py has.
+    is_pytorch: bool = False
+    # Why no array of this type can be an operand, as the end of a sentence about one.
+    refusal: str = ""
     export: Callable[[object], object] = methodcaller("__dlpack__", max_version=(1, 1))
     export_unversioned: Callable[[object], object] = methodcaller("__dlpack__")
+    # Its allocator, as CuPy's below.
+    empty: Callable[[tuple[int, ...], str, int], object] | None = None
+    allocate: Callable[[int, int, int, object], object] | None = None
+
+
+def _cupy_empty(shape: tuple[int, ...], dtype: str, gpu: int) -> object:
+    """None for a dtype that NumPy lacks."""
+    cupy = sys.modules["cupy"]
+    if dtype.startswith(("bf", "f8")):
+        return None
+    with cupy.cuda.Device(gpu):
+        return cupy.empty(shape, DTYPE_NAMES[dtype])
+
+
+def _cupy_allocate(size: int, gpu: int, handle: int, stream: object) -> object:
+    """An owner of memory with its `ptr`, or None for a stream that is not CuPy's."""
+    cuda = sys.modules["cupy"].cuda
+    with cuda.Device(gpu), stream if isinstance(stream, cuda.Stream) else nullcontext():
+        return cuda.alloc(size) if cuda.get_current_stream(gpu).ptr == handle else None
+
+
+def _pytorch_library(array_type: Any) -> Library:
+    torch = sys.modules["torch"]
+    refusal = ""
+    if array_type.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        refusal = (
+            f"is a {array_type.__name__}, whose elements are not simply in its memory; "
+            "pass the plain tensor inside it, such as a DTensor's to_local()"
+        )
+    exchange_api = getattr(array_type, "__dlpack_c_exchange_api__", None)
+    return Library(
+        torch.cuda.current_stream,
+        mutable=True,
+        exchange_api=exchange_api,
+        is_pytorch=True,
+        refusal=refusal,
+        # Whether gradients are required matters only when a call runs.
+        export=lambda tensor: torch.Tensor.detach(tensor).__dlpack__(max_version=(1, 1)),
+        export_unversioned=lambda tensor: torch.Tensor.detach(tensor).__dlpack__(),
+    )
 
 
 def library_of(array_type: type) -> Library:
     packages = {base.__module__.partition(".")[0] for base in array_type.__mro__}
     if "torch" in packages:
-        exchange_api = getattr(array_type, "__dlpack_c_exchange_api__", None)
-        return Library(sys.modules["torch"].cuda.current_stream, True, exchange_api, lazy_signs=True)
+        return _pytorch_library(array_type)
     if "cupy" in packages:
         # Streams are ordered when a call runs, so -1 asks for none of that here.
         return Library(
@@ -31,5 +85,15 @@ def library_of(array_type: type) -> Library:
             mutable=True,
             export=methodcaller("__dlpack__", stream=-1, max_version=(1, 1)),
             export_unversioned=methodcaller("__dlpack__", stream=-1),
+            empty=_cupy_empty,
+            allocate=_cupy_allocate,
         )
     return Library(mutable="numpy" in packages)
+
+
+def started_array_type(package: str) -> object:
+    """The type of the arrays of "torch" or "cupy", or None while that can have no stream."""
+    module = sys.modules[package]
+    if package == "cupy":
+        return getattr(module, "ndarray", None)
+    return module.Tensor if hasattr(module, "cuda") and module.cuda.is_initialized() else None

@@ -19,9 +19,11 @@ detail::NodePtr try_operand(nb::handle value, Slot slot);
 detail::NodePtr operand_from(nb::handle value, Slot slot);
 Tensor tensor_from(nb::handle value, Slot slot);
 
+detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value);
 // Queues a call whose root writes.
-void perform(const detail::Node& root, Target target);
-TensorObject evaluate(nb::handle value, Target target);
+void perform(detail::NodePtr root, Target target);
+// Gives a kiln.Tensor, or an array of the library whose allocator the call uses.
+nb::object evaluate(nb::handle value, Target target);
 
 // Puts pip's NVRTC in the settings, unless they name one. Only the first call does anything.
 void provide_nvrtc();
@@ -35,5 +37,6 @@ void bind_ops(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_settings(nb::module_& module);
 void bind_inspection(nb::module_& module);
+void bind_process_end(nb::module_& module);
 
 }  // namespace kiln::python

@@ -2,11 +2,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <array>
-
 #include "core/dtypes.h"
 #include "python/src/bindings.h"
+#include "python/src/live_call.h"
 #include "python/src/origin.h"
+#include "python/src/shared_contexts.h"
 
 namespace kiln::python {
 namespace {
@@ -35,7 +35,8 @@ Tensor transfer(const Context& from, const Tensor& tensor, const Context& to, DT
 }
 
 TensorObject upload(const ContextObject& self, const ArrayLike& array, const DTypeLike& dtype) {
-  const Tensor host = tensor_from(array, {"upload", "array"});
+  const LiveCall live(detail::leaf(tensor_from(array, {"upload", "array"})), Bounds::check, "upload");
+  const Tensor& host = live.root()->tensor();
   const DType wanted = dtype.is_none() ? host.dtype() : dtype_from(dtype, {"upload", "dtype"});
   std::optional<Tensor> result;
   {
@@ -46,12 +47,13 @@ TensorObject upload(const ContextObject& self, const ArrayLike& array, const DTy
 }
 
 nb::object download(const ContextObject& self, const ArrayLike& array, const DTypeLike& dtype) {
-  const Tensor tensor = tensor_from(array, {"download", "tensor"});
+  const LiveCall live(detail::leaf(tensor_from(array, {"download", "tensor"})), Bounds::check, "download");
+  const Tensor& tensor = live.root()->tensor();
   // NumPy has f16, but no bf16 or fp8.
   const DType nearest = tensor.dtype() == DType::f16 ? DType::f16 : detail::compute_type(tensor.dtype());
   const DType wanted = dtype.is_none() ? nearest : dtype_from(dtype, {"download", "dtype"});
   std::optional<Tensor> host;
-  Placement(std::array{&detail::Access::data(tensor)}, {.context = &self}).run([&] {
+  Placement(live.call().tensors(), {.context = &self}).run([&] {
     host = transfer(self.context, tensor, Context("cpu"), wanted);
   });
   return nb::module_::import_("numpy").attr("from_dlpack")(TensorObject(adopted(*host, {})));
@@ -61,12 +63,11 @@ void construct(ContextObject* self, const DeviceLike& device, const StreamLike& 
   const Stream given{stream.is_none() ? nullptr : stream_from(stream), stream};
   const ContextOptions options{given.handle, detail::parse_bounds(word_from(bounds, {"Context", "bounds"}))};
   new (self) ContextObject{given, Context(device.is_none() ? Context().device() : device_from(device), options)};
+  if (self->context.device().type() == DeviceType::cuda) note_named_stream(self->context.device(), given);
 }
 
 void assign(const ContextObject& self, const ArrayLike& out, const OperandLike& value) {
-  static const detail::Op& op = detail::find_op("assign");
-  perform(*detail::build(
-              op, detail::arguments_of(operand_from(out, {op.name, "out"}), operand_from(value, {op.name, "value"}))),
+  perform(assignment(operand_from(out, {"assign", "out"}), operand_from(value, {"assign", "value"})),
           {.context = &self});
 }
 
@@ -98,7 +99,8 @@ void bind_contexts(nb::module_& module) {
       .def(
           "eval",
           [](const ContextObject& self, const OperandLike& value) { return evaluate(value, {.context = &self}); },
-          "value"_a, "Writes a value into a new row-major tensor.")
+          "value"_a, nb::sig("def eval(self, value: kiln._types.Operand) -> Tensor"),
+          "Writes a value into a new row-major tensor.")
       .def(
           "synchronize", [](const ContextObject& self) { self.context.synchronize(); }, ReleasesGil(),
           "Waits for the stream, then does what check() does.")
@@ -108,7 +110,9 @@ void bind_contexts(nb::module_& module) {
 
   module.def(
       "eval", [](const OperandLike& value, const StreamLike& stream) { return evaluate(value, {.stream = stream}); },
-      "value"_a, nb::kw_only(), "stream"_a = nb::none(), "Writes a value into a new row-major tensor on its device.");
+      "value"_a, nb::kw_only(), "stream"_a = nb::none(),
+      nb::sig("def eval(value: kiln._types.Operand, *, stream: kiln._types.StreamLike | None = None) -> typing.Any"),
+      "Writes a value into a new row-major array: of PyTorch or CuPy if it reads one of theirs, or else a Tensor.");
   module.def(
       "synchronize", [] { check_shared_contexts(true); },
       "Waits for every device that a call without a context has used, then does what check() does.");

@@ -1,9 +1,7 @@
 // kiln.Kernel, and the functions that define one.
 #include <nanobind/stl/string.h>
 
-#include <vector>
-
-#include "codegen/call/call.h"
+#include "codegen/call/definition.h"
 #include "kiln/kernel.h"
 #include "python/src/bindings.h"
 
@@ -18,24 +16,9 @@ struct KernelObject {
 };
 
 void call_kernel(const KernelObject& self, const nb::args& values, Target target) {
-  llvm::SmallVector<OptionalExpr, 8> arguments;
-  llvm::SmallVector<const detail::TensorData*, 8> tensors;
-  for (const nb::handle value : values) {
-    detail::NodePtr node = operand_from(value, {self.name, "an argument"});
-    if (!node) {
-      arguments.emplace_back(none);
-      continue;
-    }
-    if (node->is(detail::Family::tensor)) {
-      tensors.push_back(&detail::Access::data(node->tensor()));
-    } else if (!node->is(detail::Family::number)) {
-      const detail::Call inner(*node, Bounds::check);
-      tensors.append(inner.tensors().begin(), inner.tensors().end());
-    }
-    arguments.emplace_back(detail::Access::expr(std::move(node)));
-  }
-  const Placement placement(tensors, target);
-  placement.run([&] { self.kernel.call(placement.context(), arguments); });
+  detail::Arguments arguments;
+  for (const nb::handle value : values) arguments.push_back(operand_from(value, {self.name, "an argument"}));
+  perform(detail::build_kernel_call(self.kernel, std::move(arguments)), target);
 }
 
 template <auto Define>

@@ -2,6 +2,9 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include <array>
+#include <bit>
+
 #include "core/dtypes.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -17,16 +20,17 @@ llvm::DenseMap<void*, const Library*>& libraries_by_type() {
   return libraries;
 }
 
-// The memory of x.conj() is that of x, and DLPack has no way to say so.
-void refuse_lazy_signs(nb::handle array, DType dtype, Slot slot) {
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  const detail::Kind kind = detail::kind_of(dtype);
-  if (kind < detail::Kind::floating) return;
-  const bool conjugate = kind == detail::Kind::complex && array.attr("is_conj")().is(Py_True);
-  if (conjugate || array.attr(is_neg)().is(Py_True)) {
-    detail::fail<ValueError>("{}: {} is a view whose signs are not those in memory; call its {}() first", slot.op,
-                             slot.argument, conjugate ? "resolve_conj" : "resolve_neg");
+Snapshot snapshot_of(const dlpack::Layout& layout) {
+  std::uint64_t hash = std::bit_cast<std::uint32_t>(layout.type);
+  const auto mix = [&](std::int64_t word) {
+    hash = (std::rotl(hash, 23) ^ static_cast<std::uint64_t>(word)) * 0x9e3779b97f4a7c15;
+  };
+  mix(std::bit_cast<std::int64_t>(layout.place));
+  for (int d = 0; d < layout.rank; ++d) {
+    mix(layout.shape[d]);
+    mix(layout.strides != nullptr && layout.shape[d] > 1 ? layout.strides[d] : 0);
   }
+  return {reinterpret_cast<std::uintptr_t>(layout.data) + layout.byte_offset, hash};
 }
 
 }  // namespace
@@ -41,12 +45,31 @@ const Library* Library::of(nb::handle type) {
   return libraries_by_type().try_emplace(type.inc_ref().ptr(), new Library(description)).first->second;
 }
 
+llvm::SmallVector<const Library*, 2> Library::started() {
+  struct Candidate {
+    nb::handle name;
+    const Library* library = nullptr;
+  };
+  static std::array candidates{Candidate{PyUnicode_InternFromString("torch")},
+                               Candidate{PyUnicode_InternFromString("cupy")}};
+  llvm::SmallVector<const Library*, 2> libraries;
+  for (Candidate& candidate : candidates) {
+    if (candidate.library == nullptr && PyDict_Contains(PyImport_GetModuleDict(), candidate.name.ptr()) == 1)
+      candidate.library = of(nb::module_::import_("kiln._libraries").attr("started_array_type")(candidate.name));
+    if (candidate.library != nullptr) libraries.push_back(candidate.library);
+  }
+  return libraries;
+}
+
 Library::Library(const nb::object& description)
     : current_stream_(description.attr("current_stream")),
       export_(description.attr("export")),
       export_unversioned_(description.attr("export_unversioned")),
-      mutable_(nb::cast<bool>(description.attr("mutable"))),
-      lazy_signs_(nb::cast<bool>(description.attr("lazy_signs"))) {
+      empty_(description.attr("empty")),
+      allocate_(description.attr("allocate")),
+      refusal_(word_from(description.attr("refusal"), {})),
+      mutable_(nb::cast<bool>(description.attr("mutable"))) {
+  if (nb::cast<bool>(description.attr("is_pytorch"))) pytorch_ = &PyTorch::get();
   const nb::object capsule = description.attr("exchange_api");
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
   const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
@@ -73,29 +96,62 @@ nb::object Library::capsule_of(nb::handle array) const {
   return export_unversioned_(array);
 }
 
-Tensor Library::take(nb::handle array, Slot slot) const {
-  const auto origin = std::make_shared<Origin>();
-  origin->library = this;
-  // A capsule that is not renamed keeps the array alive, and calls the deleter itself.
-  origin->kept = api_ != nullptr ? nb::borrow(array) : capsule_of(array);
-  PyObject* kept = origin->kept.ptr();
-  dlpack::Layout layout{};
-  bool read_only = !mutable_;
+Library::Description Library::describe(nb::handle array, Slot slot) const {
+  Description found{.layout = {}, .read_only = !mutable_, .capsule = {}};
   if (api_ != nullptr) {
-    if (api_->describe(kept, &layout) != 0) throw nb::python_error();
-  } else if (PyCapsule_IsValid(kept, versioned_capsule) != 0) {
-    const auto& managed = *static_cast<const dlpack::Versioned*>(PyCapsule_GetPointer(kept, versioned_capsule));
+    if (api_->describe(array.ptr(), &found.layout) != 0) throw nb::python_error();
+    return found;
+  }
+  found.capsule = capsule_of(array);
+  PyObject* capsule = found.capsule.ptr();
+  if (PyCapsule_IsValid(capsule, versioned_capsule) != 0) {
+    const auto& managed = *static_cast<const dlpack::Versioned*>(PyCapsule_GetPointer(capsule, versioned_capsule));
     managed.require_known_version();
-    layout = managed.layout;
-    read_only = managed.is_read_only();
-  } else if (PyCapsule_IsValid(kept, unversioned_capsule) != 0) {
-    layout = static_cast<const dlpack::Unversioned*>(PyCapsule_GetPointer(kept, unversioned_capsule))->layout;
+    found.layout = managed.layout;
+    found.read_only = managed.is_read_only();
+  } else if (PyCapsule_IsValid(capsule, unversioned_capsule) != 0) {
+    found.layout = static_cast<const dlpack::Unversioned*>(PyCapsule_GetPointer(capsule, unversioned_capsule))->layout;
   } else {
     refuse_type(slot, array, "an array whose __dlpack__() gives a DLPack capsule");
   }
-  Tensor tensor = dlpack::tensor_of(layout, read_only, origin);
-  if (lazy_signs_) refuse_lazy_signs(array, tensor.dtype(), slot);
+  return found;
+}
+
+Tensor Library::take(nb::handle array, Slot slot) const {
+  if (!refusal_.empty()) detail::fail<ValueError>("{}: {} {}", slot.op, slot.argument, refusal_);
+  const Description found = describe(array, slot);
+  const auto origin = std::make_shared<Origin>();
+  origin->library = this;
+  // A capsule that is not renamed keeps the array alive, and calls the deleter itself.
+  origin->kept = pytorch_ != nullptr || api_ != nullptr ? nb::borrow(array) : found.capsule;
+  Tensor tensor = dlpack::tensor_of(found.layout, found.read_only, origin);
+  if (pytorch_ != nullptr) {
+    origin->snapshot = snapshot_of(found.layout);
+    pytorch_->refuse_lazy_signs(array, tensor.dtype(), slot);
+  }
   return tensor;
+}
+
+Snapshot Library::snapshot(nb::handle array) const { return snapshot_of(describe(array, {}).layout); }
+
+nb::object Library::empty(const Dims& shape, DType dtype, Device device) const {
+  if (pytorch_ != nullptr) return pytorch_->empty(shape, dtype, device);
+  return empty_(tuple_of(shape), std::string(name_of(dtype)).c_str(), device.index());
+}
+
+void* Library::borrow(std::size_t bytes, Device gpu, const Stream& stream, nb::object& loan) const {
+  const auto handle = reinterpret_cast<std::uintptr_t>(stream.handle);
+  if (pytorch_ != nullptr) {
+    loan = pytorch_->allocate(bytes, gpu, handle);
+    return PyLong_AsVoidPtr(loan.ptr());
+  }
+  loan = allocate_(bytes, gpu.index(), handle, stream.owner.is_valid() ? stream.owner : nb::none());
+  return loan.is_none() ? nullptr : reinterpret_cast<void*>(nb::cast<std::uintptr_t>(loan.attr("ptr")));
+}
+
+void Library::give_back(nb::object loan) const {
+  if (pytorch_ != nullptr) pytorch_->free(loan);
+  loan.reset();
 }
 
 }  // namespace kiln::python

@@ -1,14 +1,25 @@
-// Reads the arrays and streams of other libraries.
+// The arrays, streams and allocators of other libraries.
 #pragma once
 
-#include "core/dlpack.h"
+#include <llvm/ADT/SmallVector.h>
+
+#include <string>
+
 #include "python/src/arguments.h"
+#include "python/src/pytorch.h"
+#include "runtime/dlpack.h"
 
 namespace kiln::python {
 
 struct Stream {
   void* handle = nullptr;
   nb::object owner;  // What keeps it from being destroyed, if anything must.
+};
+
+// Where an array starts, and a hash of its dtype, device, shape and strides.
+struct Snapshot {
+  std::uintptr_t address = 0;
+  std::uint64_t layout = 0;
 };
 
 // A Library of kiln/_libraries.py. It is never destroyed.
@@ -18,14 +29,26 @@ class Library {
   static const Library* of(nb::handle type);
   // The same, but only if of() has been asked before.
   static const Library* known(nb::handle type);
+  // Those with streams that the program has started on a GPU, whether or not kiln has seen their arrays.
+  static llvm::SmallVector<const Library*, 2> started();
 
   explicit Library(const nb::object& description);
 
+  // Null for any other.
+  [[nodiscard]] const PyTorch* pytorch() const { return pytorch_; }
   [[nodiscard]] bool has_streams() const { return !current_stream_.is_none(); }
   [[nodiscard]] Stream current_stream(Device gpu) const;
 
   // Copies nothing, and keeps the array alive.
   [[nodiscard]] Tensor take(nb::handle array, Slot slot) const;
+  [[nodiscard]] Snapshot snapshot(nb::handle array) const;
+
+  [[nodiscard]] bool has_allocator() const { return pytorch_ != nullptr || !empty_.is_none(); }
+  // A row-major array for its current stream, or None if it lacks the dtype.
+  [[nodiscard]] nb::object empty(const Dims& shape, DType dtype, Device device) const;
+  // Memory for use in the order of a stream, or null if it has none for that one. `loan` is for give_back().
+  [[nodiscard]] void* borrow(std::size_t bytes, Device gpu, const Stream& stream, nb::object& loan) const;
+  void give_back(nb::object loan) const;
 
  private:
   // DLPackExchangeAPI. Its functions return -1 with a Python error set.
@@ -37,14 +60,24 @@ class Library {
     int (*current_stream)(detail::dlpack::DeviceCode code, std::int32_t index, void** stream);
   };
 
+  struct Description {
+    detail::dlpack::Layout layout;
+    bool read_only;
+    nb::object capsule;  // If the layout points into one.
+  };
+
   [[nodiscard]] nb::object capsule_of(nb::handle array) const;
+  [[nodiscard]] Description describe(nb::handle array, Slot slot) const;
 
   nb::object current_stream_;
   nb::object export_;
   nb::object export_unversioned_;
+  nb::object empty_;
+  nb::object allocate_;
+  std::string refusal_;
   const ExchangeApi* api_ = nullptr;
+  const PyTorch* pytorch_ = nullptr;
   bool mutable_;
-  bool lazy_signs_;
 };
 
 }  // namespace kiln::python

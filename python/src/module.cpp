@@ -60,4 +60,5 @@ NB_MODULE(_kiln, module) {
   bind_kernels(module);
   bind_settings(module);
   bind_inspection(module);
+  bind_process_end(module);
 }

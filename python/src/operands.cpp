@@ -1,8 +1,18 @@
 // Turns Python's values into the nodes of a call, and queues calls.
 #include "python/src/bindings.h"
+#include "python/src/live_call.h"
+#include "python/src/origin.h"
 #include "runtime/context_state.h"
 
 namespace kiln::python {
+namespace {
+
+// Such a call touches no memory and no stream.
+bool is_dry(Target target) {
+  return target.context != nullptr && detail::Access::state(target.context->context).faults() == nullptr;
+}
+
+}  // namespace
 
 detail::NodePtr try_operand(nb::handle value, Slot slot) {
   if (const Library* library = Library::known(value.type())) return detail::leaf(library->take(value, slot));
@@ -30,20 +40,40 @@ Tensor tensor_from(nb::handle value, Slot slot) {
   return node->tensor();
 }
 
-void perform(const detail::Node& root, Target target) {
-  const detail::Call call(root, target.context != nullptr ? target.context->context.bounds() : Bounds::check);
-  const Placement placement(call.tensors(), target);
-  placement.run([&] { detail::Access::state(placement.context()).run(call); });
+detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value) {
+  static const detail::Op& op = detail::find_op("assign");
+  return detail::build(op, detail::arguments_of(std::move(out), std::move(value)));
 }
 
-TensorObject evaluate(nb::handle value, Target target) {
+void perform(detail::NodePtr root, Target target) {
+  if (is_dry(target)) return detail::run(target.context->context, *root);
+  const LiveCall live(std::move(root), target.bounds());
+  const Placement placement(live.call().tensors(), target);
+  live.announce_writes();
+  placement.run(live.call());
+}
+
+nb::object evaluate(nb::handle value, Target target) {
   const Slot slot{"eval", "value"};
-  const detail::NodePtr node = try_operand(value, slot);
+  detail::NodePtr node = try_operand(value, slot);
   if (!node) refuse_type(slot, value, "an array, a number or an Expr");
-  const Placement placement(detail::Call(*node, Bounds::check).tensors(), target);
-  std::optional<Tensor> result;
-  placement.run([&] { result = placement.context().eval(detail::Access::expr(node)); });
-  return placement.adopt(*result);
+  if (is_dry(target))
+    return nb::cast(TensorObject(adopted(target.context->context.eval(detail::Access::expr(node)), {})));
+  const LiveCall live(std::move(node), target.bounds(), slot.op);
+  const Expr expr = detail::Access::expr(live.root());
+  Placement placement(live.call().tensors(), target);
+  const Library* library = placement.allocating_library();
+  nb::object result =
+      library != nullptr ? library->empty(expr.shape(), expr.dtype(), placement.context().device()) : nb::none();
+  if (result.is_none()) {
+    result = nb::cast(TensorObject(placement.adopt(placement.context().empty(expr.shape(), expr.dtype()))));
+  } else {
+    // The library takes the array to be ready on its current stream, and reuses its memory in that order.
+    placement.hold_up_sources();
+  }
+  const detail::NodePtr root = assignment(try_operand(result, slot), live.root());
+  placement.run(detail::Call(*root, target.bounds()));
+  return result;
 }
 
 }  // namespace kiln::python

@@ -100,7 +100,7 @@ class OpFunction {
     }
     detail::NodePtr node = detail::build(op_, std::move(operands), options);
     if (!op_.writes()) return nb::cast(detail::Access::expr(std::move(node)));
-    perform(*node, target);
+    perform(std::move(node), target);
     return nb::none();
   }
 
@@ -149,8 +149,7 @@ void bind_ops(nb::module_& module) {
       module.def(
           "assign",
           [op](nb::handle out, nb::handle value, nb::handle stream) {
-            perform(*detail::build(*op, detail::arguments_of(operand_from(out, {op->name, "out"}),
-                                                             operand_from(value, {op->name, "value"}))),
+            perform(assignment(operand_from(out, {op->name, "out"}), operand_from(value, {op->name, "value"})),
                     {.stream = stream});
           },
           nb::arg("out"), nb::arg("value"), nb::kw_only(), nb::arg("stream") = nb::none(),

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "codegen/call/node.h"
 #include "core/access.h"
 #include "core/tensor_data.h"
 #include "python/src/libraries.h"
@@ -13,19 +14,29 @@ namespace kiln::python {
 inline constexpr const char* versioned_capsule = "dltensor_versioned";
 inline constexpr const char* unversioned_capsule = "dltensor";
 
-struct Origin : detail::Allocation {
+// A consumer of DLPack may drop its tensor on any thread, and after Python has ended.
+inline void drop_anywhere(nb::object& object) {
+  if (!object.is_valid()) return;
+  const nb::handle held = object.release();
+  if (!nb::is_alive()) return;
+  if (const nb::gil_scoped_acquire gil; gil) held.dec_ref();
+}
+
+struct Origin final : detail::Allocation {
   Origin() = default;
   Origin(const Origin&) = delete;
   Origin& operator=(const Origin&) = delete;
-
-  // A consumer of DLPack may drop its tensor on any thread, and after Python has ended.
-  ~Origin() {
+  ~Origin() override {
     memory.reset();
-    if (!kept.is_valid()) return;
-    const nb::handle object = kept.release();
-    if (!nb::is_alive()) return;
-    if (const nb::gil_scoped_acquire gil; gil) object.dec_ref();
+    drop_anywhere(kept);
   }
+
+  void throw_arrived_fault() const override {
+    if (memory) memory->throw_arrived_fault();
+  }
+
+  // Whether `kept` is a PyTorch tensor, which can be given other memory at any time.
+  [[nodiscard]] bool is_pytorchs() const { return library != nullptr && library->pytorch() != nullptr && !memory; }
 
   // That of the array; for the result of a call, the one whose stream the call followed.
   const Library* library = nullptr;
@@ -34,11 +45,15 @@ struct Origin : detail::Allocation {
   void* stream = nullptr;
   // The array, its capsule, or the stream's object.
   nb::object kept;
+  // Of a PyTorch tensor, when it was taken.
+  Snapshot snapshot;
 };
 
 inline const Origin& origin_of(const detail::TensorData& tensor) {
   return static_cast<const Origin&>(*tensor.allocation);
 }
+
+inline const Origin& origin_of(const detail::Node& leaf) { return origin_of(detail::Access::data(leaf.tensor())); }
 
 // Gives an origin to a tensor that kiln's C++ API made.
 inline Tensor adopted(const Tensor& tensor, const Stream& stream, const Library* library = nullptr) {

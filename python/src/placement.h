@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "core/tensor_data.h"
+#include "codegen/call/call.h"
 #include "kiln/context.h"
 #include "python/src/libraries.h"
 
@@ -22,6 +22,8 @@ struct ContextObject {
 struct Target {
   const ContextObject* context = nullptr;
   nb::handle stream = nb::none();
+
+  [[nodiscard]] Bounds bounds() const { return context != nullptr ? context->context.bounds() : Bounds::check; }
 };
 
 using Tensors = std::span<const detail::TensorData* const>;
@@ -33,6 +35,8 @@ struct Sources {
     const Library* library;  // If it is the current stream of one.
   };
 
+  void add(Stream stream, const Library* library);
+
   llvm::SmallVector<Source, 2> list;
   // Some library's stream can't be known, and it may reuse an array's memory as soon as that is dropped.
   bool incomplete = false;
@@ -40,31 +44,36 @@ struct Sources {
 
 class Placement {
  public:
+  // The tensors must outlive it.
   Placement(Tensors tensors, Target target);
 
-  [[nodiscard]] const Context& context() const { return context_->context; }
+  [[nodiscard]] const Context& context() const { return *context_; }
+
+  // The library that gives the call its memory. Null if the call has a context, or no array of such a library.
+  [[nodiscard]] const Library* allocating_library() const { return allocating_; }
 
   // Gives an origin to a tensor that the context allocated.
   [[nodiscard]] Tensor adopt(const Tensor& tensor) const;
 
-  // Queues a call, without the GIL since it may compile.
-  void run(llvm::function_ref<void()> call) const;
+  // Makes later work on the arrays' streams wait for the call, even if the caller named its stream.
+  void hold_up_sources() { holds_up_sources_ = true; }
+
+  // Each queues work, without the GIL since that may compile.
+  void run(llvm::function_ref<void()> work) const;
+  void run(const detail::Call& call) const;
 
  private:
-  const ContextObject* context_;
+  Tensors tensors_;
+  const Context* context_ = nullptr;
+  Stream stream_;
   Sources sources_;
   const Library* followed_ = nullptr;
-  bool chose_stream_ = false;
+  const Library* allocating_ = nullptr;
+  bool is_shared_;
+  bool holds_up_sources_ = false;
 };
 
 // Makes a stream wait for the work that is queued on a tensor of a GPU.
 void make_ready(const detail::TensorData& tensor, void* stream);
-
-// The context that calls on this device and stream share when they are given none. It is never destroyed, since a
-// graph may hold its kernels and scratch.
-const ContextObject& shared_context(Device resolved, const Stream& stream = {});
-
-// Throws the IndexError of one shared context, after waiting for their devices if `wait`.
-void check_shared_contexts(bool wait);
 
 }  // namespace kiln::python

@@ -2,10 +2,9 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
-#include <optional>
-
 #include "kiln/context.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/streams.h"
 
 namespace kiln::python {
 namespace {
@@ -22,34 +21,35 @@ namespace {
   });
 }
 
-// Nothing for the default stream while a blocking stream is captured: it can't be asked, and is no part of that
-// capture.
-std::optional<bool> capture_status(const detail::Driver& cuda, void* stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult result = cuda.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
-  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return std::nullopt;
-  cuda.require(result, "cuStreamIsCapturing");
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 }  // namespace
 
-bool is_capturing(Device gpu, void* stream) {
+bool is_captured(Device gpu, void* stream) {
+  if (stream == nullptr) return false;
   const detail::Driver& cuda = detail::driver();
   const auto scope = enter(cuda, gpu);
-  return capture_status(cuda, stream).value_or(false);
+  return detail::capture_id(cuda, static_cast<CUstream>(stream)) != 0;
 }
 
-void order_streams(Device gpu, void* earlier, void* later) {
+bool is_held_by_capture(Device gpu, void* stream) {
   const detail::Driver& cuda = detail::driver();
   const auto scope = enter(cuda, gpu);
-  if (capture_status(cuda, earlier).value_or(true) || capture_status(cuda, later).value_or(true)) return;
-  CUevent event = nullptr;
-  KILN_CUDA(cuda, cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  const auto destroy = llvm::make_scope_exit([&] { cuda.cuEventDestroy(event); });
-  KILN_CUDA(cuda, cuEventRecord, event, static_cast<CUstream>(earlier));
-  KILN_CUDA(cuda, cuStreamWaitEvent, static_cast<CUstream>(later), event, 0);
+  return detail::is_capturing(cuda, static_cast<CUstream>(stream));
 }
+
+bool order_streams(Device gpu, void* earlier, void* later) {
+  const detail::Driver& cuda = detail::driver();
+  const auto scope = enter(cuda, gpu);
+  const auto capture_of = [&](void* stream) {
+    return stream == nullptr ? 0 : detail::capture_id(cuda, static_cast<CUstream>(stream));
+  };
+  // A graph can't depend on work outside it.
+  if (const std::uint64_t capture = capture_of(earlier); capture != capture_of(later)) return capture == 0;
+  if ((earlier == nullptr || later == nullptr) && detail::is_capturing(cuda, nullptr)) return true;
+  detail::order_streams(cuda, static_cast<CUstream>(earlier), static_cast<CUstream>(later));
+  return true;
+}
+
+bool is_same_stream(void* one, void* other) { return one == other && one != CU_STREAM_PER_THREAD; }
 
 void wait_for_device(Device gpu) {
   const detail::Driver& cuda = detail::driver();

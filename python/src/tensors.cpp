@@ -76,6 +76,13 @@ TensorObject wrap(std::uintptr_t address, const DTypeLike& dtype, const DimsLike
       {});
 }
 
+std::uintptr_t address_of(const TensorObject& self) {
+  const detail::TensorData& tensor = detail::Access::data(self.tensor());
+  const Origin& origin = origin_of(tensor);
+  if (!origin.is_pytorchs()) return tensor.address;
+  return tensor.address + (origin.library->snapshot(origin.kept).address - origin.snapshot.address);
+}
+
 template <auto View, class... Arguments>
 TensorObject view_of(const TensorObject& self, Arguments... arguments) {
   return (self.tensor().*View)(arguments...);
@@ -139,7 +146,7 @@ void bind_tensors(nb::module_& module) {
                                       "A pointer, dtype, shape, strides and device. Views copy nothing.");
   type.def_static("wrap", &wrap, "address"_a, "dtype"_a, "shape"_a, "strides"_a, "device"_a,
                   "Describes your memory, which must stay valid while work on it is queued.")
-      .def_prop_ro("address", [](const TensorObject& self) { return detail::Access::data(self.tensor()).address; })
+      .def_prop_ro("address", &address_of)
       .def_prop_ro("device", [](const TensorObject& self) { return self.tensor().device().str(); })
       .def_prop_ro("rank", [](const TensorObject& self) { return self.tensor().rank(); })
       .def_prop_ro("numel", [](const TensorObject& self) { return self.tensor().numel(); })

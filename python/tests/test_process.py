@@ -14,9 +14,9 @@ import kiln
 from kiln._nvrtc import find_nvrtc
 
 
-def run(*command):
+def run(*command, status=0):
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == status, result.stdout + result.stderr
     return result
 
 
@@ -56,13 +56,62 @@ def test_threads_share_the_module():
         assert list(pool.map(count, range(4))) == [{200}, {201}, {202}, {203}]
 
 
-def test_exit_is_clean_and_prints_an_unreported_fault():
-    script = """
-import kiln, numpy as np
-kept = np.from_dlpack(kiln.from_dlpack(np.zeros(2))), kiln.eval(kiln.take(np.zeros(2), np.array([9]))), kiln.Context()
-"""
-    (line,) = run(sys.executable, "-c", script).stderr.splitlines()
+@pytest.mark.parametrize(
+    ("calls", "status"),
+    [
+        ("kept = np.from_dlpack(kiln.from_dlpack(x)), kiln.eval(bad), kiln.Context()", 1),
+        ("kept = kiln.Context('cpu'); kept.assign(x, bad)", 1),
+        ("kiln.Context('cpu').assign(x, bad)", 1),
+        ("atexit.register(kiln.assign, x, bad)", 1),
+        ("kiln.assign(x, bad); raise SystemExit(3)", 3),
+    ],
+)
+def test_process_that_ends_with_a_fault_unreported_prints_it_and_fails(calls, status):
+    script = f"import atexit, kiln, numpy as np; x = np.zeros(1); bad = kiln.take(x, np.array([9])); print('out'); {calls}"
+    result = run(sys.executable, "-c", script, status=status)
+    (line,) = result.stderr.splitlines()
     assert "index 9 is out of range" in line
+    assert result.stdout == "out\n"
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("parents_import", ["import kiln", ""])
+def test_worker_that_ends_with_a_fault_unreported_fails(tmp_path, start_method, parents_import):
+    script = tmp_path / "parent.py"
+    script.write_text(f"""
+import multiprocessing, numpy as np
+{parents_import}
+
+def work(index):
+    import kiln
+    kiln.index_add_(np.zeros(4), 0, np.array([index]), 1.0)
+
+if __name__ == "__main__":
+    for index in (3, 9):
+        worker = multiprocessing.get_context("{start_method}").Process(target=work, args=(index,))
+        worker.start()
+        worker.join()
+        print(worker.exitcode)
+""")
+    result = run(sys.executable, script)
+    assert result.stdout.split() == ["0", "1"]
+    assert result.stderr.count("index 9") == 1
+
+
+def test_next_call_or_export_raises_a_bad_index_and_does_nothing():
+    x, context = np.zeros(2), kiln.Context("cpu")
+    bad, own = kiln.take(x, np.array([9])), context.upload(x)
+    for fail, following in [
+        (kiln.eval, lambda: kiln.assign(x, 1.0)),
+        (kiln.eval, lambda: np.from_dlpack(kiln.from_dlpack(x))),
+        (context.eval, lambda: context.assign(x, 1.0)),
+        (context.eval, lambda: np.from_dlpack(own)),
+    ]:
+        fail(bad)
+        with pytest.raises(kiln.IndexError, match="index 9"):
+            following()
+        assert not x.any()
+        np.from_dlpack(own)
 
 
 def test_import_brings_no_library_and_no_compiler():

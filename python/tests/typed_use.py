@@ -9,7 +9,8 @@ import kiln
 def calls(context: kiln.Context) -> None:
     x, index = np.zeros((2, 3)), np.array([0])
     assert_type(kiln.lerp(x, x, np.float32(0.25)) * 2 < x, kiln.Expr)
-    assert_type(kiln.eval(kiln.cast(x, np.float16), stream=0).transpose(0, 1).shape, tuple[int, ...])
+    assert_type(context.eval(kiln.cast(x, np.float16)).transpose(0, 1).shape, tuple[int, ...])
+    kiln.eval(x, stream=0)
     assert_type(kiln.explain("sm_90", calls)[0].source, str)
     kiln.index_fill_(x, 0, index, -1.0, bounds="clamp")
     kiln.index_fill_(context, context.empty([2], "f32"), 0, index, -1.0)

@@ -25,7 +25,10 @@ class CpuQueue final : public Queue {
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   void synchronize() override {}
+  void drain() override {}
   [[nodiscard]] bool is_capturing() const override { return false; }
+  [[nodiscard]] std::uint64_t capture_id() const override { return 0; }
+  void keep_for_graph(std::shared_ptr<const void> /*held*/) override {}
   [[nodiscard]] bool is_ordered() const noexcept override { return true; }
 
   // Aligned as on a GPU, so that the same schedules are chosen, and no longer than asked, so that a sanitizer sees
@@ -35,7 +38,9 @@ class CpuQueue final : public Queue {
     if (::posix_memalign(&data, 256, bytes) != 0) fail<DeviceError>("cpu: out of memory for {} bytes", bytes);
     return data;
   }
-  void free(void* data) noexcept override { std::free(data); }
+  void free(void* data, Reuse /*reuse*/) noexcept override { std::free(data); }
+  [[nodiscard]] bool hold_up_retirement() noexcept override { return true; }
+  [[nodiscard]] void* idle_stream() const noexcept override { return nullptr; }
   void copy_to_device(void* to, const void* from, std::size_t bytes, bool /*at_once*/) override {
     std::memcpy(to, from, bytes);
   }
@@ -106,7 +111,7 @@ class Cpu final : public Processor {
     CpuModule module;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Library> libraries_;
 };
 

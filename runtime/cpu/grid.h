@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 
+#include "core/fork_gate.h"
 #include "runtime/backend.h"
 #include "templates/cpu_link.h"
 
@@ -14,7 +14,7 @@ struct CpuModule {
   void (*entry)(const void* arguments);
   device::CpuThread* thread;
   // Shared memory and the thread's indices are the module's globals.
-  std::mutex running;
+  Mutex running;
 };
 
 void run_grid(const LoadedKernel& kernel, std::uint32_t blocks, const void* arguments);

@@ -1,9 +1,11 @@
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "core/text.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/pointer_check.h"
+#include "runtime/cuda/streams.h"
 
 namespace kiln::detail {
 namespace {
@@ -17,6 +19,7 @@ class CudaQueue final : public Queue {
   CudaQueue(const CudaQueue&) = delete;
   CudaQueue& operator=(const CudaQueue&) = delete;
   ~CudaQueue() override {
+    if (slot_.on_host != nullptr) gpu_.leave({.life = primary_.id, .slot = slot_});
     const auto destroy_event = [&] {
       const BesideCaptures scope(primary_);
       KILN_CUDA(driver_, cuEventDestroy, last_work_);
@@ -35,7 +38,7 @@ class CudaQueue final : public Queue {
                                 .blockDimX = static_cast<unsigned>(kernel.threads),
                                 .blockDimY = 1,
                                 .blockDimZ = 1,
-                                .hStream = stream_,
+                                .hStream = stream_for_work(),
                                 .attrs = &overlap,
                                 .numAttrs = gpu_.architecture().sm >= 90 ? 1U : 0U};
     const InContext scope(primary_);
@@ -44,7 +47,7 @@ class CudaQueue final : public Queue {
 
   void clear(void* data, std::size_t bytes) override {
     const InContext scope(primary_);
-    KILN_CUDA(driver_, cuMemsetD8Async, address_of(data), 0, bytes, stream_);
+    KILN_CUDA(driver_, cuMemsetD8Async, address_of(data), 0, bytes, stream_for_work());
   }
 
   void synchronize() override {
@@ -52,14 +55,24 @@ class CudaQueue final : public Queue {
     KILN_CUDA(driver_, cuStreamSynchronize, stream_);
   }
 
+  void drain() override {
+    const BesideCaptures scope(primary_);
+    KILN_CUDA(driver_, cuStreamSynchronize, stream_after_all_work());
+  }
+
   [[nodiscard]] bool is_capturing() const override {
     const InContext scope(primary_);
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUresult result = driver_.cuStreamIsCapturing(stream_, &status);
-    // The default stream can't be used either while a blocking stream is captured.
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
-    driver_.require(result, "cuStreamIsCapturing");
-    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+    return detail::is_capturing(driver_, stream_);
+  }
+
+  [[nodiscard]] std::uint64_t capture_id() const override {
+    const InContext scope(primary_);
+    return detail::capture_id(driver_, stream_);
+  }
+
+  void keep_for_graph(std::shared_ptr<const void> held) override {
+    const BesideCaptures scope(primary_);
+    detail::keep_for_graph(driver_, stream_, std::move(held));
   }
 
   [[nodiscard]] bool is_ordered() const noexcept override { return stream_ != CU_STREAM_PER_THREAD; }
@@ -71,8 +84,15 @@ class CudaQueue final : public Queue {
       fail<DeviceError>("cuda:{} has no memory pools, so its contexts need an allocator", primary_.index);
     const BesideCaptures scope(primary_);
     CUdeviceptr data = 0;
-    const CUresult result = driver_.cuMemAllocFromPoolAsync(&data, (bytes + word - 1) / word * word, pool_,
-                                                            at_once ? primary_.prompt_stream : stream_);
+    const auto take_from_pool = [&] {
+      return driver_.cuMemAllocFromPoolAsync(&data, (bytes + word - 1) / word * word, pool_,
+                                             at_once ? primary_.prompt_stream : stream_for_work());
+    };
+    CUresult result = take_from_pool();
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && gpu_.has_retired_memory.exchange(false)) {
+      KILN_CUDA(driver_, cuStreamSynchronize, primary_.retiring_stream);
+      result = take_from_pool();
+    }
     if (result != CUDA_SUCCESS) {
       // The rest of the program may be short of what the pool has to spare.
       driver_.cuMemPoolTrimTo(pool_, 0);
@@ -85,15 +105,33 @@ class CudaQueue final : public Queue {
     return reinterpret_cast<void*>(data);
   }
 
-  void free(void* data) noexcept override {
-    const auto free_in_order = [&] {
+  void free(void* data, Reuse reuse) noexcept override {
+    if (reuse == Reuse::after_stream && state_ != State::open)
+      reuse = hold_up_retirement() ? Reuse::after_retirement : Reuse::after_device;
+    const auto give_back = [&] {
       const BesideCaptures scope(primary_);
-      if (state_ == State::retired) KILN_CUDA(driver_, cuStreamWaitEvent, primary_.retiring_stream, last_work_, 0);
-      KILN_CUDA(driver_, cuMemFreeAsync, address_of(data), state_ == State::open ? stream_ : primary_.retiring_stream);
+      KILN_CUDA(driver_, cuMemFreeAsync, address_of(data),
+                reuse == Reuse::after_stream ? stream_
+                : reuse == Reuse::at_once    ? primary_.prompt_stream
+                                             : primary_.retiring_stream);
+      if (reuse == Reuse::after_retirement) gpu_.has_retired_memory = true;
+      if (reuse == Reuse::at_once && driver_.cuStreamSynchronize(primary_.prompt_stream) == CUDA_SUCCESS)
+        driver_.cuMemPoolTrimTo(pool_, 0);
     };
-    if (state_ == State::lost || !succeeds(free_in_order))
+    if (reuse == Reuse::after_device || !succeeds(give_back))
       gpu_.leave({.life = primary_.id, .memory = address_of(data)});
   }
+
+  [[nodiscard]] bool hold_up_retirement() noexcept override {
+    return state_ != State::lost && succeeds([&] {
+             const BesideCaptures scope(primary_);
+             if (state_ == State::open)
+               return order_streams(driver_, stream_after_all_work(), primary_.retiring_stream);
+             KILN_CUDA(driver_, cuStreamWaitEvent, primary_.retiring_stream, last_work_, 0);
+           });
+  }
+
+  [[nodiscard]] void* idle_stream() const noexcept override { return primary_.prompt_stream; }
 
   void copy_to_device(void* to, const void* from, std::size_t bytes, bool at_once) override {
     const BesideCaptures scope(primary_);
@@ -101,10 +139,16 @@ class CudaQueue final : public Queue {
       KILN_CUDA(driver_, cuMemcpyHtoDAsync, address_of(to), from, bytes, primary_.prompt_stream);
       KILN_CUDA(driver_, cuStreamSynchronize, primary_.prompt_stream);
     } else {
-      // The driver has read pageable memory when it returns, but the caller's might be pinned.
-      const std::vector<std::byte> pageable(static_cast<const std::byte*>(from),
-                                            static_cast<const std::byte*>(from) + bytes);
-      KILN_CUDA(driver_, cuMemcpyHtoDAsync, address_of(to), pageable.data(), bytes, stream_);
+      // The driver may read the source at any time until the stream reaches the copy.
+      using Bytes = std::vector<std::byte>;
+      auto staged =
+          std::make_unique<Bytes>(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
+      KILN_CUDA(driver_, cuMemcpyHtoDAsync, address_of(to), staged->data(), bytes, stream_for_work());
+      const CUhostFn drop = [](void* held) { delete static_cast<Bytes*>(held); };
+      const CUresult result = driver_.cuLaunchHostFunc(stream_, drop, staged.get());
+      if (result != CUDA_SUCCESS) driver_.cuStreamSynchronize(stream_);
+      driver_.require(result, "cuLaunchHostFunc");
+      static_cast<void>(staged.release());
     }
   }
 
@@ -123,13 +167,12 @@ class CudaQueue final : public Queue {
   void release_fault_slot() noexcept override { gpu_.give_back(primary_.id, std::exchange(slot_, {})); }
 
   void close() noexcept override {
-    if (slot_.on_host != nullptr) gpu_.leave({.life = primary_.id, .slot = slot_});
     state_ = State::lost;
     succeeds([&] {
-      if (is_capturing()) return;
       const BesideCaptures scope(primary_);
+      CUstream_st* const stream = stream_after_all_work();
       KILN_CUDA(driver_, cuEventCreate, &last_work_, CU_EVENT_DISABLE_TIMING);
-      KILN_CUDA(driver_, cuEventRecord, last_work_, stream_);
+      KILN_CUDA(driver_, cuEventRecord, last_work_, stream);
       state_ = State::retired;
     });
   }
@@ -140,6 +183,23 @@ class CudaQueue final : public Queue {
     retired,  // `last_work_` stands for the stream.
     lost,     // There is no telling when its work ends.
   };
+
+  CUstream stream_for_work() {
+    if (is_ordered()) return stream_;
+    std::thread::id first;
+    if (!first_thread_.compare_exchange_strong(first, std::this_thread::get_id()) &&
+        first != std::this_thread::get_id())
+      has_several_threads_ = true;
+    return stream_;
+  }
+
+  // Another thread's per-thread stream has no name here, but the legacy stream waits for them all.
+  [[nodiscard]] CUstream stream_after_all_work() const {
+    const bool is_enough = is_ordered() || (!has_several_threads_ && first_thread_ == std::this_thread::get_id());
+    CUstream_st* const stream = is_enough ? stream_ : nullptr;
+    if (detail::is_capturing(driver_, stream)) throw DeviceError("the stream is being captured");
+    return stream;
+  }
 
   // For destructors, which may run after the driver has shut down.
   template <class Work>
@@ -158,7 +218,9 @@ class CudaQueue final : public Queue {
   CUmemoryPool pool_;
   CUstream stream_;
   FaultSlot slot_;
-  State state_ = State::open;
+  std::atomic<std::thread::id> first_thread_;
+  std::atomic<bool> has_several_threads_ = false;
+  std::atomic<State> state_ = State::open;
   CUevent last_work_ = nullptr;
 };
 

@@ -14,7 +14,10 @@ namespace {
 constexpr const char* library_name = "libcuda.so.1";
 constexpr int oldest_version = 12040;
 
+std::atomic<bool> driver_is_in_use = false;
 std::atomic<bool> forked_after_use = false;
+[[maybe_unused]] const int fork_is_watched =
+    ::pthread_atfork(nullptr, nullptr, [] { forked_after_use = driver_is_in_use.load(); });
 
 std::string_view advice_for(CUresult result, std::string_view call) {
   switch (result) {
@@ -86,7 +89,7 @@ DriverOrReason open_driver() {
     fail<DeviceError>("the NVIDIA driver is for CUDA {}: kiln needs one for CUDA {} or later",
                       version_text(driver.version), version_text(oldest_version));
   }
-  ::pthread_atfork(nullptr, nullptr, [] { forked_after_use = true; });
+  driver_is_in_use = true;
   return {new Driver(driver), ""};
 }
 

@@ -18,6 +18,7 @@ namespace kiln::detail {
   F(cuDeviceGet, 2000)                        \
   F(cuDeviceGetName, 2000)                    \
   F(cuDeviceGetAttribute, 2000)               \
+  F(cuDeviceCanAccessPeer, 4000)              \
   F(cuDevicePrimaryCtxRetain, 7000)           \
   F(cuCtxGetCurrent, 4000)                    \
   F(cuCtxGetDevice, 2000)                     \
@@ -29,16 +30,22 @@ namespace kiln::detail {
   F(cuModuleGetFunction, 2000)                \
   F(cuModuleUnload, 2000)                     \
   F(cuLaunchKernelEx, 11060)                  \
+  F(cuLaunchHostFunc, 10000)                  \
   F(cuStreamCreate, 2000)                     \
   F(cuStreamSynchronize, 2000)                \
   F(cuStreamIsCapturing, 10000)               \
+  F(cuStreamGetCaptureInfo, 11030)            \
   F(cuStreamWaitEvent, 3020)                  \
   F(cuThreadExchangeStreamCaptureMode, 10010) \
   F(cuEventCreate, 2000)                      \
   F(cuEventRecord, 2000)                      \
   F(cuEventDestroy, 4000)                     \
+  F(cuUserObjectCreate, 11030)                \
+  F(cuUserObjectRelease, 11030)               \
+  F(cuGraphRetainUserObject, 11030)           \
   F(cuMemPoolCreate, 11020)                   \
   F(cuMemPoolSetAttribute, 11020)             \
+  F(cuMemPoolSetAccess, 11020)                \
   F(cuMemPoolTrimTo, 11020)                   \
   F(cuMemAllocFromPoolAsync, 11020)           \
   F(cuMemFreeAsync, 11020)                    \

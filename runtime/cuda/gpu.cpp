@@ -108,9 +108,27 @@ void Gpu::start() {
     // Nor may it make one stream wait for another, to reuse what that one freed.
     int allowed = 0;
     KILN_CUDA(driver_, cuMemPoolSetAttribute, pool_, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, &allowed);
+    open_pool_to_peers();
   }
   clear_leftovers(false);
   started_ = true;
+}
+
+// A pool ignores cudaDeviceEnablePeerAccess, on which a library relies when it moves an exported tensor to another GPU.
+// A peer that can't be added is no reason to refuse this GPU.
+void Gpu::open_pool_to_peers() {
+  for (int index = 0; index < driver_.device_count; ++index) {
+    CUdevice peer = 0;
+    int can_access = 0;
+    KILN_CUDA(driver_, cuDeviceGet, &peer, index);
+    if (peer != device_) KILN_CUDA(driver_, cuDeviceCanAccessPeer, &can_access, peer, device_);
+    if (can_access == 0) continue;
+    CUmemAccessDesc access{};
+    access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    access.location.id = peer;
+    access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    driver_.cuMemPoolSetAccess(pool_, &access, 1);
+  }
 }
 
 void Gpu::add_fault_slots() {

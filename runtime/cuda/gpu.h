@@ -38,6 +38,9 @@ class Gpu final : public Processor {
   void give_back(ContextId life, FaultSlot slot) noexcept;
   void leave(const Leftover& leftover) noexcept;
 
+  // Whether waiting for the retiring stream may make room in the pool.
+  std::atomic<bool> has_retired_memory = false;
+
  private:
   // What a reset destroys.
   struct Holdings {
@@ -50,6 +53,7 @@ class Gpu final : public Processor {
   [[nodiscard]] PrimaryContext primary() const;
   void begin_life();
   void start();
+  void open_pool_to_peers();
   void add_fault_slots();
   void clear_leftovers(bool device_is_idle);
 

@@ -1,5 +1,6 @@
 #include "runtime/cuda/pointer_check.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/text.h"
@@ -44,6 +45,13 @@ std::optional<std::string> find_misplacement(const PrimaryContext& primary, Exte
   }
   if (allotment_at(*primary.driver, extent.end - 1).mapped == 0) return "ends in addresses that are not mapped";
   return std::nullopt;
+}
+
+int gpu_of_managed_memory(std::uintptr_t address) {
+  const Driver* cuda = was_forked() ? nullptr : find_driver().driver;
+  if (cuda == nullptr || cuda->device_count == 1) return 0;
+  const RelaxedCaptureMode relaxed(*cuda);
+  return std::max(allotment_at(*cuda, address).ordinal, 0);
 }
 
 }  // namespace kiln::detail

@@ -16,7 +16,7 @@ struct PrimaryContext {
   ContextId id = 0;
   // Nothing long is ever queued on it, so waiting for it waits for nobody else's work.
   CUstream prompt_stream = nullptr;
-  // Frees the memory of contexts that are gone, once their work is done.
+  // Frees memory that is not safe to free on the stream that allocated it, after waiting for all who used it.
   CUstream retiring_stream = nullptr;
 
   // These throw DeviceError in a forked child, and once the driver has shut down.
@@ -44,20 +44,29 @@ class InContext {
   bool pushed_ = false;
 };
 
-// The same, for calls that would otherwise spoil a stream capture that is under way on any thread.
-class BesideCaptures {
+// For calls that would otherwise spoil a stream capture that is under way on any thread.
+class RelaxedCaptureMode {
  public:
-  explicit BesideCaptures(const PrimaryContext& primary) : in_context_(primary), driver_(*primary.driver) {
+  explicit RelaxedCaptureMode(const Driver& driver) : driver_(driver) {
     KILN_CUDA(driver_, cuThreadExchangeStreamCaptureMode, &mode_);
   }
-  BesideCaptures(const BesideCaptures&) = delete;
-  BesideCaptures& operator=(const BesideCaptures&) = delete;
-  ~BesideCaptures() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  const Driver& driver_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+// Both of those.
+class BesideCaptures {
+ public:
+  explicit BesideCaptures(const PrimaryContext& primary) : in_context_(primary), relaxed_(*primary.driver) {}
 
  private:
   InContext in_context_;
-  const Driver& driver_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  RelaxedCaptureMode relaxed_;
 };
 
 }  // namespace kiln::detail

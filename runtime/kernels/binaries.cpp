@@ -2,8 +2,10 @@
 
 #include "codegen/emit/emitter.h"
 #include "codegen/emit/template_library.h"
+#include "core/fork_gate.h"
 #include "core/text.h"
 #include "runtime/files.h"
+#include "runtime/kernels/bundle.h"
 #include "runtime/kernels/entry_metadata.h"
 #include "runtime/kernels/miss_log.h"
 
@@ -30,8 +32,7 @@ cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bo
 
 class BinaryFinder {
  public:
-  BinaryFinder(const KernelSpec& spec, Architecture architecture, Environment& environment,
-               const std::function<bool(const std::string&)>& accept)
+  BinaryFinder(const KernelSpec& spec, Architecture architecture, Environment& environment, const BinaryTrial& accept)
       : spec_(spec), architecture_(architecture), environment_(environment), accept_(accept) {}
 
   Binary run(const std::vector<std::string>& flavors) {
@@ -51,6 +52,7 @@ class BinaryFinder {
     if (distrust) environment_.warn_once("cache", "the disk cache is not used: " + *distrust);
     if (!environment_.settings().compile) {
       log("not found, with compiling off,");
+      for (const auto& bundle : environment_.bundles()) examine(*bundle, flavors);
       throw CacheMiss("");
     }
     return environment_.cache() != nullptr && !distrust ? compile_into(*environment_.cache()) : compiled(compile());
@@ -69,10 +71,35 @@ class BinaryFinder {
     if (environment_.settings().log_cache) log_miss(summary_for(spec_, architecture_), outcome, Clock::now() - start_);
   }
 
+  // Notes what may explain a miss.
+  void examine(const cache::DiskStore& bundle, const std::vector<std::string>& flavors) const {
+    if (!environment_.first_time(text("examine {} for {}", bundle.directory(), architecture_.name()))) return;
+    try {
+      for (const auto& problem : {bundle_shortfall(bundle), bundle_mismatch(bundle, architecture_, flavors)}) {
+        if (problem) environment_.add_bundle_problem(*problem);
+      }
+    } catch (const std::runtime_error& error) {
+      environment_.add_bundle_problem(error.what());
+    }
+  }
+
+  // The cache mends itself, but someone has to mend a bundle.
+  void pass_over(const cache::DiskStore& store, const std::string& name, const std::string& cause) const {
+    if (&store == environment_.cache()) return;
+    const std::string problem = text("{} is not used: {}", store.path_of(name), cause);
+    environment_.add_bundle_problem(problem);
+    environment_.warn_once(text("file of {}", store.directory()), problem);
+  }
+
   std::optional<Binary> read(const cache::DiskStore& store, const std::string& name) {
-    std::optional<cache::Entry> entry = store.read(name);
+    std::string why_not;
+    std::optional<cache::Entry> entry = store.read(name, &why_not);
+    if (!why_not.empty()) pass_over(store, name, why_not);
     if (!entry || entry->payload == refused_) return std::nullopt;
-    if (!accept_(entry->payload)) {
+    try {
+      accept_(entry->payload);
+    } catch (const BinaryRefused& refusal) {
+      pass_over(store, name, refusal.what());
       refused_ = std::move(entry->payload);
       return std::nullopt;
     }
@@ -102,7 +129,7 @@ class BinaryFinder {
   const KernelSpec& spec_;
   Architecture architecture_;
   Environment& environment_;
-  const std::function<bool(const std::string&)>& accept_;
+  const BinaryTrial& accept_;
   std::optional<std::string> refused_;
   Clock::time_point start_ = Clock::now();
 };
@@ -115,12 +142,13 @@ std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std
 }
 
 Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,
-                       Environment& environment, const std::function<bool(const std::string&)>& accept) {
+                       Environment& environment, const BinaryTrial& accept) {
   return BinaryFinder(spec, architecture, environment, accept).run(flavors);
 }
 
 bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture,
                      Environment& environment) {
+  const NoFork no_fork;
   const std::string name = entry_name_of(spec, architecture, compiler_for(architecture).flavor());
   dump_source(spec, environment);
   if (store.read(name)) return false;

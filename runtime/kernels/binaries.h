@@ -16,10 +16,13 @@ struct Binary {
   bool was_compiled = false;
 };
 
+// Tries a binary, and throws BinaryRefused if it won't do.
+using BinaryTrial = std::function<void(const std::string& image)>;
+
 // Takes the first stored binary, of those flavors, that `accept` doesn't refuse; else compiles one and stores it.
 // Trouble with the cache is only a warning. Throws CompileError, or CacheMiss where compiling is off.
 Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,
-                       Environment& environment, const std::function<bool(const std::string&)>& accept);
+                       Environment& environment, const BinaryTrial& accept);
 
 // Makes sure that `store` has the kernel, and returns whether that took a compile. Throws CompileError or
 // std::system_error.

@@ -1,8 +1,9 @@
 #include "runtime/kernels/bundle.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
-#include "cache/disk_store.h"
 #include "codegen/emit/template_library.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -65,6 +66,29 @@ std::optional<std::string> bundle_problem(const std::filesystem::path& bundle) {
   } catch (const ValueError& error) {
     return error.what();
   }
+}
+
+std::optional<std::string> bundle_shortfall(const cache::DiskStore& bundle) {
+  const std::filesystem::path& path = bundle.directory();
+  const std::size_t present = bundle.list().size();
+  const std::size_t made = read_bundle_info(path).kernels;
+  if (present >= made) return std::nullopt;
+  return text("the bundle {} has {} of its {} kernels; {}", path, present, made, rebuild_advice(path));
+}
+
+std::optional<std::string> bundle_mismatch(const cache::DiskStore& bundle, Architecture architecture,
+                                           const std::vector<std::string>& flavors) {
+  const std::filesystem::path& path = bundle.directory();
+  const std::vector<Architecture> made_for = read_bundle_info(path).architectures;
+  if (std::ranges::find(made_for, architecture) == made_for.end())
+    return text("the bundle {} is not for {}; {} --arch {}", path, architecture.name(), rebuild_advice(path),
+                architecture.name());
+  std::set<std::string> held;
+  for (const cache::EntryFile& file : bundle.list()) held.insert(file.name.substr(file.name.find('.') + 1));
+  if (held.empty() || std::ranges::any_of(flavors, [&](const std::string& flavor) { return held.contains(flavor); }))
+    return std::nullopt;
+  return text("the bundle {} has binaries of the flavor {}, but {} here runs only {}; with such a compiler, {}", path,
+              joined({held.begin(), held.end()}), architecture.name(), joined(flavors), rebuild_advice(path));
 }
 
 }  // namespace kiln::detail

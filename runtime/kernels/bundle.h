@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/disk_store.h"
 #include "core/architecture.h"
 
 namespace kiln::detail {
@@ -32,5 +33,12 @@ std::string rebuild_advice(const std::filesystem::path& bundle);
 
 // Why kernels can't be taken from it, and what to do about that.
 std::optional<std::string> bundle_problem(const std::filesystem::path& bundle);
+
+// How many of its files are missing, and what to do about that.
+std::optional<std::string> bundle_shortfall(const cache::DiskStore& bundle);
+
+// Why a device of this architecture, which runs those flavors, can use none of its kernels.
+std::optional<std::string> bundle_mismatch(const cache::DiskStore& bundle, Architecture architecture,
+                                           const std::vector<std::string>& flavors);
 
 }  // namespace kiln::detail

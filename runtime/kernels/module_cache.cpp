@@ -14,7 +14,7 @@ using Binaries = cache::OnceMap<std::string, Binary>;
 
 // The binaries that the process has in memory, for other devices of the same architecture.
 std::shared_ptr<Binaries> shared_binaries(bool start_afresh = false) {
-  static auto& mutex = *new std::mutex;
+  static auto& mutex = *new Mutex;
   static auto& binaries = *new std::shared_ptr<Binaries>;
   const std::lock_guard lock(mutex);
   if (!binaries || start_afresh) binaries = std::make_shared<Binaries>();
@@ -29,6 +29,7 @@ ModuleCache::Lease::Lease(ModuleCache& cache) : cache_(cache) {
 }
 
 ModuleCache& ModuleCache::of(Device resolved) {
+  const NoFork no_fork;
   static auto& caches = *new cache::OnceMap<const Processor*, std::unique_ptr<ModuleCache>>;
   Processor& processor = backend_for(resolved.type()).processor(resolved);
   return *caches.get(&processor, [&] { return std::make_unique<ModuleCache>(processor); });
@@ -80,14 +81,7 @@ LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, E
   const std::string entry = entry_name(spec);
   LoadedKernel kernel{nullptr, spec.threads(), spec.cooperates()};
   // Loading a stored binary is the only way to know that the driver takes it.
-  const auto accept = [&](const std::string& image) {
-    try {
-      kernel.handle = processor_.load(image, entry);
-      return true;
-    } catch (const BinaryRefused&) {
-      return false;
-    }
-  };
+  const auto accept = [&](const std::string& image) { kernel.handle = processor_.load(image, entry); };
   const Binary& binary = binaries->get(architecture.name() + ":" + key, [&] {
     Binary found = find_or_compile(spec, architecture, processor_.flavors(), environment, accept);
     ++(found.was_compiled ? compiles_ : disk_hits_);

@@ -9,6 +9,7 @@
 
 #include "cache/once_map.h"
 #include "codegen/plan/spec.h"
+#include "core/fork_gate.h"
 #include "kiln/inspect.h"
 #include "runtime/backend.h"
 #include "runtime/environment.h"
@@ -61,7 +62,7 @@ class ModuleCache {
   LoadedKernel load(const KernelSpec& spec, const std::string& key, Environment& environment);
 
   Processor& processor_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::shared_ptr<Kernels> kernels_ = std::make_shared<Kernels>();
   std::uint64_t resets_seen_ = 0;
   std::atomic<std::uint64_t> generation_ = 0;

@@ -1,8 +1,10 @@
-// A fill under a mask leaves out the chunks in which the mask is all false, so these masks have long false runs.
+// A fill under a mask stores where that is true, and nowhere else.
 
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <cstdint>
+#include <thread>
 #include <vector>
 
 #include <kiln/kiln.h>
@@ -49,6 +51,33 @@ TEST(MaskedFill, ReadsAMaskThatItOverwritesAsItWas) {
     for (std::int64_t i = 0; i < 5000; ++i) expected[i + shift] = before[i] == Value(1) ? 0 : before[i + shift];
     EXPECT_TRUE(all.holds(expected)) << seed_note();
   }
+}
+
+TEST(MaskedFill, LosesNoWriteOfAnotherThreadToTheElementsBetween) {
+  constexpr std::int64_t rows = 4096, columns = 1024;
+  const Context ctx("cpu");
+  std::vector<std::uint8_t> cells(rows * columns);
+  std::vector<int> even(columns / 2);
+  for (int i = 0; i < std::ssize(even); ++i) even[i] = 2 * i;
+  const Tensor self = Tensor::wrap(cells.data(), DType::u8, {rows, columns}, "cpu"), index = tensor_of(ctx, even);
+  const Tensor mask = ctx.empty({columns}, DType::boolean);
+  ctx.assign(mask, false);
+  index_fill_(ctx, mask, 0, index, true);
+  std::atomic<bool> is_done = false;
+  const std::jthread filler([&] {
+    for (int i = 0; i < 4; ++i) {
+      index_fill_(ctx, self, 1, index, 9);
+      masked_fill_(ctx, self, mask, 9);
+    }
+    is_done = true;
+  });
+  std::uint8_t rounds = 0;
+  for (; !is_done; ++rounds) {
+    for (std::size_t i = 1; i < cells.size(); i += 62) ++cells[i];
+  }
+  std::size_t lost = 0;
+  for (std::size_t i = 1; i < cells.size(); i += 62) lost += cells[i] != rounds || cells[i - 1] != 9 ? 1 : 0;
+  EXPECT_EQ(lost, 0U);
 }
 
 // One line that outgrows L2, and lines whose offsets take 64 bits.

@@ -67,15 +67,15 @@ class Roadblock {
 TEST_F(GpuStream, IsNotWaitedForByOpsOrByCheck) {
   const Context ctx = context({.stream = stream});
   const Tensor x = tensor_of<int>(ctx, {1, 2, 3});
-  const Tensor bad = tensor_of<int>(ctx, {3});
+  const Tensor index = tensor_of<int>(ctx, {0});
   const auto calls = [&] {
-    index_fill_(ctx, x, 0, bad, 0);
+    index_fill_(ctx, x, 0, index, 1);
     ctx.assign(x, ctx.eval(x + 10));
     ctx.assign(x, x.flip(0));
   };
   // The driver may wait when it loads a module.
   calls();
-  EXPECT_TRUE(fault_of(ctx));
+  ctx.assign(index, 3);
   {
     const Roadblock roadblock(stream);
     calls();
@@ -83,6 +83,24 @@ TEST_F(GpuStream, IsNotWaitedForByOpsOrByCheck) {
   }
   EXPECT_THROW(ctx.check(), IndexError);
   EXPECT_THAT(ctx.download<int>(x), ElementsAre(21, 22, 23));
+}
+
+TEST_F(GpuStream, RunsTheCallsQueuedBehindAFaultAndReportsTheEarliest) {
+  const Context ctx = context({.stream = stream});
+  const Tensor x = tensor_of<int>(ctx, {1, 2, 3}), one = tensor_of<int>(ctx, {1, 1});
+  const Tensor first = tensor_of<int>(ctx, {0, 9}), later = tensor_of<int>(ctx, {2, 8});
+  index_fill_(ctx, x, 0, one, 2);
+  index_add_(ctx, x, 0, one, 0);
+  ctx.assign(x, x + 0);
+  {
+    const Roadblock roadblock(stream);
+    index_fill_(ctx, x, 0, first, -1);
+    index_fill_(ctx, x, 0, one, 20);
+    for (int call = 0; call < 100; ++call) index_add_(ctx, x, 0, later, 1000);
+    ctx.assign(x, x + 100);
+  }
+  EXPECT_THAT([&] { ctx.check(); }, ::testing::ThrowsMessage<IndexError>(::testing::HasSubstr("index 9")));
+  EXPECT_THAT(ctx.download<int>(x), ElementsAre(101, 120, 103));
 }
 
 TEST_F(GpuStream, KeepsADroppedTensorForTheWorkQueuedOnIt) {
@@ -236,8 +254,11 @@ TEST_F(GpuGraph, ReportsABadIndexInOneReplayAndRunsTheNext) {
     replay_with(0, 0);
     EXPECT_THAT(ctx.download<int>(x), ElementsAre(-1, 1, 1));
     for (const int bad : {100, 3}) {
-      replay_with(1, bad);
-      replay_with(2, 2);
+      {
+        const Roadblock roadblock(stream);
+        replay_with(1, bad);
+        replay_with(2, 2);
+      }
       const std::optional<IndexError> fault = fault_of(ctx);
       ASSERT_TRUE(fault);
       EXPECT_EQ(fault->op(), "index_fill_");

@@ -101,6 +101,64 @@ class Bundles(Sandbox):
         self.bundle.chmod(0o777)
         self.assertIn("anyone may write", self.deploy([NEG], status=1).stdout)
 
+    def link_entries(self):
+        """As Kubernetes mounts a ConfigMap."""
+        data = self.bundle.rename(self.root / "data")
+        self.bundle.mkdir()
+        (self.bundle / "..data").symlink_to(data)
+        for path in data.iterdir():
+            (self.bundle / path.name).symlink_to(f"..data/{path.name}")
+        return data
+
+    def expect_all_to_say(self, cause):
+        self.assertIn(cause, self.deploy([NEG], status=1).stdout)
+        self.assertIn(cause, self.tool("verify", "--dir", self.bundle, status=1).stdout)
+        self.assertIn(cause, self.tool("doctor", status=1, KILN_BUNDLES=self.bundle).stdout)
+
+    def test_one_of_symbolic_links_is_used(self):
+        size = self.report("stats", "--dir", self.bundle)["bytes"]
+        self.link_entries()
+        self.assertEqual(self.deploy([NEG]).stderr, "")
+        self.tool("verify", "--dir", self.bundle)
+        self.assertEqual(self.report("stats", "--dir", self.bundle)["bytes"], size)
+
+    def test_links_that_lead_nowhere_or_where_anyone_may_write_are_named(self):
+        data = self.link_entries()
+        data.chmod(0o777)
+        self.expect_all_to_say("which anyone may write to")
+        for path in self.entries(data):
+            path.unlink()
+        self.expect_all_to_say("it is a link to ..data/")
+
+    def test_a_file_that_is_passed_over_is_named_with_the_cause(self):
+        for path in self.entries(self.bundle):
+            path.chmod(0o666)
+        self.expect_all_to_say("anyone may write to it")
+        for path in self.entries(self.bundle):
+            path.chmod(0o644)
+            path.write_bytes(path.read_bytes()[:-9])
+        self.expect_all_to_say("truncated")
+        self.assertRegex(
+            self.deploy([NEG], KILN_COMPILE="auto").stderr, r"^kiln: .*\.kiln is not used: .*truncated.*\n$"
+        )
+
+    def test_a_miss_says_if_files_are_missing_or_are_for_another_machine(self):
+        for path in self.entries(self.bundle):
+            path.rename(path.with_name(path.name.split(".")[0] + ".hostother.kiln"))
+        self.assertIn("flavor hostother", self.deploy([NEG], status=1).stdout)
+        self.assertIn("flavor hostother", self.tool("doctor", status=1, KILN_BUNDLES=self.bundle).stdout)
+        for path in self.entries(self.bundle):
+            path.unlink()
+        self.expect_all_to_say("has 0 of its")
+        self.tool("precompile", self.bundle, "--arch", "sm_80", "--bundle", "other")
+        self.assertIn("is not for cpu", self.deploy([NEG], status=1, KILN_BUNDLES="other").stdout)
+
+    def test_an_empty_manifest_makes_none(self):
+        for text in ("", "\ufeff\r\n\n"):
+            result = self.tool("precompile", "-", "--arch", "cpu", "--bundle", "none", given=text, status=1)
+            self.assertIn("no bundle was made", result.stderr)
+            self.assertFalse((self.root / "none").exists())
+
     def test_verify_finds_a_partial_copy_and_precompile_mends_it(self):
         self.entries(self.bundle)[0].unlink()
         self.assertRegex(self.tool("verify", "--dir", self.bundle, status=1).stdout, r"has \d+ of its \d+ kernels")

@@ -37,7 +37,7 @@ void survive_failure(Device device, int nth, std::size_t launches_of_a_life) {
     EXPECT_THAT(launches(), SizeIs(launches_of_a_life));
     EXPECT_THAT(failed_call(),
                 AnyOf(StartsWith("cuCtx"), StartsWith("cuEvent"), "cuThreadExchangeStreamCaptureMode", "cuMemFreeAsync",
-                      "cuStreamIsCapturing", "cuStreamWaitEvent", "cuStreamSynchronize"));
+                      "cuStreamIsCapturing", "cuStreamGetCaptureInfo", "cuStreamWaitEvent", "cuStreamSynchronize"));
   } catch (const DeviceError& error) {
     EXPECT_THAT(error.what(), AllOf(HasSubstr(failed_call() + " failed"), HasSubstr("CUDA_ERROR_OPERATING_SYSTEM")));
   }

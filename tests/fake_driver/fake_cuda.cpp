@@ -1,8 +1,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "tests/fake_driver/machine.h"
@@ -154,7 +156,7 @@ void destroy_stream(CUstream stream) {
 
 void begin_capture(CUstream stream) {
   const Exclusive lock;
-  machine().captures[stream] = {};
+  machine().captures[stream] = {.id = ++machine().serial};
 }
 
 Capture end_capture(CUstream stream) {
@@ -186,6 +188,24 @@ int live(Kind kind) {
   const Exclusive lock;
   return static_cast<int>(
       std::ranges::count(machine().resources, kind, [](const auto& entry) { return entry.second.kind; }));
+}
+
+int live_in_the_end(Kind kind, int expected) {
+  for (int tries = 0; tries < 10'000 && live(kind) != expected; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return live(kind);
+}
+
+void* allocate_managed(int device) {
+  constexpr std::size_t bytes = 256;
+  const Exclusive lock;
+  return const_cast<void*>(
+      machine().resources.insert({std::malloc(bytes), {Kind::memory, device, bytes}}).first->first);
+}
+
+std::vector<int> pool_peers() {
+  const Exclusive lock;
+  return machine().pool_peers;
 }
 
 std::vector<Load> loads() {

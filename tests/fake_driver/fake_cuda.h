@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,7 +38,10 @@ struct Call {
   std::optional<CUstream> stream;
 };
 
+// It is also the graph, which is destroyed with its last copy.
 struct Capture {
+  std::uint64_t id = 0;
+  std::vector<std::shared_ptr<void>> user_objects;
   std::vector<std::string> nodes;  // The functions that were recorded.
   std::string spoiled_by;
 };
@@ -85,6 +89,15 @@ std::vector<Call> end_trace();
 
 // How many there are now.
 int live(Kind kind);
+
+// Waits for that count, which another thread may still have to bring about, and returns the last one seen.
+int live_in_the_end(Kind kind, int expected);
+
+// As cuMemAllocManaged does with that device current.
+void* allocate_managed(int device);
+
+// The devices that any pool has been opened to. GPUs of one architecture are peers.
+std::vector<int> pool_peers();
 
 // The modules that were loaded, in order.
 std::vector<Load> loads();

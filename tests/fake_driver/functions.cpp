@@ -167,6 +167,46 @@ CUresult is_capturing(CUstream stream, CUstreamCaptureStatus* status) {
               machine().captures.contains(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                          const CUgraphNode** /*dependencies*/, std::size_t* /*count*/) {
+  if (const auto found = machine().captures.find(stream); found != machine().captures.end()) {
+    *id = found->second.id;
+    *graph = reinterpret_cast<CUgraph>(&found->second);
+  }
+  return is_capturing(stream, status);
+}
+
+using UserObject = std::shared_ptr<void>;
+
+CUresult create_user_object(CUuserObject* object, void* data, CUhostFn destroy, unsigned /*references*/,
+                            unsigned /*flags*/) {
+  return give(object, reinterpret_cast<CUuserObject>(new UserObject(data, destroy)));
+}
+
+CUresult release_user_object(CUuserObject object, unsigned /*count*/) {
+  delete reinterpret_cast<UserObject*>(object);
+  return CUDA_SUCCESS;
+}
+
+CUresult retain_user_object(CUgraph graph, CUuserObject object, unsigned count, unsigned flags) {
+  reinterpret_cast<Capture*>(graph)->user_objects.push_back(*reinterpret_cast<UserObject*>(object));
+  return flags == CU_GRAPH_USER_OBJECT_MOVE ? release_user_object(object, count) : CUDA_SUCCESS;
+}
+
+CUresult run_on_host(CUstream /*stream*/, CUhostFn function, void* data) {
+  function(data);
+  return CUDA_SUCCESS;
+}
+
+CUresult can_access_peer(int* can, CUdevice device, CUdevice peer) {
+  return give(can, machine().devices[device].architecture == machine().devices[peer].architecture ? 1 : 0);
+}
+
+CUresult open_pool(CUmemoryPool /*pool*/, const CUmemAccessDesc* access, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) machine().pool_peers.push_back(access[i].location.id);
+  return CUDA_SUCCESS;
+}
+
 CUresult exchange_capture_mode(CUstreamCaptureMode* mode) {
   return give(mode, std::exchange(this_thread.capture_mode, *mode));
 }
@@ -243,7 +283,7 @@ void inspect(T argument, std::optional<CUstream>& stream) {
   if constexpr (std::is_same_v<T, const CUlaunchConfig*>) {
     inspect(argument->hStream, stream);
   } else if constexpr (std::is_same_v<T, CUstream>) {
-    if (argument != nullptr) resource_of(argument);
+    if (argument != nullptr && argument != CU_STREAM_PER_THREAD) resource_of(argument);
     stream = argument;
   } else if constexpr (std::is_same_v<T, CUevent> || std::is_same_v<T, CUmemoryPool>) {
     resource_of(argument);
@@ -282,6 +322,7 @@ const Symbol* find_symbol(std::string_view name) {
       KILN_FAKE(cuDeviceGet, 2000, init, harmless, get_device),
       KILN_FAKE(cuDeviceGetName, 2000, init, harmless, get_name),
       KILN_FAKE(cuDeviceGetAttribute, 2000, init, harmless, get_attribute),
+      KILN_FAKE(cuDeviceCanAccessPeer, 4000, init, harmless, can_access_peer),
       KILN_FAKE(cuDevicePrimaryCtxRetain, 7000, init, harmless, retain_context),
       KILN_FAKE(cuCtxGetCurrent, 4000, init, harmless, get_context),
       KILN_FAKE(cuCtxGetDevice, 2000, context, harmless, get_context_device),
@@ -293,16 +334,22 @@ const Symbol* find_symbol(std::string_view name) {
       KILN_FAKE(cuModuleGetFunction, 2000, init, unsafe, get_function),
       KILN_FAKE(cuModuleUnload, 2000, context, unsafe, unload_module),
       KILN_FAKE(cuLaunchKernelEx, 11060, context, recorded, launch),
+      KILN_FAKE(cuLaunchHostFunc, 10000, context, recorded, run_on_host),
       KILN_FAKE(cuStreamCreate, 2000, context, unsafe, create<Kind::stream>),
       KILN_FAKE(cuStreamSynchronize, 2000, context, unsafe, succeed),
       KILN_FAKE(cuStreamIsCapturing, 10000, context, harmless, is_capturing),
+      KILN_FAKE(cuStreamGetCaptureInfo, 11030, context, harmless, describe_capture),
       KILN_FAKE(cuStreamWaitEvent, 3020, context, unsafe, succeed),
       KILN_FAKE(cuThreadExchangeStreamCaptureMode, 10010, init, harmless, exchange_capture_mode),
       KILN_FAKE(cuEventCreate, 2000, context, unsafe, create<Kind::event>),
       KILN_FAKE(cuEventRecord, 2000, context, unsafe, succeed),
       KILN_FAKE(cuEventDestroy, 4000, init, unsafe, destroy_handle),
+      KILN_FAKE(cuUserObjectCreate, 11030, init, harmless, create_user_object),
+      KILN_FAKE(cuUserObjectRelease, 11030, init, harmless, release_user_object),
+      KILN_FAKE(cuGraphRetainUserObject, 11030, init, harmless, retain_user_object),
       KILN_FAKE(cuMemPoolCreate, 11020, context, unsafe, create<Kind::pool>),
       KILN_FAKE(cuMemPoolSetAttribute, 11020, init, unsafe, succeed),
+      KILN_FAKE(cuMemPoolSetAccess, 11020, init, unsafe, open_pool),
       KILN_FAKE(cuMemPoolTrimTo, 11020, init, unsafe, succeed),
       KILN_FAKE(cuMemAllocFromPoolAsync, 11020, context, unsafe, allocate_from_pool),
       KILN_FAKE(cuMemFreeAsync, 11020, context, unsafe, free_memory),

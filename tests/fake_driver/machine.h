@@ -46,6 +46,7 @@ struct Machine {
   std::map<std::string_view, Failure> failures;
   std::string_view failed;
   std::optional<std::vector<Call>> trace;
+  std::vector<int> pool_peers;
   std::vector<Load> loads;
   std::vector<Launch> launches;
 };

@@ -1,7 +1,10 @@
 // What kiln asks of the driver, and on which stream: in ordinary calls, during captures, and over a million calls.
+#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
+#include <kiln/dlpack.h>
 #include <malloc.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -81,7 +84,27 @@ TEST(Stream, MayBeDestroyedWithItsContextWhileTensorsLiveOn) {
   });
 }
 
-TEST(Capture, OfColdCallsRecordsOnlyLaunchesAndClearsAndKeepsTheirMemory) {
+TEST(Stream, OfAnotherThreadIsWaitedForBeforeItsTensorIsReused) {
+  on_machine(one_gpu, [] {
+    const Context ctx("cuda", {.stream = CU_STREAM_PER_THREAD});
+    const auto stream_waited_for = [](Tensor& dropped) {
+      begin_trace();
+      dropped = Tensor();
+      std::optional<CUstream> recorded;
+      for (const Call& call : end_trace()) {
+        if (call.function == "cuEventRecord") recorded = call.stream;
+        EXPECT_TRUE(call.function != "cuMemFreeAsync" || call.stream != CU_STREAM_PER_THREAD);
+      }
+      return recorded;
+    };
+    Tensor x = ctx.empty({8}, DType::f32);
+    EXPECT_EQ(stream_waited_for(x), CU_STREAM_PER_THREAD);
+    std::jthread([&] { x = ctx.empty({8}, DType::f32); }).join();
+    EXPECT_THAT(stream_waited_for(x), Optional(IsNull())) << "the legacy stream waits for every thread's";
+  });
+}
+
+TEST(Capture, OfColdCallsRecordsOnlyLaunchesAndClearsAndItsGraphKeepsTheirMemory) {
   on_machine(one_gpu, [] {
     auto* const stream = create_stream(0);
     std::optional<Context> ctx(std::in_place, "cuda", ContextOptions{.stream = stream});
@@ -89,15 +112,34 @@ TEST(Capture, OfColdCallsRecordsOnlyLaunchesAndClearsAndKeepsTheirMemory) {
     const int tensors = live(Kind::pool_memory);
     begin_capture(stream);
     workout->run(*ctx);
+    const int with_scratch = live(Kind::pool_memory);
+    EXPECT_GT(with_scratch, tensors);
+    for (int i = 0; i < 10; ++i) workout->run(*ctx);
     workout.reset();
-    const Capture capture = end_capture(stream);
+    Capture capture = end_capture(stream);
     EXPECT_EQ(capture.spoiled_by, "");
     EXPECT_THAT(capture.nodes,
                 AllOf(Contains("cuMemsetD8Async"), Contains("cuLaunchKernelEx").Times(launches().size())));
-    ctx->synchronize();
-    EXPECT_EQ(live(Kind::pool_memory), tensors + 4);
     ctx.reset();
-    EXPECT_EQ(live(Kind::pool_memory), 0);
+    destroy_stream(stream);
+    EXPECT_EQ(live(Kind::pool_memory), with_scratch);
+    capture = {};
+    EXPECT_EQ(live_in_the_end(Kind::pool_memory, 0), 0);
+  });
+}
+
+TEST(Capture, GivesItsScratchBackWhileTheContextLives) {
+  on_machine(one_gpu, [] {
+    auto* const stream = create_stream(0);
+    const Context ctx("cuda", {.stream = stream});
+    const Workout workout(ctx);
+    const int tensors = live(Kind::pool_memory);
+    for (int graph = 0; graph < 20; ++graph) {
+      begin_capture(stream);
+      workout.run(ctx);
+      EXPECT_EQ(end_capture(stream).spoiled_by, "");
+    }
+    EXPECT_EQ(live_in_the_end(Kind::pool_memory, tensors), tensors);
   });
 }
 
@@ -126,7 +168,7 @@ TEST(Capture, IsNotSpoiledByWhatItRefusesOrByOtherThreads) {
   });
 }
 
-TEST(Capture, OutlivesItsContextAndLeavesMemoryThatUnloadingFrees) {
+TEST(Capture, OutlivesAContextThatIsDroppedInIt) {
   on_machine(one_gpu, [] {
     auto* const stream = create_stream(0);
     {
@@ -135,10 +177,11 @@ TEST(Capture, OutlivesItsContextAndLeavesMemoryThatUnloadingFrees) {
       begin_capture(stream);
       workout.run(ctx);
     }
-    EXPECT_EQ(end_capture(stream).spoiled_by, "");
+    Capture capture = end_capture(stream);
+    EXPECT_EQ(capture.spoiled_by, "");
     EXPECT_GT(live(Kind::pool_memory), 0);
-    unload_kernels("cuda");
-    EXPECT_EQ(live(Kind::pool_memory), 0);
+    capture = {};
+    EXPECT_EQ(live_in_the_end(Kind::pool_memory, 0), 0);
   });
 }
 
@@ -153,13 +196,14 @@ struct CountingAllocator : Allocator {
     std::free(data);
   }
 
-  int held = 0;
+  std::atomic<int> held = 0;
 };
 
 TEST(CallersAllocator, IsTheOnlySourceOfTensorsAndScratchInCapturesToo) {
   on_machine(one_gpu, [] {
     const auto allocator = std::make_shared<CountingAllocator>();
     auto* const stream = create_stream(0);
+    Capture capture;
     {
       const Context ctx("cuda", {.stream = stream, .allocator = allocator});
       const auto calls = count_calls([&] {
@@ -168,12 +212,48 @@ TEST(CallersAllocator, IsTheOnlySourceOfTensorsAndScratchInCapturesToo) {
         EXPECT_EQ(allocator->held, 4);
         begin_capture(stream);
         workout.run(ctx);
-        EXPECT_EQ(end_capture(stream).spoiled_by, "");
-        EXPECT_EQ(allocator->held, 8);
+        capture = end_capture(stream);
+        EXPECT_EQ(capture.spoiled_by, "");
+        EXPECT_GT(allocator->held, 4);
       });
       for (const auto& [function, count] : calls) EXPECT_THAT(std::string(function), Not(HasSubstr("Alloc")));
     }
+    EXPECT_GT(allocator->held, 0);
+    capture = {};
+    for (int tries = 0; tries < 10'000 && allocator->held > 0; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     EXPECT_EQ(allocator->held, 0);
+  });
+}
+
+TEST(CallersAllocator, HasAnUploadsSourceKeptUntilTheStreamHasPassedTheCopy) {
+  on_machine(one_gpu, [] {
+    auto* const stream = create_stream(0);
+    const Context ctx("cuda", {.stream = stream, .allocator = std::make_shared<CountingAllocator>()});
+    begin_trace();
+    const Tensor x = ctx.upload(std::vector<int>{1, 2}, {2});
+    std::vector<std::string_view> queued;
+    for (const Call& call : end_trace()) {
+      if (call.stream == stream && call.function != "cuStreamIsCapturing") queued.push_back(call.function);
+    }
+    EXPECT_THAT(queued, ElementsAre("cuMemcpyHtoDAsync", "cuLaunchHostFunc"));
+    EXPECT_THAT(ctx.download<int>(x), ElementsAre(1, 2));
+  });
+}
+
+TEST(Memory, OfThePoolIsOpenToPeers) {
+  on_machine(three_gpus, [] {
+    add_on("cuda:0");
+    EXPECT_THAT(pool_peers(), ElementsAre(2));
+  });
+}
+
+TEST(Memory, ThatIsManagedBelongsToTheGpuThatItWasAllocatedFor) {
+  on_machine(three_gpus, [] {
+    std::int64_t size = 4;
+    DLManagedTensor managed{};
+    managed.dl_tensor = {allocate_managed(2), {kDLCUDAManaged, 0}, 1, {kDLFloat, 32, 1}, &size};
+    EXPECT_EQ(from_dlpack(&managed).device(), cuda(2));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <clocale>
 #include <cstdlib>
@@ -53,6 +54,23 @@ TEST(Missing, HostCompilerSaysWhatToInstallAndTheCallCanBeTriedAgain) {
     EXPECT_THAT([&] { doubled(ctx, "retried", 1); }, ThrowsMessage<CompileError>(HasSubstr("does not compile")));
     use_compiler(good);
     EXPECT_EQ(doubled(ctx, "retried", 21), 42);
+  });
+}
+
+TEST(Fork, WhileOtherThreadsCompileAndCallGivesAChildThatCanMakeTheSameCalls) {
+  in_new_process([] {
+    use_compiler(settings().host_compiler);
+    const Context ctx("cpu");
+    const std::jthread caller([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) doubled(ctx, "shared", 1);
+    });
+    for (int child = 0; child < 50; ++child) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(child == 0 ? 50 : 1));
+      in_fork([&] {
+        ::alarm(60);
+        EXPECT_EQ(doubled(ctx, "shared", 2), 4);
+      });
+    }
   });
 }
 

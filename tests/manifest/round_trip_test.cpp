@@ -42,7 +42,7 @@ class RoundTripContext final : public ContextState {
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override {
     return phantom_allocation(bytes);
   }
-  void run(const Call& call) override { expect_round_trip(call); }
+  void run(const Call& call, Allocator* /*lender*/) override { expect_round_trip(call); }
   void read(void* /*to*/, const TensorData& /*tensor*/) override { ADD_FAILURE() << "there are no values"; }
   void synchronize() override {}
   void check() override {}

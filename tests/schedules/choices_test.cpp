@@ -137,9 +137,11 @@ TEST(ChosenSchedule, OfAFillOrCopyTakesScratchOfAQuarterOfItsTargetAtMost) {
   }
 }
 
-TEST(ChosenSchedule, OfAMaskedFillInTilesLeavesNothingOut) {
+TEST(ChosenSchedule, OfAMaskedFillIsAWalkAfterACopyOfAMaskInAnotherOrder) {
   const Plan plan = plan_of(R"({"op": "masked_fill_", "args": ["f32:512x512", "bool:512x512:1,512", 1]})");
-  EXPECT_THAT(summarize(plan.launches().back()->spec).schedule, AllOf(HasSubstr("tile"), Not(HasSubstr("masked"))));
+  ASSERT_EQ(plan.launches().size(), 2U);
+  EXPECT_EQ(plan.launches().front()->spec.op, "copy");
+  EXPECT_TRUE(plan.launches().back()->spec.mask);
 }
 
 TEST(ChosenSchedule, OfAFillIsMaskedOnlyIfAScatterWouldTakeLonger) {

@@ -54,8 +54,11 @@ Outcome run_line(const std::string& line, bool wild) {
     }
     return buffers.at(name).as_strided(layout.shape, layout.strides, layout.offset);
   };
-  for (const NodePtr& root : read_calls(parse_line(line), {make_tensor})) run(context, *root);
-  Outcome outcome{reference::fault_of(context).has_value()};
+  Outcome outcome;
+  for (const NodePtr& root : read_calls(parse_line(line), {make_tensor})) {
+    run(context, *root);
+    outcome.faulted |= reference::fault_of(context).has_value();
+  }
   for (const auto& [name, buffer] : buffers) {
     const auto values = context.download<std::complex<double>>(buffer);
     outcome.buffers.emplace_back(values.begin(), values.end());

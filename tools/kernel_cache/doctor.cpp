@@ -55,11 +55,27 @@ std::string check_host_compiler() {
   return text("compiles with {}", settings().host_compiler);
 }
 
+void require_usable_here(const cache::DiskStore& bundle, Architecture architecture) {
+  const bool is_gpu = architecture.device_type() == DeviceType::cuda;
+  if (is_gpu && find_driver().driver == nullptr) return;
+  const Processor& processor = backend_for(architecture.device_type()).processor(Device(architecture.device_type(), 0));
+  if (const auto mismatch = bundle_mismatch(bundle, architecture, processor.flavors()))
+    throw std::runtime_error(*mismatch);
+}
+
 std::string check_bundle(const std::filesystem::path& bundle) {
   if (const std::optional<std::string> problem = bundle_problem(bundle)) throw std::runtime_error(*problem);
-  if (const std::optional<std::string> problem = store_problem(*open_store(bundle))) throw std::runtime_error(*problem);
+  const auto store = open_store(bundle);
+  if (const std::optional<std::string> problem = store_problem(*store)) throw std::runtime_error(*problem);
   std::vector<std::string> names;
-  for (const Architecture architecture : read_bundle_info(bundle).architectures) names.push_back(architecture.name());
+  for (const Architecture architecture : read_bundle_info(bundle).architectures) {
+    require_usable_here(*store, architecture);
+    names.push_back(architecture.name());
+  }
+  for (const cache::EntryFile& file : store->list()) {
+    if (std::string why_not; !store->read(file.name, &why_not))
+      fail<std::runtime_error>("{} is not used: {}. kernel-cache verify lists all such files", file.path, why_not);
+  }
   return text("{}: for {}", bundle, joined(names));
 }
 

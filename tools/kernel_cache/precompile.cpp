@@ -182,6 +182,8 @@ int precompile(const PrecompileOptions& options) {
   }
   if (wanted.bad_lines() > 0)
     fail<std::runtime_error>("{}, so nothing was compiled", counted(wanted.bad_lines(), "bad line"));
+  if (!bundle.empty() && wanted.manifest().empty())
+    throw std::runtime_error("there are no calls, so no bundle was made; was KILN_RECORD set when the program ran?");
   const std::vector<Architecture> architectures = choose_architectures(names);
 
   const auto store = bundle.empty() ? open_store(options.directory)

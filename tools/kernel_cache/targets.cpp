@@ -34,10 +34,7 @@ std::optional<std::string> store_problem(const cache::DiskStore& store) {
   const std::filesystem::path& path = store.directory();
   if (!detail::is_bundle(path)) return store.distrust();
   if (std::optional<std::string> problem = detail::bundle_problem(path)) return problem;
-  const std::size_t present = store.list().size();
-  const std::size_t made = detail::read_bundle_info(path).kernels;
-  if (present >= made) return std::nullopt;
-  return detail::text("the bundle {} has {} of its {} kernels; {}", path, present, made, detail::rebuild_advice(path));
+  return detail::bundle_shortfall(store);
 }
 
 }  // namespace kiln::tools

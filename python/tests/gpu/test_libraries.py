@@ -171,7 +171,7 @@ def test_result_is_ready_for_a_consumer_on_another_stream(consume):
         with torch.cuda.stream(side):
             x = torch.zeros(1000, device="cuda")
             torch.cuda._sleep(DELAY_CYCLES)
-            result = kiln.eval(kiln.add(x, step))
+            result = kiln.Context("cuda:0", stream=side).eval(kiln.add(x, step))
         array = consume(result)
         del result
         gc.collect()
@@ -198,7 +198,8 @@ def test_pytorch_dtypes_go_both_ways_without_a_copy(name):
 
 def test_parameter_is_read_and_a_lazily_conjugated_view_is_refused():
     weight, z = torch.nn.Parameter(random(5)), torch.ones(2, dtype=torch.cfloat, device="cuda")
-    assert_close(torch.from_dlpack(kiln.eval(random(5) * 0 + kiln.neg(weight))), -weight.detach())
+    with torch.no_grad():
+        assert_close(kiln.eval(random(5) * 0 + kiln.neg(weight)), -weight)
     with pytest.raises(kiln.ValueError, match="resolve_conj"):
         kiln.neg(z.conj())
     with pytest.raises(kiln.ValueError, match="resolve_neg"):

@@ -12,6 +12,7 @@ void destroy_stream(CUstream stream) { fake_cuda::destroy_stream(stream); }
 void begin_capture(CUstream stream) { fake_cuda::begin_capture(stream); }
 void begin_trace() { fake_cuda::begin_trace(); }
 int live_events() { return fake_cuda::live(fake_cuda::Kind::event); }
+int live_pool_memory() { return fake_cuda::live(fake_cuda::Kind::pool_memory); }
 int last_launch_device() { return fake_cuda::launches().back().context_device; }
 
 // The number of nodes, or -1 if the capture was spoiled.

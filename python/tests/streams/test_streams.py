@@ -4,6 +4,7 @@ The fake must be the first libcuda.so.1 in the process, so these run in one of t
 the library that driver_controls.cpp was built into.
 """
 
+import contextlib
 import ctypes
 import gc
 import itertools
@@ -12,6 +13,7 @@ import struct
 import sys
 import types
 import weakref
+from unittest.mock import ANY
 
 import pytest
 
@@ -49,17 +51,72 @@ class Array:
         return self.tensor.__dlpack__(stream=-1, max_version=max_version)
 
 
-def library(name):
-    """A stand-in for CuPy or PyTorch, whose `stream` is its current one."""
-    module = sys.modules[name] = types.ModuleType(name)
-    module.cuda = types.SimpleNamespace(
-        get_current_stream=lambda _: module.stream, current_stream=lambda _: module.stream
-    )
-    module.array = type("array", (Array,), {"__module__": name, "is_neg": lambda _: False})
-    return module
+class CupyArray(Array):
+    __module__ = "cupy"
 
 
-cupy, torch = library("cupy"), library("torch")
+class TorchArray(Array):
+    """With as much of a tensor as kiln asks about."""
+
+    __module__ = "torch"
+    __torch_dispatch__ = None
+    requires_grad = False
+
+    def detach(self):
+        return self
+
+    def is_neg(self):
+        return False
+
+    def untyped_storage(self):
+        return types.SimpleNamespace(data_ptr=lambda: 1, nbytes=lambda: 1 << 60)
+
+
+def stand_in(name, **members):
+    sys.modules[name] = types.SimpleNamespace(**members)
+    return sys.modules[name]
+
+
+def allocate(size, stream):
+    loans.append(("allocate", stream))
+    return 1 << 40
+
+
+def empty(shape, dtype, device):
+    return TorchArray()
+
+
+# Stand-ins, whose `stream` is their current one. CuPy's has none of a result's dtype, and no memory to lend.
+loans = []
+cupy = stand_in(
+    "cupy",
+    array=CupyArray,
+    ndarray=CupyArray,
+    empty=lambda *_: None,
+    cuda=types.SimpleNamespace(
+        get_current_stream=lambda _: cupy.stream, Device=contextlib.nullcontext, Stream=(), alloc=lambda _: None
+    ),
+)
+torch = stand_in(
+    "torch",
+    array=TorchArray,
+    Tensor=TorchArray,
+    cuda=types.SimpleNamespace(current_stream=lambda _: torch.stream, is_initialized=lambda: True),
+)
+stand_in(
+    "kiln._pytorch",
+    is_grad_enabled=bool,
+    is_jit_tracing=bool,
+    fx_globals={"_is_fx_tracing_flag": False},
+    forward_ad_globals={"_current_level": -1},
+    bump_versions=len,
+    dtype_named=str,
+    device=str,
+    empty=empty,
+    current_gpu=lambda: 0,
+    allocate_on_current_gpu=allocate,
+    free=lambda address: loans.append(("free", address)),
+)
 
 
 @pytest.fixture(autouse=True)
@@ -127,19 +184,72 @@ def test_result_follows_its_library_and_stays_ordered_with_its_own_stream():
         *after(first, second),
         ("launch", second),
         *after(second, first),
+        *after(second, ANY),  # Where its memory will be freed.
     ]
 
 
-def test_export_makes_the_consumers_stream_wait():
+def test_export_makes_the_consumers_stream_wait_and_the_memory_wait_for_that():
     result, ours, theirs = kiln.eval(cupy.array()), cupy.stream.ptr, torch.stream.ptr
     for stream, expected in [
-        (theirs, after(ours, theirs)),
-        (None, after(ours, 0)),
-        (1, after(ours, 0)),
+        (theirs, [*after(ours, theirs), *after(theirs, ANY)]),
+        (None, [*after(ours, 0), *after(0, ANY)]),
+        (1, [*after(ours, 0), *after(0, ANY)]),
         (ours, []),
         (-1, []),
     ]:
         assert steps_of(lambda: result.__dlpack__(stream=stream)) == expected  # noqa: B023
+
+
+def test_scratch_is_borrowed_from_the_library_for_the_calls_stream_and_eval_gives_its_array():
+    x, side = kiln.from_dlpack(torch.array()), Stream()
+    for stream in (None, side):
+        loans.clear()
+        kiln.assign(x, x.flip(0), stream=stream)
+        assert loans == [("allocate", (stream or torch.stream).ptr), ("free", 1 << 40)]
+    assert isinstance(kiln.eval(x), torch.array)
+    ours = torch.stream.ptr
+    expected = [*after(ours, side.ptr), ("launch", side.ptr), *after(side.ptr, ours)]
+    assert steps_of(lambda: kiln.eval(x, stream=side)) == expected
+
+
+def test_call_that_a_capture_would_lack_is_refused_and_so_is_synchronize():
+    side, context = Stream(), kiln.Context("cuda:0")
+    own = context.empty([64], "f32")
+    kiln.assign(own, 0)
+    driver.begin_capture(torch.stream.ptr)
+    try:
+        for call in (
+            lambda: kiln.assign(torch.array(), 0, stream=side),
+            lambda: context.assign(torch.array(), 0),
+            lambda: context.assign(own, 0),
+            kiln.synchronize,
+        ):
+            with pytest.raises(kiln.DeviceError, match="being captured"):
+                call()
+        kiln.assign(own, 0)
+    finally:
+        nodes = driver.end_capture(torch.stream.ptr)
+    assert nodes == 1
+
+
+def test_stream_that_was_only_passed_to_calls_is_let_go_with_its_memory():
+    x, stream = kiln.from_dlpack(cupy.array()), Stream()
+    alive, before = weakref.ref(stream), driver.live_pool_memory()
+    kiln.assign(x, x.flip(0), stream=stream)
+    del stream
+    assert alive() is None
+    assert driver.live_pool_memory() <= before
+
+
+def test_forked_child_can_wait_for_its_own_calls():
+    kiln.assign(cupy.array(), 0)
+    if (child := os.fork()) == 0:
+        try:
+            kiln.synchronize()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_capture_gets_the_call_whichever_library_comes_first():

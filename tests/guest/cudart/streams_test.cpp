@@ -1,5 +1,6 @@
 // Streams, graphs and threads that belong to the program.
 #include <algorithm>
+#include <latch>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -76,6 +77,32 @@ TEST_F(GpuBesideCudart, AContextAndItsStreamMayGoWithWorkInFlight) {
       EXPECT_THAT(reader.download<int>(bystander), Each(-1));
     }
     EXPECT_THAT(reader.download<int>(total), Each(22));
+  });
+}
+
+TEST_F(GpuBesideCudart, ATensorIsNotReusedUnderAnotherThreadsPerThreadStream) {
+  beside_cudart([] {
+    const Context ctx = context({.stream = cudaStreamPerThread});
+    const Tensor copy = ctx.upload(std::vector<int>(256, 0), {256});
+    for (const int milliseconds : {0, 300}) {
+      Tensor dropped;
+      std::latch queued(1), finished(1);
+      const std::jthread worker([&] {
+        dropped = ctx.upload(std::vector<int>(256, 10), {256});
+        add_one_slowly(ctx, dropped, milliseconds);
+        ctx.assign(copy, dropped);
+        queued.count_down();
+        finished.wait();
+      });
+      queued.wait();
+      dropped = Tensor();
+      const Tensor bystander = ctx.empty({256}, DType::i32);
+      KILN_CUDART(cudaMemsetAsync(bystander.data(), 0, 256 * sizeof(int), cudaStreamPerThread));
+      KILN_CUDART(cudaDeviceSynchronize());
+      finished.count_down();
+      EXPECT_THAT(ctx.download<int>(copy), Each(11));
+      EXPECT_THAT(ctx.download<int>(bystander), Each(0));
+    }
   });
 }
 

@@ -1,4 +1,4 @@
-#include "core/dlpack.h"
+#include "runtime/dlpack.h"
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,7 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
+#include "runtime/cuda/pointer_check.h"
 
 namespace kiln {
 namespace detail::dlpack {
@@ -43,8 +44,10 @@ DType dtype_from(ElementType type) {
                   type.bits, type.lanes);
 }
 
-Device device_from(Place place) {
+Device device_from(Place place, std::uintptr_t address) {
   if (place.code == DeviceCode::cpu || place.code == DeviceCode::cuda_host) return Device(DeviceType::cpu);
+  // DLPack gives managed memory the index 0, whichever GPU it was allocated for.
+  if (place.code == DeviceCode::cuda_managed && place.index == 0) place.index = gpu_of_managed_memory(address);
   if ((place.code == DeviceCode::cuda || place.code == DeviceCode::cuda_managed) && place.index >= 0)
     return Device(DeviceType::cuda, place.index);
   fail<DeviceError>("from_dlpack: kiln has no device for DLPack's device type {} with index {}",
@@ -56,7 +59,7 @@ struct Imported : Allocation {
   Imported() = default;
   Imported(const Imported&) = delete;
   Imported& operator=(const Imported&) = delete;
-  ~Imported() {
+  ~Imported() override {
     if (deleter != nullptr) deleter(tensor);
   }
 
@@ -89,6 +92,7 @@ Foreign* hand_out(const Tensor& tensor, Managed managed) {
   };
   if (is_phantom(Access::data(tensor).address))
     throw ValueError("to_dlpack: a tensor from a dry context has no memory");
+  if (const auto& allocation = Access::data(tensor).allocation) allocation->throw_arrived_fault();
   managed.layout = {.data = tensor.data(),
                     .place = place_of(tensor.device()),
                     .rank = tensor.rank(),
@@ -142,7 +146,7 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
   Tensor tensor = make_tensor({.address = address != 0 ? address + layout.byte_offset : 0,
                                .dtype = dtype,
                                .read_only = read_only,
-                               .device = device_from(layout.place),
+                               .device = device_from(layout.place, address),
                                .allocation = owner,
                                .shape = shape,
                                .strides = strides_of(layout, shape, dtype)},

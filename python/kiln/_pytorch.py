@@ -1,0 +1,46 @@
+"""The parts of PyTorch that the module calls. It is imported when the first tensor is seen."""
+
+from collections.abc import Iterable
+
+import torch
+import torch.fx._symbolic_trace
+from torch.autograd import forward_ad
+
+from ._libraries import DTYPE_NAMES
+
+device = torch.device
+empty = torch.empty
+is_grad_enabled = torch.is_grad_enabled
+is_jit_tracing = torch._C._is_tracing
+# Flags in these say cheaply that the two functions below would answer no.
+fx_globals = vars(torch.fx._symbolic_trace)
+forward_ad_globals = vars(forward_ad)
+
+allocate = torch.cuda.caching_allocator_alloc
+# What that and its inverse call. A build without CUDA has none of them.
+current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+allocate_on_current_gpu = getattr(torch._C, "_cuda_cudaCachingAllocator_raw_alloc", None)
+free = getattr(torch._C, "_cuda_cudaCachingAllocator_raw_delete", None)
+
+
+def _bump_each(tensors: Iterable[torch.Tensor]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
+
+
+bump_versions = torch._C._increment_version if torch.__version__ >= "2.5" else _bump_each
+
+
+def is_fx_tracing() -> bool:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # It is slow to import.
+
+    return get_proxy_mode() is not None
+
+
+def has_tangent(tensor: torch.Tensor) -> bool:
+    return forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def dtype_named(name: str) -> torch.dtype | None:
+    return getattr(torch, DTYPE_NAMES[name], None)

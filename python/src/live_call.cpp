@@ -1,0 +1,79 @@
+#include "python/src/live_call.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+#include "codegen/call/definition.h"
+#include "core/text.h"
+#include "kiln/error.h"
+#include "python/src/origin.h"
+
+namespace kiln::python {
+namespace {
+
+using detail::Node;
+using detail::NodePtr;
+using Replacements = llvm::DenseMap<const Node*, NodePtr>;
+
+NodePtr moved_leaf(detail::TensorData tensor, std::uintptr_t distance) {
+  const Origin& old = origin_of(tensor);
+  const auto origin = std::make_shared<Origin>();
+  origin->extent = {old.extent.begin + distance, old.extent.end + distance};
+  origin->library = old.library;
+  origin->kept = old.kept;
+  origin->snapshot = {old.snapshot.address + distance, old.snapshot.layout};
+  tensor.address += distance;
+  tensor.allocation = origin;
+  return detail::leaf(detail::make_tensor(std::move(tensor), "from_dlpack"));
+}
+
+NodePtr with_replacements(const NodePtr& node, Replacements& replacements) {
+  if (const auto found = replacements.find(node.get()); found != replacements.end()) return found->second;
+  if (!node || node->arguments.empty()) return node;
+  const auto copy = std::make_shared<Node>(*node);
+  for (NodePtr& argument : copy->arguments) argument = with_replacements(argument, replacements);
+  return replacements[node.get()] = copy;
+}
+
+}  // namespace
+
+LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std::move(root)) {
+  call_.emplace(*root_, bounds);
+  if (op.empty()) op = call_->name();
+  Replacements moved;
+  bool is_first = true;
+  for (const Node* leaf : call_->tensor_leaves()) {
+    const detail::TensorData& tensor = detail::Access::data(leaf->tensor());
+    const Origin& origin = origin_of(tensor);
+    if (!origin.is_pytorchs()) continue;
+    const PyTorch& pytorch = *origin.library->pytorch();
+    if (std::exchange(is_first, false)) pytorch.refuse_tracers(op);
+    pytorch.refuse_gradients(origin.kept, op);
+    const Snapshot now = origin.library->snapshot(origin.kept);
+    if (now.layout != origin.snapshot.layout) {
+      detail::fail<ValueError>(
+          "{}: a tensor's shape, strides, dtype or device has changed since it was put in an Expr or a kiln.Tensor; "
+          "make that again",
+          op);
+    }
+    if (tensor.numel == 0) continue;
+    const std::uintptr_t distance = now.address - origin.snapshot.address;
+    storages_.push_back(
+        pytorch.storage_around(origin.kept, {tensor.extent.begin + distance, tensor.extent.end + distance}, op));
+    if (distance != 0) moved[leaf] = moved_leaf(tensor, distance);
+  }
+  if (moved.empty()) return;
+  root_ = with_replacements(root_, moved);
+  call_.emplace(*root_, bounds);
+}
+
+void LiveCall::announce_writes() const {
+  const std::size_t count = root_->definition ? root_->arguments.size() : 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (root_->definition && root_->definition->analysis().signature.parameters[i].role == detail::Role::in) continue;
+    if (!root_->arguments[i]) continue;
+    const Origin& origin = origin_of(root_->argument(i));
+    if (origin.is_pytorchs()) origin.library->pytorch()->bump_version(origin.kept);
+  }
+}
+
+}  // namespace kiln::python

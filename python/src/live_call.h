@@ -1,0 +1,35 @@
+// A call on its operands as they are now. An Expr or a kiln.Tensor may be older than the memory of a PyTorch tensor in
+// it.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <optional>
+#include <string_view>
+
+#include "codegen/call/call.h"
+#include "python/src/arguments.h"
+
+namespace kiln::python {
+
+class LiveCall {
+ public:
+  // `op` is for messages, where the root's name won't do. Throws ValueError for a tensor that has changed by more than
+  // its address or has no memory, and where autograd or a tracer would miss the call.
+  LiveCall(detail::NodePtr root, Bounds bounds, std::string_view op = {});
+
+  [[nodiscard]] const detail::NodePtr& root() const { return root_; }
+  [[nodiscard]] const detail::Call& call() const { return *call_; }
+  // They keep the memory, should another thread replace it.
+  [[nodiscard]] const auto& storages() const { return storages_; }
+
+  // Tells autograd of the tensors that the root writes.
+  void announce_writes() const;
+
+ private:
+  detail::NodePtr root_;
+  std::optional<detail::Call> call_;
+  llvm::SmallVector<nb::object, 8> storages_;
+};
+
+}  // namespace kiln::python
