@@ -143,14 +143,16 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
   const DType dtype = dtype_from(layout.type);
   // Any address will do, until the extent is known.
   owner->extent = {1, UINTPTR_MAX};
-  Tensor tensor = make_tensor({.address = address != 0 ? address + layout.byte_offset : 0,
-                               .dtype = dtype,
-                               .read_only = read_only,
-                               .device = device_from(layout.place, address),
-                               .allocation = owner,
-                               .shape = shape,
-                               .strides = strides_of(layout, shape, dtype)},
-                              "from_dlpack");
+  // A braced list would first clear the room for 64 sizes and strides.
+  TensorData data;
+  data.address = address != 0 ? address + layout.byte_offset : 0;
+  data.dtype = dtype;
+  data.read_only = read_only;
+  data.device = device_from(layout.place, address);
+  data.allocation = owner;
+  data.shape = shape;
+  data.strides = strides_of(layout, shape, dtype);
+  Tensor tensor = make_tensor(std::move(data), "from_dlpack");
   owner->extent = Access::data(tensor).extent;
   return tensor;
 }

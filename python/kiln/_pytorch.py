@@ -1,5 +1,6 @@
 """The parts of PyTorch that the module calls. It is imported when the first tensor is seen."""
 
+import ctypes
 from collections.abc import Iterable
 
 import torch
@@ -16,11 +17,36 @@ is_jit_tracing = torch._C._is_tracing
 fx_globals = vars(torch.fx._symbolic_trace)
 forward_ad_globals = vars(forward_ad)
 
+# Asking these from Python would make a call slower than PyTorch's own. The first two are of its stable C interface.
+_library = ctypes.CDLL(torch._C.__file__)
+storage_bytes, storage_offset, native_is_neg, native_requires_grad = (
+    ctypes.cast(function, ctypes.c_void_p).value or 0
+    for function in (
+        _library.aoti_torch_get_storage_size,
+        _library.aoti_torch_get_storage_offset,
+        getattr(_library, "_ZN2at6native6is_negERKNS_6TensorE", 0),
+        getattr(_library, "_ZNK3c1010TensorImpl13requires_gradEv", 0),
+    )
+)
+
 allocate = torch.cuda.caching_allocator_alloc
 # What that and its inverse call. A build without CUDA has none of them.
 current_gpu = getattr(torch._C, "_cuda_getDevice", None)
 allocate_on_current_gpu = getattr(torch._C, "_cuda_cudaCachingAllocator_raw_alloc", None)
 free = getattr(torch._C, "_cuda_cudaCachingAllocator_raw_delete", None)
+
+
+def _find_native_offset() -> int:
+    """Where a Python tensor holds its C++ one, which differs between versions."""
+    word = ctypes.sizeof(ctypes.c_void_p)
+    with torch._C._DisableTorchDispatch():  # A tracer may be active, and must not see this.
+        tensor = empty(0, device="cpu")
+    offsets = range(object.__basicsize__, torch._C.TensorBase.__basicsize__, word)
+    (found,) = (at for at in offsets if ctypes.c_void_p.from_address(id(tensor) + at).value == tensor._cdata)
+    return found
+
+
+native_offset = _find_native_offset()
 
 
 def _bump_each(tensors: Iterable[torch.Tensor]) -> None:

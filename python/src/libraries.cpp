@@ -30,7 +30,7 @@ Snapshot snapshot_of(const dlpack::Layout& layout) {
     mix(layout.shape[d]);
     mix(layout.strides != nullptr && layout.shape[d] > 1 ? layout.strides[d] : 0);
   }
-  return {reinterpret_cast<std::uintptr_t>(layout.data) + layout.byte_offset, hash};
+  return {reinterpret_cast<std::uintptr_t>(layout.data) + layout.byte_offset, hash, layout.type.bits / 8};
 }
 
 }  // namespace

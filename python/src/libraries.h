@@ -16,12 +16,6 @@ struct Stream {
   nb::object owner;  // What keeps it from being destroyed, if anything must.
 };
 
-// Where an array starts, and a hash of its dtype, device, shape and strides.
-struct Snapshot {
-  std::uintptr_t address = 0;
-  std::uint64_t layout = 0;
-};
-
 // A Library of kiln/_libraries.py. It is never destroyed.
 class Library {
  public:

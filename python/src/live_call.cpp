@@ -20,7 +20,8 @@ NodePtr moved_leaf(detail::TensorData tensor, std::uintptr_t distance) {
   origin->extent = {old.extent.begin + distance, old.extent.end + distance};
   origin->library = old.library;
   origin->kept = old.kept;
-  origin->snapshot = {old.snapshot.address + distance, old.snapshot.layout};
+  origin->snapshot = old.snapshot;
+  origin->snapshot.address += distance;
   tensor.address += distance;
   tensor.allocation = origin;
   return detail::leaf(detail::make_tensor(std::move(tensor), "from_dlpack"));
@@ -57,8 +58,8 @@ LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std
     }
     if (tensor.numel == 0) continue;
     const std::uintptr_t distance = now.address - origin.snapshot.address;
-    storages_.push_back(
-        pytorch.storage_around(origin.kept, {tensor.extent.begin + distance, tensor.extent.end + distance}, op));
+    pytorch.refuse_outside_storage(origin.kept, now, {tensor.extent.begin + distance, tensor.extent.end + distance},
+                                   op);
     if (distance != 0) moved[leaf] = moved_leaf(tensor, distance);
   }
   if (moved.empty()) return;

@@ -2,8 +2,6 @@
 // it.
 #pragma once
 
-#include <llvm/ADT/SmallVector.h>
-
 #include <optional>
 #include <string_view>
 
@@ -20,8 +18,6 @@ class LiveCall {
 
   [[nodiscard]] const detail::NodePtr& root() const { return root_; }
   [[nodiscard]] const detail::Call& call() const { return *call_; }
-  // They keep the memory, should another thread replace it.
-  [[nodiscard]] const auto& storages() const { return storages_; }
 
   // Tells autograd of the tensors that the root writes.
   void announce_writes() const;
@@ -29,7 +25,6 @@ class LiveCall {
  private:
   detail::NodePtr root_;
   std::optional<detail::Call> call_;
-  llvm::SmallVector<nb::object, 8> storages_;
 };
 
 }  // namespace kiln::python

@@ -17,8 +17,9 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
-nb::object call_method(nb::handle object, nb::handle name) {
-  return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+template <class Function>
+Function function_at(nb::handle address) {
+  return reinterpret_cast<Function>(nb::cast<std::uintptr_t>(address));
 }
 
 bool says_yes(nb::handle function) { return checked(PyObject_CallNoArgs(function.ptr())).is(Py_True); }
@@ -44,15 +45,19 @@ PyTorch::PyTorch()
       current_gpu_(module_.attr("current_gpu")),
       allocate_(module_.attr("allocate_on_current_gpu")),
       free_(module_.attr("free")),
-      requires_grad_(interned("requires_grad")),
-      is_neg_(interned("is_neg")),
-      untyped_storage_(interned("untyped_storage")),
-      data_ptr_(interned("data_ptr")),
-      nbytes_(interned("nbytes")),
       fx_flag_(interned("_is_fx_tracing_flag")),
-      forward_ad_level_(interned("_current_level")) {
+      forward_ad_level_(interned("_current_level")),
+      native_offset_(nb::cast<std::size_t>(module_.attr("native_offset"))),
+      storage_bytes_(function_at<Question>(module_.attr("storage_bytes"))),
+      storage_offset_(function_at<Question>(module_.attr("storage_offset"))),
+      native_is_neg_(function_at<decltype(native_is_neg_)>(module_.attr("native_is_neg"))),
+      native_requires_grad_(function_at<decltype(native_requires_grad_)>(module_.attr("native_requires_grad"))) {
   for (const detail::DTypeFacts& row : detail::dtype_table)
     dtypes_[row.dtype] = module_.attr("dtype_named")(std::string(row.name).c_str());
+}
+
+const void* const* PyTorch::native(nb::handle tensor) const {
+  return reinterpret_cast<const void* const*>(reinterpret_cast<const char*>(tensor.ptr()) + native_offset_);
 }
 
 // The memory of x.conj() is that of x, and DLPack has no way to say so.
@@ -60,7 +65,7 @@ void PyTorch::refuse_lazy_signs(nb::handle tensor, DType dtype, Slot slot) const
   const detail::Kind kind = detail::kind_of(dtype);
   if (kind < detail::Kind::floating) return;
   const bool conjugate = kind == detail::Kind::complex && tensor.attr("is_conj")().is(Py_True);
-  if (conjugate || call_method(tensor, is_neg_).is(Py_True)) {
+  if (conjugate || (native_is_neg_ != nullptr ? native_is_neg_(native(tensor)) : tensor.attr("is_neg")().is(Py_True))) {
     detail::fail<ValueError>("{}: {} is a view whose signs are not those in memory; call its {}() first", slot.op,
                              slot.argument, conjugate ? "resolve_conj" : "resolve_neg");
   }
@@ -77,7 +82,8 @@ void PyTorch::refuse_tracers(std::string_view op) const {
 }
 
 void PyTorch::refuse_gradients(nb::handle tensor, std::string_view op) const {
-  const bool backward = checked(PyObject_GetAttr(tensor.ptr(), requires_grad_.ptr())).is(Py_True);
+  const bool backward = native_requires_grad_ != nullptr ? native_requires_grad_(*native(tensor))
+                                                         : tensor.attr("requires_grad").is(Py_True);
   PyObject* level = PyDict_GetItem(forward_ad_globals_.ptr(), forward_ad_level_.ptr());
   const bool may_be_forward = level == nullptr || PyLong_AsLong(level) >= 0;
   if ((backward && says_yes(is_grad_enabled_)) || (may_be_forward && module_.attr("has_tangent")(tensor).is(Py_True))) {
@@ -88,16 +94,16 @@ void PyTorch::refuse_gradients(nb::handle tensor, std::string_view op) const {
   }
 }
 
-nb::object PyTorch::storage_around(nb::handle tensor, detail::Extent extent, std::string_view op) const {
-  nb::object storage = call_method(tensor, untyped_storage_);
-  const std::size_t bytes = PyLong_AsSize_t(call_method(storage, nbytes_).ptr());
-  const std::uintptr_t begin = PyLong_AsSize_t(call_method(storage, data_ptr_).ptr());
-  if (begin == 0 || extent.begin < begin || extent.end > begin + bytes) {
+void PyTorch::refuse_outside_storage(nb::handle tensor, const Snapshot& now, detail::Extent extent,
+                                     std::string_view op) const {
+  std::int64_t bytes = 0;
+  std::int64_t offset = 0;
+  const bool is_known = storage_bytes_(native(tensor), &bytes) == 0 && storage_offset_(native(tensor), &offset) == 0;
+  const std::uintptr_t begin = now.address - static_cast<std::uintptr_t>(offset * now.element_bytes);
+  if (!is_known || now.address == 0 || begin == 0 || extent.end > begin + static_cast<std::uintptr_t>(bytes)) {
     detail::fail<ValueError>(
-        "{}: a tensor reaches past its storage, which has {} bytes; was that freed or shrunk with resize_()?", op,
-        begin == 0 ? 0 : bytes);
+        "{}: a tensor reaches past the memory of its storage; was that freed or shrunk by resize_()?", op);
   }
-  return storage;
 }
 
 void PyTorch::bump_version(nb::handle tensor) const { bump_versions_(nb::make_tuple(tensor)); }

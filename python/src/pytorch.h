@@ -10,6 +10,13 @@
 
 namespace kiln::python {
 
+// Where an array starts, and a hash of its dtype, device, shape and strides.
+struct Snapshot {
+  std::uintptr_t address = 0;
+  std::uint64_t layout = 0;
+  int element_bytes = 0;
+};
+
 class PyTorch {
  public:
   // PyTorch must have been imported. It is never destroyed.
@@ -19,8 +26,7 @@ class PyTorch {
   void refuse_lazy_signs(nb::handle tensor, DType dtype, Slot slot) const;
   void refuse_tracers(std::string_view op) const;
   void refuse_gradients(nb::handle tensor, std::string_view op) const;
-  // The tensor's storage, which keeps its memory, if that holds all of `extent`.
-  [[nodiscard]] nb::object storage_around(nb::handle tensor, detail::Extent extent, std::string_view op) const;
+  void refuse_outside_storage(nb::handle tensor, const Snapshot& now, detail::Extent extent, std::string_view op) const;
 
   // Lets autograd see that a tensor which it saved has changed.
   void bump_version(nb::handle tensor) const;
@@ -31,12 +37,22 @@ class PyTorch {
   void free(nb::handle address) const;
 
  private:
+  // A function of PyTorch's stable C interface. `tensor` points to an at::Tensor, and 0 is success.
+  using Question = std::int32_t (*)(const void* tensor, std::int64_t* answer);
+
   PyTorch();
+  // The at::Tensor inside it, which is one pointer: to its TensorImpl.
+  [[nodiscard]] const void* const* native(nb::handle tensor) const;
 
   nb::module_ module_;
   nb::object is_grad_enabled_, is_jit_tracing_, fx_globals_, forward_ad_globals_, bump_versions_;
   nb::object empty_, empty_keywords_, current_gpu_, allocate_, free_;
-  nb::str requires_grad_, is_neg_, untyped_storage_, data_ptr_, nbytes_, fx_flag_, forward_ad_level_;
+  nb::str fx_flag_, forward_ad_level_;
+  std::size_t native_offset_;
+  Question storage_bytes_, storage_offset_;
+  // Null in a build that doesn't export them.
+  bool (*native_is_neg_)(const void* tensor);
+  bool (*native_requires_grad_)(const void* implementation);
   std::map<DType, nb::object> dtypes_;
   mutable std::map<int, nb::object> devices_;  // By index, which is -1 for cpu.
 };

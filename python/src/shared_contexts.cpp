@@ -76,7 +76,9 @@ void throw_shared_fault(Device device, void* stream) {
 }
 
 void note_named_stream(Device gpu, const Stream& stream) {
-  if (PyType_SUPPORTS_WEAKREFS(Py_TYPE(stream.owner.ptr())) != 0)
+  // PyTorch captures only its current stream, and a weak reference to one of its streams is left dangling.
+  static const nb::handle begin_capture = PyUnicode_InternFromString("begin_capture");
+  if (nb::hasattr(stream.owner, begin_capture) && PyType_SUPPORTS_WEAKREFS(Py_TYPE(stream.owner.ptr())) != 0)
     the_shared().named_streams.insert_or_assign({gpu.index(), stream.handle}, nb::weakref(stream.owner));
 }
 

@@ -67,7 +67,9 @@ def test_threads_share_the_module():
     ],
 )
 def test_process_that_ends_with_a_fault_unreported_prints_it_and_fails(calls, status):
-    script = f"import atexit, kiln, numpy as np; x = np.zeros(1); bad = kiln.take(x, np.array([9])); print('out'); {calls}"
+    script = (
+        f"import atexit, kiln, numpy as np; x = np.zeros(1); bad = kiln.take(x, np.array([9])); print('out'); {calls}"
+    )
     result = run(sys.executable, "-c", script, status=status)
     (line,) = result.stderr.splitlines()
     assert "index 9 is out of range" in line

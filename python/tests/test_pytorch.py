@@ -72,6 +72,13 @@ def test_view_beyond_its_storage_is_refused(start, left):
             use()
 
 
+def test_view_whose_signs_are_not_in_memory_is_refused():
+    z = ones(2, dtype=torch.cfloat)
+    for view in (z.conj(), z.conj().imag, torch._neg_view(ones(2))):
+        with pytest.raises(kiln.ValueError, match="resolve_"):
+            kiln.neg(view)
+
+
 def test_subclass_that_wraps_other_tensors_is_refused():
     from torch.testing._internal.two_tensor import TwoTensor
 
@@ -179,7 +186,9 @@ def test_data_loader_hands_on_no_batch_with_a_bad_index():
         return counts
 
     indices = [torch.tensor([0, 1]), torch.tensor([0, 9])]
-    batches = iter(torch.utils.data.DataLoader(indices, num_workers=1, collate_fn=count, multiprocessing_context="fork"))
+    batches = iter(
+        torch.utils.data.DataLoader(indices, num_workers=1, collate_fn=count, multiprocessing_context="fork")
+    )
     assert next(batches).tolist() == [1, 1, 0, 0]
     with pytest.raises(kiln.IndexError, match="index 9"):
         next(batches)

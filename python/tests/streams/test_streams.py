@@ -68,8 +68,15 @@ class TorchArray(Array):
     def is_neg(self):
         return False
 
-    def untyped_storage(self):
-        return types.SimpleNamespace(data_ptr=lambda: 1, nbytes=lambda: 1 << 60)
+
+def c_function_that_answers(value):
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
+    def ask(_, answer):
+        answer[0] = value
+        return 0
+
+    c_functions.append(ask)
+    return ctypes.cast(ask, ctypes.c_void_p).value
 
 
 def stand_in(name, **members):
@@ -87,7 +94,7 @@ def empty(shape, dtype, device):
 
 
 # Stand-ins, whose `stream` is their current one. CuPy's has none of a result's dtype, and no memory to lend.
-loans = []
+loans, c_functions = [], []
 cupy = stand_in(
     "cupy",
     array=CupyArray,
@@ -105,6 +112,11 @@ torch = stand_in(
 )
 stand_in(
     "kiln._pytorch",
+    native_offset=0,
+    storage_bytes=c_function_that_answers(1 << 60),
+    storage_offset=c_function_that_answers(0),
+    native_is_neg=0,
+    native_requires_grad=0,
     is_grad_enabled=bool,
     is_jit_tracing=bool,
     fx_globals={"_is_fx_tracing_flag": False},
