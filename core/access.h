@@ -14,6 +14,7 @@ namespace kiln::detail {
 
 struct Access {
   static const TensorData& data(const Tensor& tensor) { return *tensor.data_; }
+  static bool is_only_handle(const Tensor& tensor) { return tensor.data_.use_count() == 1; }
   static const std::shared_ptr<const Node>& node(const Expr& expr) { return expr.node_; }
   static std::shared_ptr<const Node> node(const OptionalExpr& expr) {
     return expr.value_ ? expr.value_->node_ : nullptr;

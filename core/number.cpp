@@ -51,6 +51,10 @@ Exact nearest_integer(Exact value, DType dtype) {
                    : static_cast<Exact>(static_cast<std::uint64_t>(value));
 }
 
+Number whole_number(Exact value) {
+  return value < 0 ? Number(static_cast<std::int64_t>(value)) : Number(static_cast<std::uint64_t>(value));
+}
+
 bool fits_float(Exact value, DType dtype) {
   if (std::isnan(value)) return true;
   if (std::isinf(value)) return dtype != DType::f8e4m3;
@@ -88,9 +92,7 @@ void pack_value(void* to, const Number& number, DType dtype) {
 
 void pack_threshold(std::byte* to, Exact value, DType dtype) {
   const Exact nearest = nearest_integer(value, dtype);
-  convert_number(
-      to, dtype,
-      nearest < 0 ? Number(static_cast<std::int64_t>(nearest)) : Number(static_cast<std::uint64_t>(nearest)));
+  convert_number(to, dtype, whole_number(nearest));
   const float excess = std::isnan(value) ? std::nanf("") : value > nearest ? 1.0F : value < nearest ? -1.0F : 0.0F;
   std::memcpy(to + offsetof(device::Threshold<char>, excess), &excess, sizeof excess);
 }
@@ -123,6 +125,11 @@ void require_fit(const Number& number, DType dtype, std::string_view op, std::st
     fail<ValueError>("{}: {} is {}, which does not fit {}", op, argument, number_text(number), dtype);
 }
 
+std::optional<Number> saturated(const Number& number, DType dtype, int sign) {
+  const Exact nearest = nearest_integer(real_part(number), dtype);
+  return (real_part(number) - nearest) * sign > 0 ? std::optional(whole_number(nearest)) : std::nullopt;
+}
+
 void pack_number(void* to, const Number& number, DType dtype, NumberForm form) {
   switch (form) {
     case NumberForm::value: return pack_value(to, number, dtype);
@@ -131,6 +138,13 @@ void pack_number(void* to, const Number& number, DType dtype, NumberForm form) {
       const Exact count = real_part(number);
       return convert_number(to, dtype, count >= 0 && count < 64 ? number : Number(std::int64_t{64}));
     }
+    case NumberForm::compared: {
+      if (!fits(number, dtype)) return pack_value(to, number, DType::f32);
+      std::uint64_t rounded = 0;
+      pack_value(&rounded, number, dtype);
+      return convert_elements(to, DType::f32, &rounded, dtype, 0, 1);
+    }
+    case NumberForm::parity: return convert_number(to, dtype, std::abs(std::fmod(real_part(number), 2)) == 1);
     case NumberForm::exponent: {
       // Modulo 2^64, powers repeat every 2^62 steps from the 64th on.
       constexpr std::uint64_t period = std::uint64_t{1} << 62;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,10 +22,15 @@ std::string number_text(const Number& number);
 // Throws ValueError unless the number can be stored as that dtype.
 void require_fit(const Number& number, DType dtype, std::string_view op, std::string_view argument);
 
+// The nearest value of an integer dtype, if the number lies beyond the end of it that `sign` points to.
+std::optional<Number> saturated(const Number& number, DType dtype, int sign);
+
 enum class NumberForm : std::uint8_t {
   value,        // Rounded to the compute type, and from there to the dtype.
   threshold,    // A device::Threshold, to compare integers with.
   shift_count,  // Any count that shifts everything out becomes 64.
+  compared,     // The dtype's nearest value, or the number itself if it doesn't fit, as a float.
+  parity,       // A bool: whether it is an odd integer.
   exponent,     // An i64 that gives the same integer powers.
 };
 

@@ -15,6 +15,8 @@
 
 namespace kiln::detail {
 
+class Definition;
+
 struct CompileRequest {
   std::string_view name;
   std::string_view source;
@@ -22,6 +24,7 @@ struct CompileRequest {
   bool fast_math = false;
   bool defines_functions = false;
   bool line_info = false;
+  const Definition* kernel = nullptr;  // If the source holds a user's text.
 };
 
 // Needs no device. It may be called from several threads.

@@ -1,6 +1,6 @@
 #include "runtime/fault_inbox.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <map>
 
@@ -13,13 +13,24 @@ namespace {
 struct Inboxes {
   Mutex mutex;
   std::map<const FaultInbox*, std::weak_ptr<FaultInbox>> open;
-  std::map<pid_t, int> unreported;  // A forked child doesn't answer for its parent's.
+  int unreported = 0;
 };
 
 Inboxes& the_inboxes() {
   static auto& inboxes = *new Inboxes;
   return inboxes;
 }
+
+// A forked child doesn't answer for its parent's faults.
+void forget_faults() {
+  the_inboxes().unreported = 0;
+  for (const auto& [inbox, owner] : the_inboxes().open) {
+    if (inbox->device.type() == DeviceType::cpu) inbox->slot.on_host->acknowledged = inbox->slot.on_host->reported;
+  }
+}
+
+// The inboxes are made now, so that no fork finds another thread in the middle of that.
+[[maybe_unused]] const int forks_forget_faults = (the_inboxes(), ::pthread_atfork(nullptr, nullptr, forget_faults));
 
 }  // namespace
 
@@ -41,7 +52,7 @@ std::vector<std::shared_ptr<FaultInbox>> FaultInbox::all() {
 
 int FaultInbox::unreported() {
   const std::lock_guard lock(the_inboxes().mutex);
-  return the_inboxes().unreported[::getpid()];
+  return the_inboxes().unreported;
 }
 
 FaultInbox::~FaultInbox() {
@@ -62,18 +73,24 @@ bool FaultInbox::has_fault() const {
          std::atomic_ref(slot.on_host->acknowledged).load(std::memory_order_relaxed);
 }
 
-std::optional<IndexError> FaultInbox::take() {
+std::exception_ptr FaultInbox::take() {
   queue_->require_alive();
   const std::lock_guard lock(taking_);
   return take_fault(*slot.on_host);
 }
 
 void FaultInbox::print_unreported(std::string_view occasion) {
-  const std::optional<IndexError> error = take();
-  if (!error) return;
-  print_line(text("{} with an IndexError unreported: {}", occasion, error->what()));
+  const std::exception_ptr fault = take();
+  if (!fault) return;
+  try {
+    std::rethrow_exception(fault);
+  } catch (const Error& error) {
+    const bool is_index = dynamic_cast<const IndexError*>(&error) != nullptr;
+    print_line(
+        text("{} with {} unreported: {}", occasion, is_index ? "an IndexError" : "a CompileError", error.what()));
+  }
   const std::lock_guard lock(the_inboxes().mutex);
-  ++the_inboxes().unreported[::getpid()];
+  ++the_inboxes().unreported;
 }
 
 }  // namespace kiln::detail

@@ -1,9 +1,9 @@
-// Where a context's kernels report a bad index. The context shares it with the graphs that recorded its calls.
+// Where a context's kernels report a fault. The context shares it with the graphs that recorded its calls.
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -34,7 +34,7 @@ class FaultInbox {
 
   // These three don't wait, and throw DeviceError as Queue::require_alive does.
   [[nodiscard]] bool has_fault() const;
-  std::optional<IndexError> take();
+  std::exception_ptr take();
   // `occasion` starts the message, as in "the program ended".
   void print_unreported(std::string_view occasion);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <exception>
 
 #include "codegen/plan/plan.h"
 #include "kiln/error.h"
@@ -11,7 +11,8 @@ namespace kiln::detail {
 
 std::uint32_t number_of_site(const FaultSite& site);
 
-// The fault in the record, if there is a new one, which frees the record for the next. One thread at a time may ask.
-std::optional<IndexError> take_fault(device::FaultRecord& record);
+// The IndexError or CompileError of a new fault in the record, which is then free for the next; or else null. One
+// thread at a time may ask.
+std::exception_ptr take_fault(device::FaultRecord& record);
 
 }  // namespace kiln::detail

@@ -63,7 +63,7 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
   }
 
   void check() override {
-    if (std::optional<IndexError> error = faults_->take()) throw std::move(*error);
+    if (const std::exception_ptr fault = faults_->take()) std::rethrow_exception(fault);
   }
 
   void throw_arrived_fault() override {

@@ -17,6 +17,12 @@ struct Divisor {
   u64 shift;
 };
 
+// @when Misuse
+// A rule of row bodies that one has broken. A record has it in place of a dimension, and the reduction or output in
+// place of an argument.
+enum class Misuse { repeated = -1, out_of_order = -2, partly_reached = -3, after_effect = -4, varying_output = -5 };
+// @end
+
 // One bad index. It lives in host memory that the device can reach.
 struct FaultRecord {
   u32 reported;      // Written last, by the device.
@@ -232,7 +238,7 @@ struct TableArguments {
 // @end
 
 // @when Frame
-// The shape of a user's call, for coord() and size().
+// The shape of a user's call, for coord(), size() and flat_index().
 struct FrameDim {
   Divisor size;
   Divisor step;
@@ -240,6 +246,7 @@ struct FrameDim {
 
 struct Frame {
   i64 rank;
+  u64 row_dims;  // A bit for each that rows run along.
   FrameDim dim[max_rank];
 };
 // @end

@@ -5,6 +5,7 @@
 
 namespace kiln::device {
 
+// @when Bounds Audited
 enum class Bounds { check, clamp, wrap, skip, unchecked };
 
 struct CheckedIndex {
@@ -16,7 +17,6 @@ struct CheckedIndex {
 // FromEnd lets -size <= index < 0 count from the end, under check.
 template <Bounds Mode, bool FromEnd, class Index>
 KILN_FN CheckedIndex check_index(Index index, i64 size) {
-  static_assert(is_integer<Index> || is_same<Index, bool>, "an index must be an integer");
   const bool negative = is_signed<Index> && i64(index) < 0;
   const u64 at = u64(index) + (Mode == Bounds::check && FromEnd && negative ? u64(size) : 0);
   if (Mode == Bounds::unchecked || at < u64(size)) return {i64(at), true, false};
@@ -62,5 +62,6 @@ KILN_FN void report_fault(const FaultSink& sink, int argument, Index index, int 
   record->position = position;
   publish_to_host(&record->reported, turn + 1);
 }
+// @end
 
 }  // namespace kiln::device

@@ -13,7 +13,7 @@ KILN_FN T combine(T a, T b) {
   if constexpr (How == Combine::sum) {
     return T(Wrapping(a) + Wrapping(b));
   } else if constexpr (How == Combine::prod) {
-    return is_same<T, bool> ? T(a != T(0) && b != T(0)) : T(Wrapping(a) * Wrapping(b));
+    return T(Wrapping(a) * Wrapping(b));
   } else {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     if constexpr (is_same<T, float>) {

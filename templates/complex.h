@@ -9,6 +9,7 @@ namespace kiln::device {
 template <class T>
 struct alignas(2 * sizeof(T)) Complex {
   using Part = T;
+  using value_type = T;
   template <class Other>
   using With = Complex<Other>;
   T re, im;
@@ -20,7 +21,10 @@ struct alignas(2 * sizeof(T)) Complex {
 
   KILN_FN T real() const { return re; }
   KILN_FN T imag() const { return im; }
+  KILN_FN void real(T part) & { re = part; }
+  KILN_FN void imag(T part) & { im = part; }
 
+  friend KILN_FN Complex operator+(Complex z) { return z; }
   friend KILN_FN Complex operator-(Complex z) { return {-z.re, -z.im}; }
   friend KILN_FN Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   friend KILN_FN Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
@@ -48,10 +52,16 @@ struct alignas(2 * sizeof(T)) Complex {
 
   friend KILN_FN bool operator==(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
   friend KILN_FN bool operator!=(Complex a, Complex b) { return !(a == b); }
-  KILN_FN Complex& operator+=(Complex z) { return *this = *this + z; }
-  KILN_FN Complex& operator-=(Complex z) { return *this = *this - z; }
-  KILN_FN Complex& operator*=(Complex z) { return *this = *this * z; }
-  KILN_FN Complex& operator/=(Complex z) { return *this = *this / z; }
+#define KILN_COMPOUND(symbol)                                \
+  template <class Other>                                     \
+  KILN_FN Complex& operator symbol##=(const Other& other)& { \
+    return *this = Complex(*this symbol other);              \
+  }
+  KILN_COMPOUND(+)
+  KILN_COMPOUND(-)
+  KILN_COMPOUND(*)
+  KILN_COMPOUND(/)
+#undef KILN_COMPOUND
 
  private:
   static KILN_FN T magnitude(T part) { return part < 0 ? -part : part; }
@@ -62,6 +72,35 @@ using c128 = Complex<double>;
 
 template <class T>
 constexpr Kind kind_of<Complex<T>> = Kind::complex;
+
+// @when c64+KilnElement c128+KilnElement Complex+KilnElement
+// In a body, two widths meet in the wider, and a real number scales each part, as in Thrust.
+#define KILN_ON_TWO_WIDTHS(symbol)                                         \
+  KILN_FN auto operator symbol(c64 a, c128 b) { return c128(a) symbol b; } \
+  KILN_FN auto operator symbol(c128 a, c64 b) { return a symbol c128(b); }
+KILN_ON_TWO_WIDTHS(+)
+KILN_ON_TWO_WIDTHS(-)
+KILN_ON_TWO_WIDTHS(*)
+KILN_ON_TWO_WIDTHS(/)
+KILN_ON_TWO_WIDTHS(==)
+KILN_ON_TWO_WIDTHS(!=)
+
+template <class T, class Real>
+using BesideReal = Complex<decltype(T() * typename If<__is_class(Real), List<>, Choice<true, Real, void>>::Type())>;
+#define KILN_BESIDE_REAL(symbol, result, reflected)             \
+  template <class T, class Real, class Z = BesideReal<T, Real>> \
+  KILN_FN Z operator symbol(Complex<T> z, Real x) {             \
+    return result;                                              \
+  }                                                             \
+  template <class T, class Real, class Z = BesideReal<T, Real>> \
+  KILN_FN Z operator symbol(Real x, Complex<T> z) {             \
+    return reflected;                                           \
+  }
+KILN_BESIDE_REAL(+, Z(z.re + x, z.im), z + x)
+KILN_BESIDE_REAL(-, Z(z.re - x, z.im), Z(x - z.re, -z.im))
+KILN_BESIDE_REAL(*, Z(z.re* x, z.im* x), z* x)
+KILN_BESIDE_REAL(/, Z(z.re / x, z.im / x), Z(x) / Z(z))
+// @when c64 c128 Complex
 
 }  // namespace kiln::device
 // @end

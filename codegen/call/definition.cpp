@@ -5,10 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <span>
 
-#include "codegen/body/dependence.h"
-#include "codegen/call/tokens.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -26,7 +23,7 @@ std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
     hash.update(*part);
   }
   hash.update(kernel.options.fast_math ? "fast" : "exact");
-  hash.update(kernel.is_rowwise ? "rowwise" : "elementwise");
+  hash.update(kernel.is_built_in ? "built in" : kernel.is_rowwise ? "rowwise" : "elementwise");
   std::array<std::uint64_t, 4> digest{};
   std::memcpy(digest.data(), hash.final().data(), sizeof digest);
   return digest;
@@ -42,40 +39,39 @@ void scan(std::string_view source, KernelAnalysis& analysis) {
   for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
     analysis.cost += i % 2 == 0 ? 1 : 0;
     analysis.may_define_functions |= tokens[i].text == "auto";
+    analysis.row.prints |= tokens[i].text == "printf";
+    analysis.row.has_loops |= tokens[i].text == "for" || tokens[i].text == "while" || tokens[i].text == "goto";
     if (!tokens[i].is_identifier() || tokens[i + 1].text != "(") continue;
     analysis.cost += cost_of_call(tokens[i].text);
     const bool is_member = i > 0 && tokens[i - 1].text == ".";
-    analysis.uses_coordinates |= !is_member && (tokens[i].text == "coord" || tokens[i].text == "size");
+    analysis.uses_coordinates |=
+        !is_member && (tokens[i].text == "coord" || tokens[i].text == "size" || tokens[i].text == "flat_index");
   }
 }
 
-std::vector<std::size_t> inputs_before(const BodySyntax& syntax, std::size_t end, const Signature& signature) {
-  const auto tokens = std::span(syntax.text().tokens).first(end);
+std::vector<std::size_t> inputs_before(const UserText& body, std::size_t end, const Signature& signature) {
+  std::set<std::string_view> names;
+  for (std::size_t i = 0; i < end; ++i) names.insert(body.at(i));
   std::vector<std::size_t> inputs;
   for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
-    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row &&
-        std::ranges::find(tokens, std::string_view(parameter.name), &Token::text) != tokens.end())
+    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row && names.contains(parameter.name))
       inputs.push_back(i);
   }
   return inputs;
 }
 
-RowAnalysis analyse_rows(const KernelText& kernel, const Signature& signature) {
-  const BodySyntax syntax(kernel.name, kernel.body);
-  const std::vector<Reduction> reductions = find_reductions(syntax, kernel.options.preamble, signature);
-  RowAnalysis row{.numbered_body = number_reductions(syntax, reductions),
-                  .reductions = static_cast<int>(reductions.size()),
-                  .prints = (kernel.body + kernel.options.preamble).find("printf") != std::string::npos,
-                  .element_sources = find_element_sources(syntax, reductions, kernel.options.preamble, signature)};
-  for (const Reduction& reduction : reductions) {
-    row.needs_order |= syntax.is_any(reduction.open - 1, {"argmax", "argmin"});
-    row.has_spread |= syntax.is_any(reduction.open - 1, {"var", "logsumexp"});
-    row.has_own_merge |= syntax.at(reduction.open - 1) == "reduce";
+void describe_reductions(const UserText& body, KernelAnalysis& analysis) {
+  RowAnalysis& row = analysis.row;
+  const std::vector<MarkedReduction>& reductions = analysis.body.reductions;
+  row.reductions = static_cast<int>(reductions.size());
+  for (const MarkedReduction& reduction : reductions) {
+    const std::string& name = reduction.name;
+    row.needs_order |= name == "argmax" || name == "argmin";
+    row.has_spread |= name == "var" || name == "kiln_spread" || name == "logsumexp";
+    row.has_own_merge |= name == "reduce";
   }
-  if (!reductions.empty())
-    row.reduced_inputs = inputs_before(syntax, syntax.partner(reductions.back().open), signature);
-  return row;
+  if (!reductions.empty()) row.reduced_inputs = inputs_before(body, reductions.back().end, analysis.signature);
 }
 
 KernelAnalysis analyse(const KernelText& kernel) {
@@ -91,10 +87,13 @@ KernelAnalysis analyse(const KernelText& kernel) {
   analysis.may_define_functions = !kernel.options.preamble.empty();
   scan(kernel.body, analysis);
   scan(kernel.options.preamble, analysis);
-  require_closed(kernel.name, kernel.body, kernel.options.preamble);
-  if (kernel.is_rowwise) {
-    analysis.row = analyse_rows(kernel, analysis.signature);
-  } else if (std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {
+  const UserText preamble(kernel.name, "preamble", kernel.options.preamble);
+  const UserText body(kernel.name, "body", kernel.body, preamble.has_directives());
+  analysis.has_own_flat_index =
+      std::ranges::any_of(preamble.functions(), [&](std::size_t i) { return preamble.at(i) == "flat_index"; });
+  analysis.body = mark_body(body, preamble, analysis.signature, kernel.is_rowwise);
+  describe_reductions(body, analysis);
+  if (!kernel.is_rowwise && std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {
     fail<CompileError>("{}: an elementwise kernel has no rows, so it can't have a row parameter; use kiln::rowwise",
                        kernel.name);
   }

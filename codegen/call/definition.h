@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "codegen/call/body_marks.h"
 #include "codegen/call/node.h"
 #include "codegen/call/signature.h"
 #include "core/fork_gate.h"
@@ -21,23 +22,25 @@ struct KernelText {
   std::string body;
   KernelOptions options;
   bool is_rowwise = false;
+  bool is_built_in = false;  // Known to keep the rules of row bodies, so its kernels need not check them.
 };
 
 struct RowAnalysis {
-  std::string numbered_body;
   int reductions = 0;
   bool needs_order = false;  // A reduction gives a place in the row.
   bool has_own_merge = false;
   bool has_spread = false;  // A reduction keeps a spread, which is cheap only for many values at once.
   bool prints = false;
-  std::vector<std::size_t> reduced_inputs;     // The elementwise inputs that are named before the last reduction ends.
-  std::vector<std::uint64_t> element_sources;  // As find_element_sources() gives them.
+  bool has_loops = false;
+  std::vector<std::size_t> reduced_inputs;  // The elementwise inputs that are named before the last reduction ends.
 };
 
 struct KernelAnalysis {
   Signature signature;
+  MarkedBody body;
   std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
   bool uses_coordinates = false;
+  bool has_own_flat_index = false;
   bool may_define_functions = false;  // In a preamble, or as generic lambdas.
   RowAnalysis row;
   int cost = 0;  // As Op::cost.
@@ -48,6 +51,8 @@ class Definition {
   explicit Definition(KernelText text) : text_(std::move(text)) {}
 
   [[nodiscard]] const KernelText& text() const { return text_; }
+  // Whether its kernels check that the body keeps the rules of row bodies.
+  [[nodiscard]] bool is_audited() const { return text_.is_rowwise && !text_.is_built_in; }
 
   // Throws CompileError or ValueError, each time, for text that is wrong.
   [[nodiscard]] const KernelAnalysis& analysis() const;

@@ -65,10 +65,21 @@ NodePtr make_node(const Op& op, Arguments&& arguments, const Options& options, D
   return node;
 }
 
+// A bound beyond an integer dtype limits nothing, and neither does the end of the dtype.
+void saturate_bounds(const Op& op, Arguments& arguments, DType dtype) {
+  for (std::size_t i = 0; i < arguments.size() && kind_of(dtype) == Kind::integer; ++i) {
+    const bool is_floor = op.name == "maximum" || op.name == "fmax" || (op.name == "clamp" && i == 1);
+    const bool is_ceiling = op.name == "minimum" || op.name == "fmin" || (op.name == "clamp" && i == 2);
+    if (!(is_floor || is_ceiling) || !arguments[i] || !arguments[i]->is(Family::number)) continue;
+    if (const auto end = saturated(arguments[i]->number(), dtype, is_floor ? -1 : 1)) arguments[i] = leaf(*end);
+  }
+}
+
 NodePtr build_pointwise(const Op& op, Arguments&& arguments, const Options& options) {
   DType operands = operand_dtype(op, arguments);
   if (operands == DType::boolean && op.name == "square") operands = DType::i64;
   if (operands == DType::boolean && op.name == "pow") fail<TypeError>("pow: it is not defined for bool");
+  saturate_bounds(op, arguments, operands);
   return make_node(op, std::move(arguments), options, operands);
 }
 
@@ -179,6 +190,8 @@ NumberForm form_of_number(const Op& op, std::size_t i, DType operand_dtype, cons
   const bool compares = op.result == Result::boolean && op.typing == Typing::common && op.required == 2;
   if (compares && kind_of(other_operand.dtype) <= Kind::integer && kind_of(operand_dtype) != Kind::complex)
     return NumberForm::threshold;
+  if (compares && is_small_float(other_operand.dtype) && kind_of(operand_dtype) != Kind::complex)
+    return NumberForm::compared;
   if (i == 1 && op.name.ends_with("_shift")) return NumberForm::shift_count;
   if (i == 1 && op.name == "pow" && kind_of(operand_dtype) == Kind::integer) return NumberForm::exponent;
   return NumberForm::value;

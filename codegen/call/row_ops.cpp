@@ -34,8 +34,8 @@ constexpr std::array bodies{
     RowBody{"count_nonzero", reduces, "y = sum(x != T(0));"},
     RowBody{"logsumexp", reduces, "y = logsumexp(x);"},
     RowBody{"var", spreads, "y = var(x, correction);", "y = var(real(x), correction) + var(imag(x), correction);"},
-    RowBody{"std", spreads, "y = sqrt(var(x, correction));",
-            "y = sqrt(var(real(x), correction) + var(imag(x), correction));"},
+    RowBody{"std", spreads, "y = kiln_spread(x).deviation(correction);",
+            "y = hypot(kiln_spread(real(x)).deviation(correction), kiln_spread(imag(x)).deviation(correction));"},
     RowBody{"softmax",
             "T x -> T y",
             "T e = exp(x - amax(x));\ny = e * (1 / sum(e));",
@@ -48,11 +48,11 @@ constexpr std::array bodies{
             "Powers<T> all = kiln_powers(x);\ny = x - all.largest - log(all.total);"},
     RowBody{"layer_norm",
             "T x, T weight = 1, T bias = -0.0, T eps -> T y",
-            "T d = x - mean(x);\ny = d * rsqrt(mean(d * d) + eps) * weight + bias;",
+            // The factor keeps the sum in range.
+            "T d = x - mean(x * T(0x1p-20)) * T(0x1p20);\ny = kiln_centred(d).normalized(d, eps) * weight + bias;",
             {},
-            "Moments<T> all = kiln_moments(x);\n"
-            "y = (x - all.origin - all.mean) * rsqrt(all.variance + eps) * weight + bias;"},
-    RowBody{"rms_norm", "T x, T weight = 1, T eps -> T y", "y = x * rsqrt(mean(x * x) + eps) * weight;"},
+            "y = kiln_spread(x).normalized(x, eps) * weight + bias;"},
+    RowBody{"rms_norm", "T x, T weight = 1, T eps -> T y", "y = kiln_squares(x).normalized(x, eps) * weight;"},
 };
 
 DimSet dims_of(const Op& op, const Options& options, std::size_t rank) {
@@ -214,9 +214,10 @@ const std::shared_ptr<const Definition>& definition_of(const Node& node, bool is
       auto& forms = (*all)[row.op];
       for (const auto& [form, body] :
            {std::pair(usual, row.body), {complex, row.complex_body}, {streamed, row.streamed_body}}) {
-        forms[form] = body.empty() ? forms[usual]
-                                   : std::make_shared<const Definition>(KernelText{
-                                         std::string(row.op), std::string(row.signature), std::string(body), {}, true});
+        forms[form] = body.empty()
+                          ? forms[usual]
+                          : std::make_shared<const Definition>(KernelText{
+                                std::string(row.op), std::string(row.signature), std::string(body), {}, true, true});
       }
     }
     return all;

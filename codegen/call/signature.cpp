@@ -19,7 +19,9 @@ struct TypeName {
 };
 
 // Beside these, a type may be written as its dtype: f32, c64.
-constexpr std::array<TypeName, 26> cpp_types{{
+constexpr std::array<TypeName, 28> cpp_types{{
+    {"complex<float>", DType::c64},
+    {"complex<double>", DType::c128},
     {"float", DType::f32},
     {"double", DType::f64},
     {"int8_t", DType::i8},
@@ -117,6 +119,9 @@ class SignatureParser {
         parameter.is_constant = true;
       } else if (sees("std") && next_ + 1 < tokens_.size() && tokens_[next_ + 1].text == "::") {
         next_ += 2;
+      } else if (sees("complex") && next_ + 3 < tokens_.size() && tokens_[next_ + 1].text == "<") {
+        words.push_back(text("complex<{}{}", tokens_[next_ + 2].text, tokens_[next_ + 3].text));
+        next_ += 4;
       } else if (side != Role::in || !accept("const")) {
         words.emplace_back(tokens_[next_++].text);
       }
@@ -127,6 +132,11 @@ class SignatureParser {
     if (words.empty() || (words.size() == 1 && (sees("*") || sees("&")))) refuse(unexpected());
     if (words.size() == 1) refuse(in_quotes(words[0]) + " needs both a type and a name, as in \"T x\"");
     parameter.name = words.back();
+    if (words[0] == "raw") {
+      words.erase(words.begin());
+      refuse(text("there is no raw; write \"{0}[]\", and then {1}(i, j), with an index for each dimension",
+                  joined(words, " "), parameter.name));
+    }
     words.pop_back();
     set_type(parameter, joined(words, " "));
     if (accept("[")) parse_table(parameter);
@@ -145,6 +155,8 @@ class SignatureParser {
     std::vector<TypeName> known(cpp_types.begin(), cpp_types.end());
     for (const DTypeFacts& row : dtype_table) known.push_back({row.name, row.dtype});
     const auto found = std::ranges::find(known, name, &TypeName::name);
+    if (const std::string_view spelling = cpp_spelling(name); found == known.end() && !spelling.empty())
+      refuse(text("write {} for {}", spelling, name));
     if (found == known.end()) {
       std::vector<std::string_view> names(known.size());
       std::ranges::transform(known, names.begin(), &TypeName::name);
@@ -204,6 +216,26 @@ class SignatureParser {
 };
 
 }  // namespace
+
+std::string_view cpp_spelling(std::string_view numpy_type) {
+  using Names = std::pair<std::string_view, std::string_view>;
+  static constexpr auto spellings = std::to_array<Names>({{"float16", "float"},
+                                                          {"float32", "float"},
+                                                          {"float64", "double"},
+                                                          {"complex64", "complex<float>"},
+                                                          {"complex128", "complex<double>"},
+                                                          {"bool_", "bool"},
+                                                          {"int8", "int8_t"},
+                                                          {"int16", "int16_t"},
+                                                          {"int32", "int32_t"},
+                                                          {"int64", "int64_t"},
+                                                          {"uint8", "uint8_t"},
+                                                          {"uint16", "uint16_t"},
+                                                          {"uint32", "uint32_t"},
+                                                          {"uint64", "uint64_t"}});
+  const auto* found = std::ranges::find(spellings, numpy_type, &Names::first);
+  return found != spellings.end() ? found->second : "";
+}
 
 Signature parse_signature(std::string_view kernel, std::string_view text) {
   return SignatureParser(kernel, text).parse();

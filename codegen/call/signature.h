@@ -31,6 +31,9 @@ struct Signature {
   std::vector<std::string> variables;
 };
 
+// "double" for "float64", or nothing for a name that is none of NumPy's types.
+std::string_view cpp_spelling(std::string_view numpy_type);
+
 // Throws CompileError, or ValueError for too many parameters.
 Signature parse_signature(std::string_view kernel, std::string_view text);
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen/call/tokens.h"
+#include "codegen/emit/body_names.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -36,9 +36,10 @@ std::string number_members(const KernelSpec& spec) {
   for (std::size_t i = 0; i < spec.numbers.size(); ++i) {
     const auto [dtype, form] = spec.numbers[i];
     // A c128 would be aligned to 16 bytes, and records are aligned to 8.
-    members += form == NumberForm::threshold ? text("  Threshold<{}> number{};\n", value_type(dtype), i)
-               : dtype == DType::c128        ? text("  double number{}[2];\n", i)
-                                             : text("  alignas(8) {} number{};\n", value_type(dtype), i);
+    members += form == NumberForm::threshold  ? text("  Threshold<{}> number{};\n", value_type(dtype), i)
+               : form == NumberForm::compared ? text("  alignas(8) float number{};\n", i)
+               : dtype == DType::c128         ? text("  double number{}[2];\n", i)
+                                              : text("  alignas(8) {} number{};\n", value_type(dtype), i);
   }
   return members;
 }
@@ -65,10 +66,13 @@ std::string call_operator(const KernelSpec& spec, const std::string& last_statem
   for (std::size_t i = 0; i < body_operands(spec); ++i) {
     const OperandSpec& operand = spec.operands[i];
     parameters.push_back(
-        text("{}{} {}", value_type(operand.value), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
+        text("{}{} {}", operand_value_type(spec, i), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
   }
   return text("{}  KILN_FN {} operator()({}) const {{\n{}    {}\n  }}\n", has_passes ? "  template <class Pass>\n" : "",
-              spec.mask ? "bool" : "void", joined(parameters), statements(spec), last_statement);
+              has_passes  ? "auto"
+              : spec.mask ? "bool"
+                          : "void",
+              joined(parameters), statements(spec), last_statement);
 }
 
 std::string constant_text(const Binding& binding) {
@@ -83,19 +87,12 @@ std::string constant_text(const Binding& binding) {
                                 : "-__builtin_huge_val()");
 }
 
-// kiln::coord and kiln::size name what a parameter hides, which here is a member.
-std::string with_members_qualified(std::string_view body) {
-  std::string result;
-  const char* copied = body.data();
+// It goes on the user's last line of code, so that a mistake there is blamed on that.
+std::string with_last_semicolon(std::string body) {
   const std::vector<Token> tokens = tokenize(body);
-  for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
-    if (tokens[i].text != "kiln" || tokens[i + 1].text != "::" ||
-        (tokens[i + 2].text != "coord" && tokens[i + 2].text != "size"))
-      continue;
-    result.append(copied, tokens[i].text.data()).append("this->");
-    copied = tokens[i + 1].text.data() + 2;
-  }
-  return result.append(copied, body.data() + body.size());
+  if (tokens.empty() || tokens.back().text == ";") return body;
+  const auto end = static_cast<std::size_t>(tokens.back().text.data() - body.data()) + tokens.back().text.size();
+  return body.find('#') == std::string::npos ? body.insert(end, ";") : body.append("\n\n;");
 }
 
 // The compiler's messages then give the kernel's name, and lines within the user's text.
@@ -103,9 +100,9 @@ std::string quoted_block(std::string_view file, std::string_view code) {
   return text("#line 1 {}\n{}\n\n{}", in_quotes(file), code, resume_marker);
 }
 
-class UserText {
+class UserBodyText {
  public:
-  explicit UserText(const KernelSpec& spec)
+  explicit UserBodyText(const KernelSpec& spec)
       : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
     variables_.resize(analysis_.signature.variables.size());
     if (kernel_.is_rowwise) pass("const KilnPass& kiln_pass", "pass");
@@ -117,17 +114,23 @@ class UserText {
     const bool coordinates = analysis_.uses_coordinates;
     const std::string preamble =
         kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
+    // A row body has a deduced type, which makes the compiler read it before the code that runs it.
+    const std::string_view start =
+        kernel_.is_rowwise ? "  template <class KilnPass>\n  KILN_FN auto" : "  KILN_FN void";
     const std::string element =
-        text("struct KilnElement{} {{\n{}\n{}  KILN_FN void kiln_body({}) const {{\n{}{}  }}\n}};\n",
+        text("struct KilnElement{} {{\n{}{}\n{} kiln_body({}) const {{\n{}{}{}  }}\n}};\n",
              coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_,
-             kernel_.is_rowwise ? "  template <class KilnPass>\n" : "", joined(parameters_),
-             analysis_.row.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
-             quoted_block(kernel_.name,
-                          with_members_qualified(kernel_.is_rowwise ? analysis_.row.numbered_body : kernel_.body)));
+             coordinates && !analysis_.has_own_flat_index
+                 ? "  KILN_FN i64 flat_index() const { return kiln_watched(kiln_position, true); }\n"
+                 : "",
+             start, joined(parameters_), kernel_.is_rowwise ? "    if (false) return;\n" : "",
+             kernel_.is_rowwise && analysis_.row.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
+             quoted_block(kernel_.name, with_last_semicolon(analysis_.body.text)));
+    const std::string_view place = kernel_.is_rowwise ? "{frame, position, pass.trace}" : "{frame, position}";
     const std::string call =
-        text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? "{frame, position}" : "", joined(arguments_));
+        text("return user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
     return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n",
-                joined(variables_, ""), preamble, element, number_members(spec_), tables_,
+                joined(variables_, "") + overloaded_names(kernel_), preamble, element, number_members(spec_), tables_,
                 coordinates ? "  Frame frame;\n" : "", call_operator(spec_, call));
   }
 
@@ -150,7 +153,7 @@ class UserText {
       tables_ += text("  TableArguments<{}> table{};\n", binding.payload, i);
       pass(text("device::{} {}", table, parameter.name),
            text("{{table{}, faults, {}{}}}", i, has_position ? "position" : "0",
-                kernel_.is_rowwise ? ", pass.effects" : ""));
+                kernel_.is_rowwise ? ", pass.effects, pass.trace" : ""));
     } else if (binding.source == Source::output) {
       pass(text("{}& {}", type, parameter.name), operand_name(spec_, binding.payload));
     } else {
@@ -172,12 +175,6 @@ class UserText {
   std::string declarations_, tables_;
 };
 
-std::string_view promotion_rule(const Op& op) {
-  if (op.typing == Typing::logical) return "Logical";
-  const bool needs_floats = (op.kinds & kinds::integer) == 0;
-  return op.typing == Typing::floating || needs_floats ? "Floating" : "Common";
-}
-
 }  // namespace
 
 std::string_view stored_type(DType dtype) { return dtype == DType::boolean ? "boolean" : value_type(dtype); }
@@ -186,31 +183,23 @@ std::string_view value_type(DType dtype) {
   return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : name_of(dtype);
 }
 
+std::string operand_value_type(const KernelSpec& spec, std::size_t i) {
+  const OperandSpec& operand = spec.operands[i];
+  const auto* row = std::get_if<RowSchedule>(&spec.schedule);
+  const bool is_product = row != nullptr && row->scan == Combine::prod && operand.role != Role::in &&
+                          kind_of(operand.value) >= Kind::floating;
+  return is_product ? text("Product<{}>", value_type(operand.value)) : std::string(value_type(operand.value));
+}
+
 std::size_t body_operands(const KernelSpec& spec) {
   return spec.operands.size() - (spec.index ? spec.index->reports ? 2 : 1 : 0);
 }
 
 std::string body_text(const KernelSpec& spec) {
-  if (spec.user) return UserText(spec).str();
+  if (spec.user) return UserBodyText(spec).str();
   std::string store = text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
   if (spec.mask) store += text("\n    return {};", value_name(spec, *spec.mask));
   return text("struct Body {{\n{}{}}};\n", number_members(spec), call_operator(spec, store));
-}
-
-void add_op_wrappers(const KernelSpec& spec, std::set<std::string>& wrappers) {
-  if (!spec.user) return;
-  const KernelText& kernel = spec.user->definition->text();
-  std::set<std::string_view> names;
-  for (const std::string* code : {&kernel.body, &kernel.options.preamble}) {
-    for (const Token& token : tokenize(*code)) names.insert(token.text);
-  }
-  for (const Op& op : pointwise_ops()) {
-    const std::string_view macro = op.typing == Typing::selected ? "KILN_SELECT_ON_MIXED_TYPES" : "KILN_ON_MIXED_TYPES";
-    if (names.contains(op.name) && op.name != "cast")
-      wrappers.insert(text("{}({}, {})\n", macro, op.name, promotion_rule(op)));
-    if (op.name == "gelu" && names.contains("gelu_tanh"))
-      wrappers.insert(text("{}(gelu_tanh, {})\n", macro, promotion_rule(op)));
-  }
 }
 
 }  // namespace kiln::detail

@@ -1,7 +1,6 @@
 // The part of a kernel's source that computes one element.
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,6 +12,9 @@ namespace kiln::detail {
 std::string_view stored_type(DType dtype);
 std::string_view value_type(DType dtype);
 
+// The type in which the body has an operand.
+std::string operand_value_type(const KernelSpec& spec, std::size_t i);
+
 // How many of the operands the body sees. The rest belong to the index.
 std::size_t body_operands(const KernelSpec& spec);
 
@@ -21,8 +23,5 @@ inline constexpr std::string_view resume_marker = "#line kiln_resume\n";
 
 // Defines `struct Body`, whose members are the launch's numbers and tables.
 std::string body_text(const KernelSpec& spec);
-
-// Adds a line for each op that a user's text names, which makes it callable on mixed types.
-void add_op_wrappers(const KernelSpec& spec, std::set<std::string>& wrappers);
 
 }  // namespace kiln::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/emit/body_names.h"
 #include "codegen/emit/body_text.h"
 #include "codegen/emit/summary.h"
 #include "codegen/emit/template_library.h"
@@ -39,7 +40,7 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
   }
   const std::string type =
       text("Operand<{}, Role::{}, {}, {}, Access::{}{}{}>", i, role_names[static_cast<std::size_t>(operand.role)],
-           stored_type(operand.dtype), value_type(operand.value),
+           stored_type(operand.dtype), operand_value_type(spec, i),
            access_names[static_cast<std::size_t>(operand.access)], traits.empty() ? "" : ", ", joined(traits, " | "));
   if (operand.run_axes)
     return text("Shared<{}, /*Axes=*/{}, /*Each=*/{}>", type, *operand.run_axes, operand.staged_width);
@@ -145,17 +146,23 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
     return glue;
   }
   const int reductions = spec.user->definition->analysis().row.reductions;
+  const bool is_audited = spec.user->definition->is_audited();
+  const std::vector<Parameter>& parameters = spec.user->definition->analysis().signature.parameters;
+  const bool writes_tables = std::ranges::any_of(
+      parameters, [](const Parameter& parameter) { return parameter.is_table && parameter.role != Role::in; });
+  const std::string audit = is_audited ? text("Audited</*WritesTables=*/{}>", writes_tables) : "Unaudited";
+  glue.statement = is_audited ? "KILN_PREPARE_AUDIT\n  " : "";
   if (relays) {
     glue.header = "templates/schedules/relayed_row.h";
-    glue.statement = text("run_relayed_row<Schedule, /*Reductions=*/{}>(args, Operands{{}});", reductions);
+    glue.statement += text("run_relayed_row<Schedule, /*Reductions=*/{}, {}>(args, Operands{{}});", reductions, audit);
     return glue;
   }
   glue.header = "templates/schedules/row.h";
-  glue.statement = text("run_row<Schedule, {}, /*Reductions=*/{}, /*HasEffects=*/{}>(args, Operands{{}});",
-                        row.settled      ? "Settled"
-                        : row.is_split() ? "SharedByLaunches"
-                                         : "Unshared",
-                        reductions, row.has_effects);
+  glue.statement += text("run_row<Schedule, {}, /*Reductions=*/{}, /*HasEffects=*/{}, {}>(args, Operands{{}});",
+                         row.settled      ? "Settled"
+                         : row.is_split() ? "SharedByLaunches"
+                                          : "Unshared",
+                         reductions, row.has_effects, audit);
   if (row.cluster > 1) glue.attributes = text("KILN_CLUSTER({}) ", row.cluster);
   return glue;
 }
@@ -224,7 +231,7 @@ std::string entry_name(const KernelSpec& spec) {
 std::string emit_source(std::span<const KernelSpec* const> specs) {
   std::vector<std::string_view> headers(headers_of_every_kernel.begin(), headers_of_every_kernel.end());
   std::set<std::string> keys;
-  std::set<std::string> wrappers;
+  BodyNames names;
   std::string headings;
   std::string kernels;
   for (const KernelSpec* spec : specs) {
@@ -234,15 +241,12 @@ std::string emit_source(std::span<const KernelSpec* const> specs) {
     if (spec->user) {
       headers.emplace_back("templates/ops/promotion.h");
       if (spec->user->has_tables()) headers.emplace_back("templates/table.h");
+      names.add(spec->user->definition->text());
     }
-    add_op_wrappers(*spec, wrappers);
     headings += heading(*spec) + "\n";
     kernels += "\n" + kernel_text(*spec, glue);
   }
-  if (!wrappers.empty())
-    kernels = text("namespace kiln::device {{\n{}}}  // namespace kiln::device\n",
-                   joined({wrappers.begin(), wrappers.end()}, "")) +
-              kernels;
+  kernels = names.text() + kernels;
   std::string source = headings + "// The kernel is at the end, after the parts of kiln's library that it uses.\n\n" +
                        assemble_templates(headers, kernels) + kernels;
   number_resumed_lines(source);
@@ -251,10 +255,9 @@ std::string emit_source(std::span<const KernelSpec* const> specs) {
 
 std::string emit_source(const KernelSpec& spec) { return emit_source(std::array{&spec}); }
 
-const std::string& cpu_prelude() {
-  static const auto& prelude = *new std::string(
-      assemble_templates(std::array<std::string_view, 1>{"templates/cpu_shim.h"}, "") + "#line 1 \"generated.cu\"\n");
-  return prelude;
+std::string cpu_prelude(std::string_view source) {
+  return assemble_templates(std::array<std::string_view, 1>{"templates/cpu/shim.h"}, source) +
+         "#line 1 \"generated.cu\"\n";
 }
 
 }  // namespace kiln::detail

@@ -15,7 +15,7 @@ std::string entry_name(const KernelSpec& spec);
 std::string emit_source(std::span<const KernelSpec* const> specs);
 std::string emit_source(const KernelSpec& spec);
 
-// What a host compiler must read first.
-const std::string& cpu_prelude();
+// What a host compiler must read before that source.
+std::string cpu_prelude(std::string_view source);
 
 }  // namespace kiln::detail

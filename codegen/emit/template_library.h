@@ -3,6 +3,9 @@
 // A header may have sections. One starts at a line "// @when NAME...", and ends at the next such line or at "// @end".
 // It is kept if any NAME is an identifier of the code that is served, or of another section that is kept. "A+B" needs
 // both.
+//
+// After a line "// @rows", each use of a macro at the start of a line is a section: a row. Its first argument is its
+// name, and it is kept for any identifier that starts with that.
 #pragma once
 
 #include <span>
@@ -23,5 +26,7 @@ std::string_view generator_hash();
 
 // The text of those headers and all that they include, each once, without the sections that `code` has no use for.
 std::string assemble_templates(std::span<const std::string_view> headers, std::string_view code);
+
+bool has_row(std::string_view header, std::string_view name);
 
 }  // namespace kiln::detail

@@ -88,9 +88,9 @@ ValueId Lowering::lower_pointwise(const Node& node) {
   if (op.name == "cast") return convert(value_of(node.argument(0)), node.dtype);
   llvm::SmallVector<ValueId, 4> arguments;
   for (std::size_t i = 0; i < node.arguments.size() && node.arguments.size() == 2; ++i) {
-    if (node.arguments[i]->is(Family::number) &&
-        form_of_number(op, i, type, node.argument(1 - i)) == NumberForm::threshold)
-      return lower_comparison(node, i);
+    if (!node.arguments[i]->is(Family::number)) continue;
+    const NumberForm form = form_of_number(op, i, type, node.argument(1 - i));
+    if (form == NumberForm::threshold || form == NumberForm::compared) return lower_comparison(node, i, form);
   }
   for (std::size_t i = 0; i < node.arguments.size(); ++i) {
     if (!node.arguments[i]) continue;
@@ -103,17 +103,29 @@ ValueId Lowering::lower_pointwise(const Node& node) {
       arguments.push_back(as(argument, i == 0 && op.typing == Typing::selected ? DType::boolean : type));
     }
   }
-  return call(function_of(node), compute_type(node.dtype), arguments);
+  const ValueId result = call(function_of(node), compute_type(node.dtype), arguments);
+  if (op.name != "pow" || kind_of(type) != Kind::floating) return result;
+  const Node& exponent = node.argument(1);
+  if (exponent.is(Family::number))
+    return call("with_odd_sign", type, {result, arguments[0], number(exponent, DType::boolean, NumberForm::parity)});
+  if (kind_of(exponent.dtype) != Kind::integer) return result;
+  const ValueId last_bit = call("bitwise_and", exponent.dtype, {value_of(exponent), literal(1, exponent.dtype)});
+  return call("with_odd_sign", type, {result, arguments[0], convert(last_bit, DType::boolean)});
 }
 
-// Compares integers with a number exactly, whatever its range or fraction.
-ValueId Lowering::lower_comparison(const Node& node, std::size_t number_at) {
-  const Node& integers = node.argument(1 - number_at);
-  const ValueId value = value_of(integers);
-  const ValueId excess =
-      call("excess_over", DType::f32, {value, number(node.argument(number_at), integers.dtype, NumberForm::threshold)});
-  const ValueId zero = literal(0, DType::f32);
-  return call(node.op->name, DType::boolean, {number_at == 1 ? excess : zero, number_at == 1 ? zero : excess});
+// Integers are compared with a number exactly, whatever its range or fraction. A small float and the number are both
+// rounded to its dtype, as in PyTorch.
+ValueId Lowering::lower_comparison(const Node& node, std::size_t number_at, NumberForm form) {
+  const Node& tensor = node.argument(1 - number_at);
+  ValueId left = value_of(tensor);
+  ValueId right = number(node.argument(number_at), tensor.dtype, form);
+  if (form == NumberForm::threshold) {
+    left = call("excess_over", DType::f32, {left, right});
+    right = literal(0, DType::f32);
+  } else {
+    left = convert(convert(left, tensor.dtype), DType::f32);
+  }
+  return call(node.op->name, DType::boolean, {number_at == 1 ? left : right, number_at == 1 ? right : left});
 }
 
 ValueId Lowering::to_store(const Node& node, DType dtype) {

@@ -45,7 +45,7 @@ class Lowering {
  private:
   ValueId value_of(const Node& node);
   ValueId lower_pointwise(const Node& node);
-  ValueId lower_comparison(const Node& node, std::size_t number_at);
+  ValueId lower_comparison(const Node& node, std::size_t number_at, NumberForm form);
   ValueId select_bits(const Node& node, DType dtype);
   ValueId number(const Node& node, DType type, NumberForm form = NumberForm::value);
   ValueId add(Instruction instruction);

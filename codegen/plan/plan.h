@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,10 +13,12 @@
 
 namespace kiln::detail {
 
-// The names in an IndexError. A kernel reports an argument by its place in the list.
+// The names in a fault's error. A kernel reports an argument or a reduction by its place in the list.
 struct FaultSite {
   std::string op;
   std::vector<std::string> arguments;
+  std::vector<std::string> reductions = {};
+  std::map<std::uint64_t, std::string> outputs = {};  // By operand.
 
   friend auto operator<=>(const FaultSite&, const FaultSite&) = default;
 };
@@ -25,7 +28,7 @@ struct Launch {
   std::uint32_t blocks = 0;
   LaunchArguments arguments;
   std::string_view reason;        // Why it has that schedule.
-  std::optional<FaultSite> site;  // If it can report a bad index.
+  std::optional<FaultSite> site;  // If it can report a fault.
 };
 
 // Sets bytes of scratch to zero.

@@ -39,7 +39,7 @@ class UserKernelPlanner {
     std::vector<Operand> operands = gather_operands();
 
     Launch launch{.spec = {.user = UserBody{call_.definition, bindings_}}};
-    if (may_fault_) planner_.report_faults(launch, site());
+    if (may_fault_ || call_.definition->is_audited()) planner_.report_faults(launch, site());
     const int cost = lowering_.cost() + analysis_.cost * (launch.spec.user->has_tables() ? 4 : 1);
     if (is_rowwise()) {
       const bool writes_elements = std::ranges::any_of(outputs_, [&](std::size_t i) { return !parameters_[i].is_row; });
@@ -63,6 +63,11 @@ class UserKernelPlanner {
     return has_shape(i) && !parameters_[i].is_table && !parameters_[i].is_row;
   }
 
+  [[nodiscard]] std::string_view row_advice(const Dims& one, const Dims& other) const {
+    const bool fits_rows = one.size() != other.size() || std::ranges::count(one, 1) != std::ranges::count(other, 1);
+    return is_rowwise() && fits_rows ? "; a parameter with one value for each row is declared as in \"row T y\"" : "";
+  }
+
   // That of the outputs, or of over(); otherwise what the inputs broadcast to.
   [[nodiscard]] Dims call_shape() const {
     std::optional<Dims> shape = call_.options.over ? std::optional<Dims>(*call_.options.over) : std::nullopt;
@@ -70,8 +75,8 @@ class UserKernelPlanner {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (!is_elementwise(i) || parameters_[i].role == Role::in) continue;
       if (shape && *shape != argument(i)->shape())
-        fail<ShapeError>("{}: output {} has shape {}, but {} has {}", name_, parameters_[i].name, argument(i)->shape(),
-                         owner, *shape);
+        fail<ShapeError>("{}: output {} has shape {}, but {} has {}{}", name_, parameters_[i].name,
+                         argument(i)->shape(), owner, *shape, row_advice(argument(i)->shape(), *shape));
       shape = argument(i)->shape();
       owner = parameters_[i].name;
     }
@@ -81,8 +86,9 @@ class UserKernelPlanner {
       if (!shape) shape.emplace();
       if (is_fixed ? broadcasts_to(argument(i)->shape(), *shape) : broadcast_into(*shape, argument(i)->shape()))
         continue;
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", name_, parameters_[i].name,
-                       argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape);
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}{}", name_, parameters_[i].name,
+                       argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape,
+                       row_advice(argument(i)->shape(), *shape));
     }
     if (!shape) fail<ShapeError>("{}: no argument gives the call a shape; give it one with over()", name_);
     count_elements(*shape, name_);
@@ -98,14 +104,6 @@ class UserKernelPlanner {
         fail<ShapeError>("{}: row {} has shape {}, but the rows of {} make it {} or {}", name_, parameters_[i].name,
                          given, shape_, reduced_shape(shape_, row_dims_, false),
                          reduced_shape(shape_, row_dims_, true));
-      }
-      for (std::size_t source = 0; source < parameters_.size(); ++source) {
-        if (!is_elementwise(source) || parameters_[i].role == Role::in ||
-            (analysis_.row.element_sources[i] >> source & 1) == 0)
-          continue;
-        fail<CompileError>(
-            "{}: row {} depends on {}, which has a value for each element; reduce that, or declare it a row input",
-            name_, parameters_[i].name, parameters_[source].name);
       }
     }
   }
@@ -220,7 +218,12 @@ class UserKernelPlanner {
 
   [[nodiscard]] FaultSite site() const {
     FaultSite site{std::string(name_), {}};
-    for (const Parameter& parameter : parameters_) site.arguments.push_back(parameter.name);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      site.arguments.push_back(parameters_[i].name);
+      if (bindings_[i].source == Source::output) site.outputs[bindings_[i].payload] = parameters_[i].name;
+    }
+    for (const MarkedReduction& reduction : analysis_.body.reductions)
+      site.reductions.push_back(text("{} at line {} of the body", reduction.name, reduction.line));
     return site;
   }
 
@@ -244,7 +247,7 @@ class UserKernelPlanner {
 
   void append_frame(Launch& launch) const {
     const Dims steps = row_major_strides(shape_);
-    device::Frame frame{.rank = std::ssize(shape_)};
+    device::Frame frame{.rank = std::ssize(shape_), .row_dims = row_dims_.to_ulong()};
     for (std::size_t d = 0; d < shape_.size(); ++d) {
       frame.dim[d] = {make_divisor(shape_[d], launch.spec.wide), make_divisor(steps[d], launch.spec.wide)};
       // The outputs of an empty row may ask for its size.

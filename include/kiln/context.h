@@ -103,8 +103,8 @@ class KILN_API Context {
   /// Waits for the stream, then does what check() does.
   void synchronize() const;
 
-  /// Throws the IndexError of the earliest call that has failed, once. Doesn't wait. Throws DeviceError if the
-  /// device was reset.
+  /// Throws the error of the earliest call that has failed, once: an IndexError, or the CompileError of a row body that
+  /// broke a rule. Doesn't wait. Throws DeviceError if the device was reset.
   void check() const;
 
  private:

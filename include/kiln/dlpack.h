@@ -5,6 +5,8 @@
 // It works with any version of dlpack.h, and needs none. Nothing here orders streams: the caller does.
 
 #include "kiln/api.h"
+
+#if __cplusplus > 201703L
 #include "kiln/tensor.h"
 
 struct DLManagedTensor;
@@ -28,3 +30,4 @@ KILN_API DLManagedTensorVersioned* to_dlpack(const Tensor& tensor);
 KILN_API DLManagedTensor* to_dlpack_unversioned(const Tensor& tensor);
 
 }  // namespace kiln
+#endif

@@ -1,5 +1,9 @@
 #pragma once
 
+#include "kiln/api.h"
+
+// An older standard gets the one error in that header, and none from these.
+#if __cplusplus > 201703L
 #include "kiln/bounds.h"
 #include "kiln/context.h"
 #include "kiln/device.h"
@@ -14,3 +18,4 @@
 #include "kiln/reduction.h"
 #include "kiln/settings.h"
 #include "kiln/tensor.h"
+#endif

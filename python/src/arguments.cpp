@@ -76,10 +76,11 @@ DType dtype_from(nb::handle value, Slot slot) {
 Device device_from(nb::handle value) { return word_from(nb::str(value), {}); }
 
 void* stream_from(nb::handle value) {
+  static const nb::handle ptr = PyUnicode_InternFromString("ptr");
   const Slot slot{"kiln", "stream"};
   nb::object handle = nb::borrow(value);
   // CuPy's name, PyTorch's, and the protocol that newer libraries share.
-  if (PyIndex_Check(value.ptr()) == 0) handle = nb::getattr(value, "ptr", nb::none());
+  if (PyIndex_Check(value.ptr()) == 0) handle = nb::getattr(value, ptr, nb::none());
   if (handle.is_none()) handle = nb::getattr(value, "cuda_stream", nb::none());
   if (handle.is_none() && nb::hasattr(value, "__cuda_stream__")) handle = value.attr("__cuda_stream__")()[1];
   if (handle.is_none()) refuse_type(slot, value, "a stream or its handle");

@@ -99,7 +99,12 @@ nb::object Library::capsule_of(nb::handle array) const {
 Library::Description Library::describe(nb::handle array, Slot slot) const {
   Description found{.layout = {}, .read_only = !mutable_, .capsule = {}};
   if (api_ != nullptr) {
-    if (api_->describe(array.ptr(), &found.layout) != 0) throw nb::python_error();
+    if (api_->describe(array.ptr(), &found.layout) != 0) {
+      const nb::python_error error;
+      const std::string cause = nb::str(error.value()).c_str();
+      detail::fail<ValueError>("{}: {} is not an array with strides in memory: {}", slot.op, slot.argument,
+                               cause.substr(0, cause.find('\n')));
+    }
     return found;
   }
   found.capsule = capsule_of(array);
@@ -127,12 +132,15 @@ Tensor Library::take(nb::handle array, Slot slot) const {
   Tensor tensor = dlpack::tensor_of(found.layout, found.read_only, origin);
   if (pytorch_ != nullptr) {
     origin->snapshot = snapshot_of(found.layout);
+    origin->snapshot.dtype = tensor.dtype();
     pytorch_->refuse_lazy_signs(array, tensor.dtype(), slot);
   }
   return tensor;
 }
 
-Snapshot Library::snapshot(nb::handle array) const { return snapshot_of(describe(array, {}).layout); }
+Snapshot Library::snapshot(nb::handle array) const {
+  return snapshot_of(describe(array, {"kiln", "an operand"}).layout);
+}
 
 nb::object Library::empty(const Dims& shape, DType dtype, Device device) const {
   if (pytorch_ != nullptr) return pytorch_->empty(shape, dtype, device);

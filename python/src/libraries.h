@@ -30,6 +30,8 @@ class Library {
 
   // Null for any other.
   [[nodiscard]] const PyTorch* pytorch() const { return pytorch_; }
+  // Of those with streams.
+  [[nodiscard]] bool is_same_package(const Library& other) const { return pytorch_ == other.pytorch_; }
   [[nodiscard]] bool has_streams() const { return !current_stream_.is_none(); }
   [[nodiscard]] Stream current_stream(Device gpu) const;
 

@@ -56,6 +56,7 @@ LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std
           "make that again",
           op);
     }
+    pytorch.refuse_lazy_signs(origin.kept, origin.snapshot.dtype, {op, "an operand"});
     if (tensor.numel == 0) continue;
     const std::uintptr_t distance = now.address - origin.snapshot.address;
     pytorch.refuse_outside_storage(origin.kept, now, {tensor.extent.begin + distance, tensor.extent.end + distance},

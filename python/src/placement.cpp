@@ -42,10 +42,11 @@ Sources sources_of(Tensors tensors, Device gpu) {
   return sources;
 }
 
-// A library that is capturing a graph expects the call to be in it, even if the call has no library's arrays.
+// A library that is capturing a graph expects the call to be in it, even if the call has none of its arrays.
 void add_captures(Sources& sources, Device gpu) {
-  if (!sources.list.empty() && sources.list.front().library != nullptr) return;
+  const Library* first = sources.list.empty() ? nullptr : sources.list.front().library;
   for (const Library* library : Library::started()) {
+    if (first != nullptr && library->is_same_package(*first)) continue;
     Stream current = library->current_stream(gpu);
     if (is_captured(gpu, current.handle)) sources.add(std::move(current), library);
   }
@@ -58,10 +59,13 @@ const Source& leading_source(const Sources& sources, Device gpu) {
   return sources.list.front();
 }
 
-const Library* first_allocating_library(Tensors tensors, Device device) {
+// `capturing` is the only one whose memory a graph may use, if it is not null.
+const Library* first_allocating_library(Tensors tensors, Device device, const Library* capturing) {
   for (const detail::TensorData* tensor : tensors) {
     const Library* library = origin_of(*tensor).library;
-    if (tensor->device == device && library != nullptr && library->has_allocator()) return library;
+    if (tensor->device == device && library != nullptr && library->has_allocator() &&
+        (capturing == nullptr || library->is_same_package(*capturing)))
+      return library;
   }
   return nullptr;
 }
@@ -125,7 +129,8 @@ Placement::Placement(Tensors tensors, Target target) : tensors_(tensors), is_sha
     holds_up_sources_ = true;
   }
   context_ = &shared_context(device, stream_.handle);
-  allocating_ = first_allocating_library(tensors, device);
+  const bool may_be_anothers_graph = sources_.list.size() > 1 && is_captured(device, stream_.handle);
+  allocating_ = first_allocating_library(tensors, device, may_be_anothers_graph ? followed_ : nullptr);
 }
 
 Tensor Placement::adopt(const Tensor& tensor) const { return adopted(tensor, stream_, followed_); }

@@ -86,7 +86,13 @@ void PyTorch::refuse_gradients(nb::handle tensor, std::string_view op) const {
                                                          : tensor.attr("requires_grad").is(Py_True);
   PyObject* level = PyDict_GetItem(forward_ad_globals_.ptr(), forward_ad_level_.ptr());
   const bool may_be_forward = level == nullptr || PyLong_AsLong(level) >= 0;
-  if ((backward && says_yes(is_grad_enabled_)) || (may_be_forward && module_.attr("has_tangent")(tensor).is(Py_True))) {
+  if (may_be_forward && module_.attr("has_tangent")(tensor).is(Py_True)) {
+    detail::fail<ValueError>(
+        "{}: an operand has forward-mode gradients, which this call would drop; pass "
+        "tensor.detach(), or give the call a jvp in a torch.autograd.Function",
+        op);
+  }
+  if (backward && says_yes(is_grad_enabled_)) {
     detail::fail<ValueError>(
         "{}: an operand requires gradients, which this call would drop; call it under torch.no_grad(), pass "
         "tensor.detach(), or give it a backward pass in a torch.autograd.Function",

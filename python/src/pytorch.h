@@ -15,6 +15,7 @@ struct Snapshot {
   std::uintptr_t address = 0;
   std::uint64_t layout = 0;
   int element_bytes = 0;
+  DType dtype = DType::u8;  // Only in an Origin.
 };
 
 class PyTorch {

@@ -2,6 +2,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#include <array>
+
 #include "core/dtypes.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -50,8 +52,28 @@ void bind_operators(nb::class_<Expr>& type) {
   }
 }
 
+// Shows the garbage collector the arrays that nothing but this node keeps, as in x.view = kiln.from_dlpack(x).
+int visit_arrays(const detail::NodePtr& node, visitproc visit, void* arg) {
+  if (node.use_count() != 1) return 0;
+  if (node->is(detail::Family::tensor) && detail::Access::is_only_handle(node->tensor()) &&
+      detail::Access::data(node->tensor()).allocation.use_count() == 1)
+    Py_VISIT(origin_of(*node).kept.ptr());
+  for (const detail::NodePtr& argument : node->arguments) {
+    if (const int result = visit_arrays(argument, visit, arg)) return result;
+  }
+  return 0;
+}
+
+int traverse_expr(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? visit_arrays(detail::Access::node(*nb::inst_ptr<Expr>(self)), visit, arg) : 0;
+}
+
+const std::array<PyType_Slot, 2> collected{{{Py_tp_traverse, reinterpret_cast<void*>(traverse_expr)}, {0, nullptr}}};
+
 void bind_expr(nb::module_& module) {
-  nb::class_<Expr> type(module, "Expr", "A lazy result. It holds its operands, and reads them when it is evaluated.");
+  nb::class_<Expr> type(module, "Expr", "A lazy result. It holds its operands, and reads them when it is evaluated.",
+                        nb::type_slots(collected.data()));
   type.def_prop_ro("dtype", [](const Expr& self) { return self.dtype(); })
       .def_prop_ro("shape", [](const Expr& self) { return tuple_of(self.shape()); })
       .def("__bool__", [](const Expr&) -> bool { throw TypeError("an Expr has no value until it is evaluated"); })
@@ -143,7 +165,8 @@ void bind_tensors(nb::module_& module) {
   bind_dtypes(module);
   bind_expr(module);
   nb::class_<TensorObject, Expr> type(module, "Tensor",
-                                      "A pointer, dtype, shape, strides and device. Views copy nothing.");
+                                      "A pointer, dtype, shape, strides and device. Views copy nothing.",
+                                      nb::type_slots(collected.data()));
   type.def_static("wrap", &wrap, "address"_a, "dtype"_a, "shape"_a, "strides"_a, "device"_a,
                   "Describes your memory, which must stay valid while work on it is queued.")
       .def_prop_ro("address", &address_of)

@@ -1,6 +1,7 @@
 """The module as a guest in a process: threads, exit, symbols, and what pip put beside it."""
 
 import importlib.metadata
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -98,6 +99,16 @@ if __name__ == "__main__":
     result = run(sys.executable, script)
     assert result.stdout.split() == ["0", "1"]
     assert result.stderr.count("index 9") == 1
+
+
+def test_forked_child_does_not_answer_for_its_parents_fault():
+    kiln.eval(kiln.take(np.zeros(1), np.array([9])))
+    child = multiprocessing.get_context("fork").Process(target=kiln.check)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    with pytest.raises(kiln.IndexError):
+        kiln.check()
 
 
 def test_next_call_or_export_raises_a_bad_index_and_does_nothing():

@@ -1,6 +1,8 @@
 """Memory, autograd, tracers and workers, as a PyTorch program meets them. KILN_TEST_DEVICE=cuda runs it on a GPU."""
 
+import gc
 import os
+import weakref
 
 import pytest
 import torch
@@ -77,6 +79,34 @@ def test_view_whose_signs_are_not_in_memory_is_refused():
     for view in (z.conj(), z.conj().imag, torch._neg_view(ones(2))):
         with pytest.raises(kiln.ValueError, match="resolve_"):
             kiln.neg(view)
+
+
+def test_signs_are_looked_at_when_the_call_runs():
+    z = ones(2, dtype=torch.cfloat)
+    earlier = kiln.neg(z)
+    z.data = z.data.conj()
+    with pytest.raises(kiln.ValueError, match="resolve_conj"):
+        kiln.eval(earlier)
+
+
+def test_tensor_with_no_strided_memory_is_refused():
+    for tensor in (ones().to_sparse(), torch.ones(2, device="meta")):
+        with pytest.raises(kiln.Error):
+            kiln.eval(tensor)
+
+
+@pytest.mark.parametrize("wrap", [kiln.from_dlpack, lambda x: kiln.mul(x, x) + 1])
+def test_cycle_through_an_expression_is_collected_unless_it_is_still_in_use(wrap):
+    x = ones()
+    x.mine = wrap(x)
+    alive, in_use = weakref.ref(x), x.mine + 0
+    del x
+    gc.collect()
+    assert kiln.eval(in_use).min() >= 1
+    assert alive().mine is not None
+    del in_use
+    gc.collect()
+    assert alive() is None
 
 
 def test_subclass_that_wraps_other_tensors_is_refused():

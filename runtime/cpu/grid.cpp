@@ -1,5 +1,7 @@
 #include "runtime/cpu/grid.h"
 
+#include "runtime/cpu/host_math.h"
+
 #include <sys/mman.h>
 
 #include <array>
@@ -158,7 +160,10 @@ void run_grid(const LoadedKernel& kernel, std::uint32_t blocks, const void* argu
   const auto threads = static_cast<unsigned>(kernel.threads);
   const std::lock_guard lock(module.running);
   device::CpuThread& place = *module.thread;
-  place = {.block_size = {threads, 1, 1}, .grid_size = {blocks, 1, 1}};
+  place = {.block_size = {threads, 1, 1},
+           .grid_size = {blocks, 1, 1},
+           .special = special_function,
+           .set_rounding = set_rounding};
   if (kernel.cooperates) {
     BlockScheduler scheduler(module, threads, arguments);
     for (; place.block.x < blocks; ++place.block.x) scheduler.run_block();

@@ -5,7 +5,7 @@
 
 #include "core/fork_gate.h"
 #include "runtime/backend.h"
-#include "templates/cpu_link.h"
+#include "templates/cpu/link.h"
 
 namespace kiln::detail {
 

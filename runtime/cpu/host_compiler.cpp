@@ -59,7 +59,7 @@ class HostCompiler final : public Compiler {
       const auto source = directory.path() / "generated.cpp";
       const auto library = directory.path() / "kernel.so";
       const auto log = directory.path() / "log";
-      replace_file(source, cpu_prelude() + std::string(request.source));
+      replace_file(source, cpu_prelude(request.source) + std::string(request.source));
       // Like a GPU, it contracts nothing, and may read memory as any type. Optimising would cost more than it saves.
       std::vector<std::string> command{version(),
                                        "-std=c++17",

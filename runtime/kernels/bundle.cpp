@@ -27,6 +27,8 @@ bool is_bundle(const std::filesystem::path& directory) {
 
 BundleInfo read_bundle_info(const std::filesystem::path& bundle) {
   try {
+    if (is_bundle(bundle) && !std::filesystem::is_regular_file(info_path(bundle)))
+      fail<ValueError>("{} is not a regular file", info_path(bundle));
     const auto json = nlohmann::json::parse(read_file(info_path(bundle)));
     if (json.at("format") != bundle_format)
       fail<ValueError>("it has format {}, and this kiln reads format {}", json.at("format").dump(), bundle_format);

@@ -33,7 +33,8 @@ KILN_FN T gelu_tanh(T x) {
 // @when softplus
 template <class T>
 KILN_FN T softplus(T x, T beta = 1, T threshold = 20) {
-  return x * beta > threshold ? x : log1p(exp(x * beta)) / beta;
+  // From 40 on, the formula rounds to x even in a double, until exp overflows.
+  return x * beta > threshold || x * beta > 40 ? x : log1p(exp(x * beta)) / beta;
 }
 // @end
 

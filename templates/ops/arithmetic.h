@@ -102,6 +102,12 @@ KILN_FN T pow_by_number(T base, T exponent) {
   if (exponent == -2) return 1 / (base * base);
   return pow(base, exponent);
 }
+// @when with_odd_sign
+// Rounding makes a large exponent even.
+template <class T>
+KILN_FN T with_odd_sign(T power, T base, bool exponent_is_odd) {
+  return exponent_is_odd ? copysign(power, base) : power;
+}
 // @when lerp
 // Measured from the nearer end, so that both ends are exact, whatever the other one holds.
 template <class T>

@@ -66,7 +66,13 @@ KILN_LIBM(lgamma)
 // @when atan2
 KILN_LIBM2(atan2)
 // @when hypot
-KILN_LIBM2(hypot)
+// CUDA's own may round the largest number up to infinity.
+template <class T>
+KILN_FN T hypot(T a, T b) {
+  const T larger = ::fmax(::fabs(a), ::fabs(b));
+  const T negligible = larger * (sizeof(T) == 4 ? T(0x1p-12) : T(0x1p-27));
+  return (::fabs(a) < negligible || ::fabs(b) < negligible) ? larger : ::hypot(a, b);
+}
 // @when copysign
 KILN_LIBM2(copysign)
 // @when KILN_ROUNDING

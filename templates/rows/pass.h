@@ -4,25 +4,51 @@
 
 #include "templates/body_scope.h"
 #include "templates/rows/reducers.h"
+#include "templates/rows/spread.h"
 
 #define KILN_STOP_AFTER(k) \
   if constexpr (KilnPass::number <= (k)) return;
+#define KILN_STOP_IF_DONE \
+  if (kiln_pass.is_done) return;
+// Compilers differ in how they qualify __func__, but that of a lambda ends in "operator()".
+#define KILN_IS_IN_BODY (__func__[sizeof(__func__) - 2] != ')')
+#define KILN_REACH(k, statement) kiln_pass.template reach<k, statement, KILN_IS_IN_BODY>()
 
 // On a GPU the rest of the statement is dead code. A CPU would run it, and might divide by a result that isn't there.
 #ifdef __CUDACC__
-#define KILN_REDUCE(k, name, ...) kiln_pass.template name<k>(__VA_ARGS__)
+#define KILN_REDUCE(k, statement, name, ...) (KILN_REACH(k, statement).template name<k>(__VA_ARGS__))
 #else
-#define KILN_REDUCE(k, name, ...)                               \
-  ({                                                            \
-    auto kiln_result = kiln_pass.template name<k>(__VA_ARGS__); \
-    if (KilnPass::number == (k)) return;                        \
-    kiln_result;                                                \
+#define KILN_REDUCE(k, statement, name, ...)                                   \
+  ({                                                                           \
+    auto kiln_result = KILN_REACH(k, statement).template name<k>(__VA_ARGS__); \
+    if (KilnPass::number == (k)) return;                                       \
+    kiln_result;                                                               \
   })
 #endif
 
 namespace kiln::device {
 
 using ReducedState = Words<max_state_bytes>;
+
+// Only the body knows a reduction's types, but all threads must merge together, whether or not they reach it. So
+// compiling the body defines this function, whose return type then names the reducer outside.
+template <class Body, int K>
+struct ReductionOf {
+  friend __device__ auto reducer_of(ReductionOf);
+};
+template <class Reduction, class Reducer>
+struct Announcement {
+  friend __device__ auto reducer_of(Reduction) { return static_cast<Reducer*>(nullptr); }
+};
+
+// The Use of a run that is only compiled, to announce its reducers.
+template <class Body>
+struct Survey {
+  template <int K, class Reducer>
+  KILN_FN auto meet(const Reducer& /*reducer*/, const typename Reducer::Value& /*value*/) const {
+    return sizeof(Announcement<ReductionOf<Body, K>, typename Outside<Reducer>::Type>);
+  }
+};
 
 // @when Printer
 // Stands in for printf.
@@ -36,27 +62,42 @@ struct Printer {
 };
 // @end
 
-template <int Number, class Index, class Use>
+// `use` meets reduction Number, or in a run past the last, each of them. With a Trace, the run is noted for an audit.
+template <int Number, bool IsWhole, class Index, class Use>
 struct Pass {
   enum : int { number = Number };
   const ReducedState* reduced;
   i64 length;
   Effects effects;
   Use use;
+  Trace* trace = nullptr;
+  mutable bool is_done = false;
+
+  template <int K, int Statement, bool IsInBody>
+  KILN_FN const auto& reach() const {
+    static_assert(IsInBody, "a reduction can't be in a lambda: compute it in the body itself, and pass its result");
+    // @when Audited
+    if (IsWhole && trace != nullptr) trace->reach(K, Statement);
+    // @end
+    return *this;
+  }
 
   template <int K, class Reducer>
   KILN_FN auto take(const Reducer& reducer, const typename Reducer::Value& value) const {
-    if constexpr (K == Number) use(reducer, value);
+    if constexpr (K == Number || IsWhole) use.template meet<K>(reducer, value);
+    if constexpr (K == Number) is_done = true;
     return reducer.result(K < Number ? reduced[K].as(reducer.identity()) : reducer.identity(), length);
   }
 
   // A result that isn't there yet is 1, which is safe to divide by.
   template <int K, class Reducer, class T>
   KILN_FN auto take_number(const Reducer& reducer, const T& value) const {
+    static_assert(is_number<Plain<T>>, "this reduction takes a number: for a struct, use reduce()");
     const auto result = take<K>(reducer, convert<typename Reducer::Value>(Plain<T>(value)));
     return K < Number ? result : decltype(result)(1);
   }
 
+  // Each returns auto, or the survey would not compile it in time.
   // @when sum
   template <int K, class T>
   KILN_FN auto sum(const T& value) const {
@@ -65,7 +106,8 @@ struct Pass {
   // @when prod
   template <int K, class T>
   KILN_FN auto prod(const T& value) const {
-    return take_number<K>(Fold<Combine::prod, Summed<Plain<T>>>{}, value);
+    using Factor = Summed<Plain<T>>;
+    return take_number<K>(If<is_integer<Factor>, Fold<Combine::prod, Factor>, WideProduct<Factor>>{}, value);
   }
   // @when mean
   template <int K, class T>
@@ -75,38 +117,44 @@ struct Pass {
   // @when amax
   template <int K, class T>
   KILN_FN auto amax(const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
     return take_number<K>(Fold<Combine::amax, Plain<T>>{}, value);
   }
   // @when amin
   template <int K, class T>
   KILN_FN auto amin(const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
     return take_number<K>(Fold<Combine::amin, Plain<T>>{}, value);
   }
   // @when any
   template <int K, class T>
-  KILN_FN bool any(const T& value) const {
+  KILN_FN auto any(const T& value) const {
     return take_number<K>(Fold<Combine::amax, bool>{}, value);
   }
   // @when all
   template <int K, class T>
-  KILN_FN bool all(const T& value) const {
+  KILN_FN auto all(const T& value) const {
     return take_number<K>(Fold<Combine::amin, bool>{}, value);
   }
   // @when argmax
   template <int K, class T>
-  KILN_FN i64 argmax(const T& value) const {
+  KILN_FN auto argmax(const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
     return take_number<K>(Extreme<Combine::amax, Plain<T>, Index>{}, value);
   }
   // @when argmin
   template <int K, class T>
-  KILN_FN i64 argmin(const T& value) const {
+  KILN_FN auto argmin(const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
     return take_number<K>(Extreme<Combine::amin, Plain<T>, Index>{}, value);
   }
   // @when var
   template <int K, class T>
   KILN_FN auto var(const T& value, double correction = 1) const {
     static_assert(!is_complex<Plain<T>>, "var() takes real values: add that of real(z) to that of imag(z)");
-    return take_number<K>(Variance<Averaged<Plain<T>>>{correction}, value);
+    using Real = Averaged<Plain<T>>;
+    const Real variance = take<K>(Variance<Real>{}, convert<Real>(Plain<T>(value))).variance(correction);
+    return K < Number ? variance : Real(1);
   }
   // @when logsumexp
   template <int K, class T>
@@ -115,13 +163,23 @@ struct Pass {
   }
   // @when kiln_powers
   template <int K, class T>
-  KILN_FN Powers<T> kiln_powers(const T& value) const {
+  KILN_FN auto kiln_powers(const T& value) const {
     return take<K>(SumOfPowers<T>{}, value);
   }
-  // @when kiln_moments
+  // @when kiln_spread
   template <int K, class T>
-  KILN_FN Moments<T> kiln_moments(const T& value) const {
-    return take<K>(MeanAndVariance<T>{}, value);
+  KILN_FN auto kiln_spread(const T& value) const {
+    return take<K>(Variance<T>{}, value);
+  }
+  // @when kiln_squares
+  template <int K, class T>
+  KILN_FN auto kiln_squares(const T& value) const {
+    return take<K>(SumOfSquares<T>{}, value);
+  }
+  // @when kiln_centred
+  template <int K, class T>
+  KILN_FN auto kiln_centred(const T& value) const {
+    return take<K>(NearlyCentred<T>{}, value);
   }
   // @when reduce
   template <class T, class Merge>
@@ -132,7 +190,7 @@ struct Pass {
   // The values have the type that `merge` returns.
   template <int K, class T, class Merge,
             class V = decltype(merged(*static_cast<Plain<T>*>(nullptr), *static_cast<Merge*>(nullptr)))>
-  KILN_FN V reduce(const T& value, const Plain<V>& identity, Merge merge) const {
+  KILN_FN auto reduce(const T& value, const Plain<V>& identity, Merge merge) const {
     return take<K>(Custom<V, Merge>{identity, merge}, Custom<V, Merge>::words_of(Plain<T>(value)));
   }
   // @end

@@ -10,6 +10,7 @@
 #include "templates/arguments.h"
 #include "templates/combine.h"
 #include "templates/convert.h"
+#include "templates/rows/product.h"
 #include "templates/rows/team.h"
 
 namespace kiln::device {
@@ -47,6 +48,12 @@ struct Fold {
     return merge(state, combine_all<How, Enough, 0, Count>(values));
   }
   KILN_FN State result(State state, i64 /*length*/) const { return state; }
+};
+
+// The type by which code outside the body knows a reducer.
+template <class Reducer>
+struct Outside {
+  using Type = Reducer;
 };
 
 // @when mean
@@ -96,65 +103,10 @@ struct Extreme {
   static KILN_FN bool beats(T a, T b) { return b == b && !(How == Combine::amax ? a <= b : a >= b); }
 };
 
-// @when var kiln_moments
-// Chan's update, on distances from a value of the row: a mean that is far from zero has no bits left for the spread.
+// @when WideProduct
 template <class T>
-struct Variance {
-  using Value = T;
-  struct State {
-    T origin, count, mean, squares;
-  };
-  enum : bool {
-    prefers_groups = true,
-    is_symmetric = false,
-  };
-  double correction;
-
-  KILN_FN State identity() const { return {}; }
-  KILN_FN State merge(State a, State b) const {
-    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    b.mean += b.origin - a.origin;
-    return joined(a, b);
-  }
-
-  template <int Count, class At>
-  KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
-    if (state.count == 0) state.origin = values[0];
-    T distances[Count];
-    KILN_UNROLL
-    for (int n = 0; n < Count; ++n) distances[n] = values[n] - state.origin;
-    State part{state.origin, Count, combine_all<Combine::sum, T, 0, Count>(distances) * (T(1) / Count), 0};
-    KILN_UNROLL
-    for (const T distance : distances) part.squares = ::fma(distance - part.mean, distance - part.mean, part.squares);
-    return joined(state, part);
-  }
-
-  KILN_FN T result(State state, i64 length) const {
-    const T freedom = T(length) - T(correction);
-    return state.squares / (freedom > 0 && length > 0 ? freedom : T(0));
-  }
-
- private:
-  static KILN_FN State joined(State a, State b) {
-    const T count = a.count + b.count;
-    const T share = sizeof(T) == 4 ? T(__fdividef(float(b.count), float(count))) : b.count / count;
-    const T step = (b.mean - a.mean) * share;
-    return {a.origin, count, a.mean + step, a.squares + ::fma((b.mean - a.mean) * a.count, step, b.squares)};
-  }
-};
-
-// @when kiln_moments
-template <class T>
-struct Moments {
-  T origin, mean, variance;  // The mean is a distance from the origin.
-};
-
-// Both terms of a layer norm in one pass.
-template <class T>
-struct MeanAndVariance : Variance<T> {
-  KILN_FN Moments<T> result(typename Variance<T>::State state, i64 length) const {
-    return {state.origin, state.mean, state.squares / T(length)};
-  }
+struct WideProduct : Fold<Combine::prod, T, Product<T>> {
+  KILN_FN T result(Product<T> product, i64 /*length*/) const { return product.widen(); }
 };
 
 // @when logsumexp kiln_powers
@@ -225,10 +177,6 @@ struct Custom {
   static_assert(__is_trivially_copyable(T), "reduce() takes a value that can be copied byte by byte");
   using Value = Words<sizeof(T)>;
   using State = Value;
-  enum : bool {
-    prefers_groups = false,
-    is_symmetric = false,
-  };
   T nothing;
   Merge& merge_values;
 
@@ -239,13 +187,13 @@ struct Custom {
   }
   KILN_FN State identity() const { return words_of(nothing); }
   KILN_FN State merge(State a, State b) const { return words_of(merge_values(a.as(nothing), b.as(nothing))); }
-  template <int Count, class At>
-  KILN_FN State add(State state, const Value (&values)[Count], const At& /*at*/) const {
-    KILN_UNROLL
-    for (const Value& value : values) state = merge(state, value);
-    return state;
-  }
   KILN_FN T result(State state, i64 /*length*/) const { return state.as(nothing); }
+};
+
+// Only its size is known outside: its merge may refer to the body's variables.
+template <class T, class Merge>
+struct Outside<Custom<T, Merge>> {
+  using Type = Words<sizeof(T)>;
 };
 // @end
 

@@ -37,21 +37,21 @@ struct SharedInRelay {
   }
 };
 
-template <class S, int Reductions, int Pass, class Arguments, class... Ops>
+template <class S, int Reductions, int Pass, class Audit, class Arguments, class... Ops>
 KILN_FN void run_pass(const Arguments& args, u32 pass, Piece piece) {
   if constexpr (Pass < Reductions) {
-    if (pass > Pass) return run_pass<S, Reductions, Pass + 1, Arguments, Ops...>(args, pass, piece);
+    if (pass > Pass) return run_pass<S, Reductions, Pass + 1, Audit, Arguments, Ops...>(args, pass, piece);
   }
-  RowKernel<S, SharedInRelay<Pass>, Reductions, Arguments, Ops...> kernel(args, piece);
+  RowKernel<S, SharedInRelay<Pass>, Reductions, Audit, Arguments, Ops...> kernel(args, piece);
   kernel.template run<true>();
 }
 
-template <class S, int Reductions, class Arguments, class... Ops>
+template <class S, int Reductions, class Audit, class Arguments, class... Ops>
 KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/) {
   u32 pass;
   Piece piece;
   if (find_work<Reductions + 1>(args.space.share, draw_ticket(args.space.partials), pass, piece))
-    run_pass<S, Reductions, 0, Arguments, Ops...>(args, pass, piece);
+    run_pass<S, Reductions, 0, Audit, Arguments, Ops...>(args, pass, piece);
 }
 
 }  // namespace kiln::device

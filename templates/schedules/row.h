@@ -1,6 +1,7 @@
 // Runs a row body: a pass for each of its reductions, one that stores, and one more run for the row's own outputs.
 #pragma once
 
+#include "templates/rows/audit.h"
 #include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
 #include "templates/rows/shares.h"
@@ -29,13 +30,19 @@ namespace kiln::device {
 template <class Value>
 struct KeepValue {
   Value* kept;
-  template <class Reducer>
-  KILN_FN void operator()(const Reducer& /*reducer*/, const Value& value) const {
+  template <int K, class Reducer>
+  KILN_FN void meet(const Reducer& /*reducer*/, const Value& value) const {
     *kept = value;
   }
 };
 
-template <class S, class Sharing, int Reductions, class Arguments, class... Ops>
+struct Ignore {
+  template <int K, class Reducer>
+  KILN_FN void meet(const Reducer& /*reducer*/, const typename Reducer::Value& /*value*/) const {}
+};
+
+// Audit is Unaudited, or one of rows/audit.h.
+template <class S, class Sharing, int Reductions, class Audit, class Arguments, class... Ops>
 class RowKernel {
  public:
   KILN_FN RowKernel(const Arguments& args, Piece piece) : args_(args), place_(args.space, piece) {
@@ -56,7 +63,10 @@ class RowKernel {
   }
 
  private:
+  friend Audit;
   using Index = typename S::Index;
+  using Body = decltype(Arguments::body);
+  enum : int { reductions = Reductions };
   using Place = RowPlace<S, decltype(Arguments::space)>;
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
@@ -67,6 +77,7 @@ class RowKernel {
   template <bool HasEffects>
   KILN_FN void finish() {
     team_.announce_last_merge();
+    Audit::template check_rows<S, HasEffects, Ops...>(*this);
 #ifndef __CUDACC__
     // Every lane must have run the body on the sample before that is overwritten.
     if constexpr (S::split && HasEffects) __syncthreads();
@@ -83,10 +94,14 @@ class RowKernel {
     team_.wait_for_last_merges();
   }
 
+  template <int Number, class Use>
+  KILN_FN auto pass(int d, Effects effects, const Use& use, Trace* trace = nullptr) const {
+    return Pass<Number, Number == Reductions, Index, Use>{reduced_[d], i64(place_.length()), effects, use, trace};
+  }
+
   template <int Number, class Chunk, class Use>
-  KILN_FN void run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
-    const Pass<Number, Index, Use> pass{reduced_[d], i64(place_.length()), effects, use};
-    args_.body(pass, args_.faults, argument<Ops>(chunk, d, k)...);
+  KILN_FN auto run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
+    return args_.body(pass<Number>(d, effects, use), args_.faults, argument<Ops>(chunk, d, k)...);
   }
 
   template <class Op, class Chunk>
@@ -138,7 +153,7 @@ class RowKernel {
         for (int n = 0; n < Count; ++n) batch.load_late(kernel.place_, c + n);
         KILN_UNROLL
         for (int d = 0; d < S::depth; ++d) {
-          Value values[Count * S::width];
+          Value values[Count * S::width] = {};
           KILN_UNROLL
           for (int n = 0; n < Count * S::width; ++n) {
             kernel.template run_body<K>(batch.chunk[c + n / S::width], d, n % S::width, Effects::held_back,
@@ -175,16 +190,59 @@ class RowKernel {
     }
   };
 
-  // Only the body knows a reduction's types, so the whole pass runs inside one run of it, on the sample.
-  template <int K>
-  struct Reduce {
+  // @when reduce
+  // The author's own merge, which is reached through a run of the body on the sample.
+  template <int K, class Held>
+  struct OwnReducer {
+    using Value = Held;
+    using State = Held;
+    enum : bool {
+      prefers_groups = false,
+      is_symmetric = false,
+    };
     RowKernel& kernel;
 
-    template <class Reducer>
-    KILN_FN void operator()(const Reducer& reducer, const typename Reducer::Value& /*sample*/) const {
-      kernel.template reduce<K>(reducer);
+    // Sets `state` to its merge with `other`, or to the identity if there is none.
+    struct Errand {
+      State& state;
+      const State* other;
+      template <int, class Reducer>
+      KILN_FN void meet(const Reducer& reducer, const Value& /*sample*/) const {
+        state = other != nullptr ? reducer.merge(state, *other) : reducer.identity();
+      }
+    };
+
+    KILN_FN State run(State state, const State* other) const {
+      kernel.template run_body<K>(kernel.sample_, 0, 0, Effects::made_up, Errand{state, other});
+      return state;
+    }
+    KILN_FN State identity() const { return run({}, nullptr); }
+    KILN_FN State merge(State a, State b) const { return run(a, &b); }
+    template <int Count, class At>
+    KILN_FN State add(State state, const Value (&values)[Count], const At& /*at*/) const {
+      KILN_UNROLL
+      for (const Value& value : values) state = merge(state, value);
+      return state;
     }
   };
+
+  template <int K, int Bytes>
+  KILN_FN void reduce_by(Words<Bytes>* /*announced*/) {
+    reduce<K>(OwnReducer<K, Words<Bytes>>{*this});
+  }
+  // @end
+  template <int K, class Reducer>
+  KILN_FN void reduce_by(Reducer* /*announced*/) {
+    reduce<K>(Reducer{});
+  }
+
+  template <int K, class Reduction, class Announced = decltype(reducer_of(Reduction{}))>
+  KILN_FN void reduce_if_announced(Reduction /*which*/, int /*preferred*/) {
+    reduce_by<K>(Announced{});
+  }
+  // It stands under an `if constexpr` or an #if that is false.
+  template <int K, class Reduction>
+  KILN_FN void reduce_if_announced(Reduction /*which*/, long /*otherwise*/) {}
 
   template <int K, class Reducer>
   KILN_FN void reduce(const Reducer& reducer) {
@@ -202,7 +260,7 @@ class RowKernel {
   template <int K, class Reducer>
   KILN_FN void add_edge(const Reducer& reducer, typename Reducer::State& state) {
     if (!place_.has_edge) return;
-    typename Reducer::Value value[1];
+    typename Reducer::Value value[1] = {};
     run_body<K>(edge_, 0, 0, Effects::held_back, KeepValue<typename Reducer::Value>{value});
     state = reducer.merge(state, reducer.add(reducer.identity(), value, [&](int /*n*/) { return place_.edge; }));
   }
@@ -213,8 +271,18 @@ class RowKernel {
     if constexpr (K == Reductions || K == Sharing::passes) {
       return true;
     } else {
-      run_body<K>(sample_, 0, 0, Effects::made_up, Reduce<K>{*this});
+      using Surveyed [[maybe_unused]] = decltype(run_body<Reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
+      reduce_if_announced<K>(ReductionOf<Body, K>{}, 0);
       return !Sharing::ends_with(place_, K) && reduce_from<K + 1>();
+    }
+  }
+
+  template <class Chunk>
+  KILN_FN void run_last(Chunk& chunk, int d, int k, Effects effects) {
+    if constexpr (Audit::watches_tables) {
+      Audit::template run_rehearsed<Ops...>(*this, chunk, d, k, effects);
+    } else {
+      run_body<Reductions>(chunk, d, k, effects, Ignore{});
     }
   }
 
@@ -235,7 +303,7 @@ class RowKernel {
           const bool is_real = kernel.place_.has_row(n / S::width);
           if (skips_spare_rows && !is_real) continue;
           const Effects effects = is_real ? Effects::real : Effects::made_up;
-          kernel.template run_body<Reductions>(batch.chunk[c], n / S::width, n % S::width, effects, 0);
+          kernel.run_last(batch.chunk[c], n / S::width, n % S::width, effects);
         }
         batch.store(kernel.place_, c);
       }
@@ -245,7 +313,7 @@ class RowKernel {
 
   KILN_FN void store_edge() {
     if (!place_.has_edge || !place_.has_row(0)) return;
-    run_body<Reductions>(edge_, 0, 0, Effects::real, 0);
+    run_last(edge_, 0, 0, Effects::real);
     edge_.template store<Taken::elements>(place_, place_.edge, 0);
   }
 
@@ -254,7 +322,7 @@ class RowKernel {
     if constexpr (S::lanes > 1 && ((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...)) __syncthreads();
     if (team_.lane() != 0 || place_.segment != 0) return;
     KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) run_body<Reductions>(sample_, d, 0, Effects::made_up, 0);
+    for (int d = 0; d < S::depth; ++d) run_body<Reductions>(sample_, d, 0, Effects::made_up, Ignore{});
     sample_.template store<Taken::per_row>(place_, 0, 0);
   }
 
@@ -270,12 +338,12 @@ class RowKernel {
 
 // @when run_row
 // HasEffects means that an element's run writes, prints or may report a fault.
-template <class S, class Sharing, int Reductions, bool HasEffects, class Arguments, class... Ops>
+template <class S, class Sharing, int Reductions, bool HasEffects, class Audit, class Arguments, class... Ops>
 KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/) {
   // Where there are no clusters, the first block of each streams the row alone.
   constexpr bool alone = S::cluster > 1 && !KILN_HAS_CLUSTERS;
   if (alone && blockIdx.x % S::cluster != 0) return;
-  RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, Reductions, Arguments, Ops...> kernel(
+  RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, Reductions, Audit, Arguments, Ops...> kernel(
       args, S::split ? piece_of_block(args.space.share) : Piece{blockIdx.x / S::cluster, 0});
   kernel.template run<HasEffects>();
 }

@@ -1,4 +1,4 @@
-// Every pointwise op can be called by name in a kernel's body, on mixed types, and gives what the Expr op gives.
+// Every pointwise op can be called as kiln::name in a kernel's body, on mixed types, and gives what the Expr op gives.
 
 #include <gtest/gtest.h>
 
@@ -32,8 +32,8 @@ const std::vector<Use> unary_uses = {
     USE(reals, floor(a)), USE(reals, ceil(a)), USE(reals, round(a)), USE(reals, trunc(a)), USE(floats, frac(a)),
     USE(everything, reciprocal(a)), USE(everything, sqrt(a)), USE(reals, rsqrt(a)), USE(everything, exp(a)),
     USE(reals, exp2(a)), USE(reals, expm1(a)), USE(everything, log(a)), USE(reals, log2(a)), USE(reals, log10(a)),
-    USE(reals, log1p(a)), USE(reals, sin(a)), USE(reals, cos(a)), USE(reals, tan(a)), USE(reals, asin(a)),
-    USE(reals, acos(a)), USE(reals, atan(a)), USE(reals, sinh(a)), USE(reals, cosh(a)), USE(reals, tanh(a)),
+    USE(reals, log1p(a)), USE(everything, sin(a)), USE(everything, cos(a)), USE(reals, tan(a)), USE(reals, asin(a)),
+    USE(reals, acos(a)), USE(reals, atan(a)), USE(reals, sinh(a)), USE(reals, cosh(a)), USE(everything, tanh(a)),
     USE(reals, asinh(a)), USE(reals, acosh(a)), USE(reals, atanh(a)), USE(reals, erf(a)), USE(reals, erfc(a)),
     USE(reals, erfinv(a)), USE(reals, lgamma(a)), USE(everything, isnan(a)), USE(everything, isinf(a)),
     USE(everything, isfinite(a)), USE(reals, signbit(a)), USE(reals, logical_not(a)), USE(integers, bitwise_not(a)),
@@ -43,7 +43,7 @@ const std::vector<Use> unary_uses = {
 
 const std::vector<Use> mixed_uses = {
     USE(everything, add(a, b)), USE(everything, sub(a, b)), USE(everything, mul(a, b)), USE(everything, div(a, b)),
-    USE(reals, floor_divide(a, b)), USE(reals, remainder(a, b)), USE(reals, fmod(a, b)), USE(reals, pow(a, b)),
+    USE(reals, floor_divide(a, b)), USE(reals, remainder(a, b)), USE(reals, fmod(a, b)), USE(everything, pow(a, b)),
     USE(reals, atan2(a, b)), USE(floats, hypot(a, b)), USE(reals, copysign(a, b)), USE(floats, logaddexp(a, b)),
     USE(reals, maximum(a, b)), USE(reals, minimum(a, b)), USE(reals, fmax(a, b)), USE(reals, fmin(a, b)),
     USE(everything, eq(a, b)), USE(everything, ne(a, b)), USE(reals, lt(a, b)), USE(reals, le(a, b)),
@@ -83,7 +83,7 @@ void expect_agreement(const Operands& operands, std::vector<Use> uses) {
   std::string body;
   Expr fused = 0;
   for (std::size_t k = 0; k < uses.size(); ++k) {
-    body += "if (which == " + std::to_string(k) + ") y = cast<dtype_of(y)>(" + uses[k].text + ");\n";
+    body += "if (which == " + std::to_string(k) + ") y = cast<dtype_of(y)>(kiln::" + uses[k].text + ");\n";
     fused = where(which == k, cast(uses[k].build(a.tensor(), b.tensor()), wide), fused);
   }
   const Layout layout = dense(wide, {std::ssize(uses), std::ssize(as), std::ssize(bs)});

@@ -14,11 +14,8 @@
 namespace kiln::testing {
 namespace {
 
-using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-using ::testing::ThrowsMessage;
 
 // Two rows that are short, held, streamed or split. Row r holds (i + r) % 4 at place i.
 class RowsOfLength : public ::testing::TestWithParam<int> {
@@ -111,87 +108,11 @@ TEST(Rowwise, RunsAlongSeveralDimensions) {
   EXPECT_THAT(ctx.download<float>(x), ElementsAre(-2.5, -1.5, -2.5, -1.5, 1.5, 2.5, 1.5, 2.5));
 }
 
-TEST(Rowwise, RefusesAReductionThatAnElementMightNotReachOnce) {
-  const Context ctx = context();
-  const Tensor x = tensor_of<float>(ctx, {1, 2});
-  for (const char* second_line :
-       {"for (int i = 0; i < 2; ++i) y += sum(x);", "while (y < 1) { y += sum(x); }", "do y = sum(x); while (false);",
-        "if (x > 1) y = sum(x);", "if (x > 1) y = 0; else y = sum(x);", "switch (int(x)) { default: y = sum(x); }",
-        "y = x > 1 ? sum(x) : 0;", "y = x > 1 && any(x);", "y = x > 1 || any(x);",
-        "auto f = [&] { return sum(x); }; y = f();", "y = TOTAL(x);", "y = TWICE(sum(x));", "WHEN(x > 1) y = sum(x);",
-        "if (x > 1) return; y = sum(x);", "LEAVE; y = sum(x);"}) {
-    const Kernel kernel = rowwise("misuse", "T x -> T y", std::string("y = 0;\n") + second_line,
-                                  {.preamble = "#define TOTAL(v) sum(v)\n#define TWICE(v) ((v) + (v))\n"
-                                               "#define WHEN(c) if (c)\n#define LEAVE if (x > 1) return\n"});
-    EXPECT_THAT([&] { kernel(ctx, x, x); }, ThrowsMessage<CompileError>(AllOf(HasSubstr("misuse"), HasSubstr("2"),
-                                                                              HasSubstr("a reduction can't be"))))
-        << second_line;
-  }
-  EXPECT_THAT(ctx.download<float>(x), ElementsAre(1, 2));
-}
-
 TEST(Rowwise, TakesAReductionInAConditionOrBeforeAReturn) {
   const Context ctx = context();
   const Tensor x = tensor_of<float>(ctx, {1, 2, 6});
   rowwise("allowed", "T x -> T y", "{ y = sum(x); } if (amax(x) == x) return; y = -x;")(ctx, x, x);
   EXPECT_THAT(ctx.download<float>(x), ElementsAre(-1, -2, 9));
-}
-
-const KernelOptions indirections{.preamble = R"(
-  void put(float& to, const float& from) { to = from; }
-  struct Total { float value = 0; void add(float v) { value += v; } };
-  #define PUT(to, from) to = from
-  #define SQUARE(x) ((x) * (x))
-  #define INPUT x
-  #define ELEMENT INPUT)"};
-
-TEST(Rowwise, RefusesARowOutputThatDependsOnAnElement) {
-  const Context ctx = context();
-  const Tensor x = tensor_of<float>(ctx, {1, 2});
-  const Tensor y = ctx.empty({}, DType::f32);
-  for (const char* body : {"y = x;",
-                           "T d = x - mean(x); y = d * 2;",
-                           "if (x > 1) y = 1;",
-                           "y = sum(x); y += x;",
-                           "T s = sum(x); if (x > 1) y = s;",
-                           "T s = sum(x); if (x > 1) return; y = s;",
-                           "T v = 0; T& w = v; w = x; y = v;",
-                           "T v = 0; T& w = v; v = x; y = w;",
-                           "T v = 0; T* p = &v; *p = x; y = v;",
-                           "T v[1]; T* p = v; p[0] = x; y = v[0];",
-                           "T s, c; sincosf(x, &s, &c); y = s;",
-                           "T v; put(v, x); y = v;",
-                           "auto f = [](T& to, T from) { to = from; }; f(y, x);",
-                           "Total t; t.add(x); y = t.value;",
-                           "PUT(y, x);",
-                           "y = ELEMENT;",
-                           "T v = x; { T v = 1; } y = v;",
-                           "T v = x; { T u, v; v = 1; } y = v;",
-                           "int i = x; for (int i = 0; i < 2; ++i) {} y = i;",
-                           "for (int i = 0; i < 9; ++i) { if (i > x) break; y += 1; }"}) {
-    EXPECT_THAT([&] { rowwise("per_element", "T x -> row T y", body, indirections)(ctx, x, y); },
-                ThrowsMessage<CompileError>(HasSubstr("row y depends on x")))
-        << body;
-  }
-}
-
-TEST(Rowwise, TakesARowOutputThatOnlyLooksAsIfItDependedOnAnElement) {
-  const Context ctx = context();
-  const Tensor y = ctx.empty({}, DType::f32);
-  const Kernel kernel = rowwise("lookalike", "T x -> row T y", R"(
-    T total = ::kiln::sum(x), v, s, c;
-    put(v, total);
-    y = SQUARE(v);
-    { T& t = x; t *= 2; }
-    { T t = total; y += t; }
-    for (int i = 0; i < 9; ++i) { if (i > x) break; v += 1; }
-    for (int i = 0; i < 2; ++i) y += 1;
-    put(v, x * total);
-    sincosf(0 * total, &s, &c);
-    y += c + sum(v);)",
-                                indirections);
-  kernel(ctx, tensor_of<float>(ctx, {1, 2}), y);
-  EXPECT_THAT(ctx.download<float>(y), ElementsAre(9 + 3 + 2 + 1 + 18));
 }
 
 TEST(Rowwise, RefusesWrongShapesAndDimensions) {

@@ -37,7 +37,7 @@ struct Body {
   KILN_FN void operator()(const FaultSink& faults, bf16 in0, bf16 in1, float& out2) const {
     const float v1 = convert<float>(in0);
     const float v3 = convert<float>(in1);
-    user::KilnElement{}.kiln_body(v1, v3, out2);
+    return user::KilnElement{}.kiln_body(v1, v3, out2);
   }
 };
 

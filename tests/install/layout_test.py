@@ -1,6 +1,7 @@
 """What plain CMake builds and installs."""
 
 import re
+import subprocess
 
 from sandbox import BUILD, SOURCE, Sandbox
 
@@ -22,6 +23,14 @@ class Install(Sandbox):
         flags = ["-std=c++20", "-Iprefix/include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lkiln"]
         self.run_command(cmake_setting("CMAKE_CXX_COMPILER"), SOURCE / "examples/demo.cpp", *flags)
         self.assertIn("Running on cpu", self.run_command("./a.out"))
+
+    def test_an_older_standard_gets_one_error(self):
+        (self.root / "old.cpp").write_text("#include <kiln/kiln.h>\n#include <kiln/dlpack.h>\n")
+        compiler = cmake_setting("CMAKE_CXX_COMPILER")
+        command = [compiler, "-std=c++17", "-fsyntax-only", f"-I{SOURCE}/include", self.root / "old.cpp"]
+        errors = re.findall(r" error: (.*)", subprocess.run(command, capture_output=True, text=True).stderr)
+        self.assertEqual(len(errors), 1, errors)
+        self.assertIn("-std=c++20", errors[0])
 
     def test_the_library_exports_only_its_api(self):
         symbols = self.run_command("nm", "-DC", "--defined-only", "-j", BUILD / "lib/libkiln.so").splitlines()

@@ -122,8 +122,13 @@ std::string compile(const DumpOptions& options, const std::vector<const KernelSp
     throw UsageError("a cubin is not text: give -o FILE");
   if (specs.empty()) throw std::runtime_error("the call has no elements, so it has no kernel");
   const std::string source = emit_source(specs);
-  const CompileRequest request{specs.back()->name(), source, architectures[0], specs.back()->fast_math(),
-                               specs.back()->defines_functions()};
+  const CompileRequest request{specs.back()->name(),
+                               source,
+                               architectures[0],
+                               specs.back()->fast_math(),
+                               specs.back()->defines_functions(),
+                               false,
+                               specs.back()->user ? specs.back()->user->definition.get() : nullptr};
   return options.emit == "ptx" ? nvrtc_compiler().compile_to_ptx(request) : nvrtc_compiler().compile(request);
 }
 

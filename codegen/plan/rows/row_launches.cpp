@@ -132,7 +132,8 @@ class RowLauncher {
   }
 
   void add_last_pass() {
-    share_.segment = static_cast<std::uint64_t>(work_.has_effects ? choice_.segment : 0);
+    const bool takes_elements = work_.has_effects || work_.audit_may_be_long;
+    share_.segment = static_cast<std::uint64_t>(takes_elements ? choice_.segment : 0);
     // The first segment writes the row's own outputs, so the others must have read their old values by then.
     const bool first_goes_last = segments_ > 1 && work_.has_effects && space_.has_row_inout();
     if (first_goes_last) {
@@ -140,7 +141,7 @@ class RowLauncher {
       add(work_.reductions, segments_ - 1);
       share_.first_segment = 0;
     }
-    add(work_.reductions, work_.has_effects && !first_goes_last ? segments_ : 1);
+    add(work_.reductions, takes_elements && !first_goes_last ? segments_ : 1);
   }
 
   Planner& planner_;

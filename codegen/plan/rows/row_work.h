@@ -16,6 +16,7 @@ struct RowWork {
   bool has_own_merge = false;       // Its reducers may differ from row to row, and their states may be large.
   bool has_spread = false;          // As RowAnalysis::has_spread.
   bool reduces_one_tensor = false;  // Its other inputs are only used after the last reduction.
+  bool audit_may_be_long = false;   // A compiler keeps a loop whose result is not used, and with it the audit.
   std::optional<Combine> scan = {};
   int state_bytes = 0;  // No reduction keeps more.
 

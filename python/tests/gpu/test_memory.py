@@ -81,6 +81,22 @@ def test_eval_is_captured_and_its_result_takes_record_stream():
     assert copy.unique().tolist() == [6]
 
 
+def test_call_on_one_librarys_arrays_goes_into_the_others_graph():
+    c, t, graph = cupy.ones((512, 512), "f"), torch.ones(512, 512, device="cuda"), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        kiln.assign(c, kiln.add(c, c.T))
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        kiln.assign(t, kiln.add(t, t.T))
+        other = stream.end_capture()
+    assert (c.max().item(), t.max().item()) == (1, 1)
+    graph.replay()
+    other.launch()
+    torch.cuda.synchronize()
+    assert (c.min().item(), t.min().item()) == (2, 2)
+
+
 def test_cupy_gets_its_own_arrays_and_captures_calls_with_scratch():
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.ones((512, 512), "f")

@@ -239,9 +239,10 @@ def test_call_that_a_capture_would_lack_is_refused_and_so_is_synchronize():
             with pytest.raises(kiln.DeviceError, match="being captured"):
                 call()
         kiln.assign(own, 0)
+        kiln.assign(cupy.array(), 0)
     finally:
         nodes = driver.end_capture(torch.stream.ptr)
-    assert nodes == 1
+    assert nodes == 2
 
 
 def test_stream_that_was_only_passed_to_calls_is_let_go_with_its_memory():

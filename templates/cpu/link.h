@@ -7,6 +7,11 @@ struct Dim3 {
   unsigned x = 0, y = 0, z = 0;
 };
 
+// Those of CUDA's functions that the C library lacks.
+enum class Special { erfinv, erfcinv, erfcx, cyl_bessel_i0, cyl_bessel_i1, sinpi, cospi };
+
+enum class Rounding { rn, rz, ru, rd };
+
 // Each module has one. The library sets it before it enters or resumes a thread.
 struct CpuThread {
   Dim3 thread, block, block_size, grid_size;
@@ -14,6 +19,8 @@ struct CpuThread {
   void (*barrier)(void* scheduler) = nullptr;
   // Offers a value to the thread's warp, and returns the one that `lane` offered.
   unsigned (*shuffle)(void* scheduler, unsigned value, unsigned lane) = nullptr;
+  double (*special)(Special function, double x) = nullptr;
+  void (*set_rounding)(Rounding mode) = nullptr;
 };
 
 }  // namespace kiln::device

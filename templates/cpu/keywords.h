@@ -1,8 +1,7 @@
-// Makes a host compiler read CUDA source: the keywords, the built-in variables and the barriers.
+// CUDA's keywords, built-in variables and barriers, for the cpu device.
 #pragma once
 
-#include "templates/cpu_link.h"
-#include "templates/cpu_math.h"
+#include "templates/cpu/link.h"
 
 #define __device__
 #define __host__
@@ -16,6 +15,7 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Static, so that AddressSanitizer guards it. A module therefore runs one block at a time.
 #define __shared__ static
+#define NULL 0
 
 extern "C" {
 __attribute__((visibility("default"))) kiln::device::CpuThread kiln_cpu_thread;
@@ -40,3 +40,15 @@ inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
   __atomic_compare_exchange_n(at, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
   return expected;
 }
+
+// @when warpSize
+constexpr int warpSize = 32;
+// @when assert __trap
+#define __trap __builtin_trap
+#define assert(condition) ((condition) ? void() : (::printf("Assertion `%s` failed.\n", #condition), __builtin_abort()))
+// @when __ldg
+template <class T>
+T __ldg(const T* at) {
+  return *at;
+}
+// @end
