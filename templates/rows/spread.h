@@ -1,6 +1,7 @@
 // The reducers of variances and norms, whose squares may leave the range where their result does not.
 #pragma once
 
+#include "templates/body_scope.h"
 #include "templates/rows/reducers.h"
 
 namespace kiln::device {
@@ -58,13 +59,12 @@ struct Spread {
   KILN_FN T variance(double correction) const { return scaled_variance(correction) * unit() * unit(); }
   KILN_FN T deviation(double correction) const { return ::sqrt(scaled_variance(correction)) * unit(); }
 
-  // (x - mean) / sqrt(variance + eps)
+  // (x - mean) / sqrt(variance + eps). With a branch, the compiler would find the factor again for each element.
   KILN_FN T normalized(T x, T eps) const {
-    const T scaled_eps = eps * squares.scale * squares.scale;
-    // Beside such an eps, squares that had to be scaled up are nothing.
-    const bool keeps_scale = !(squares.scale > 1 && scaled_eps - scaled_eps != 0);
-    const T factor = ::rsqrt(keeps_scale ? squares.sum / count + scaled_eps : eps);
-    return (x - origin - mean) * (keeps_scale ? squares.scale : T(1)) * factor;
+    const T scaled = squares.sum / count + eps * squares.scale * squares.scale;
+    // Beside an eps that overflows, squares that had to be scaled up are nothing.
+    const bool drops_squares = (squares.scale > 1) & (scaled == T(INFINITY));
+    return (x - origin - mean) * (drops_squares ? T(1) : squares.scale) * ::rsqrt(drops_squares ? eps : scaled);
   }
 
  private:

@@ -82,7 +82,7 @@ Results results_on(const Context& ctx, const std::vector<Function>& functions) {
   for (std::size_t i = 0; i < functions.size(); ++i)
     body += "case " + std::to_string(i) + ": " + call_of(functions[i]) + " break;\n";
   body += "}\nreal += floats[1] + 3 * floats[2]; whole += count % 8 + 2 * flags[2] + 4 * flags[3];";
-  const Kernel kernel = elementwise("every", "double reals[], int64_t wholes[] -> double real, int64_t whole", body);
+  const Kernel kernel = elementwise("every", "double reals[], uint64_t wholes[] -> double real, int64_t whole", body);
   const Tensor reals =
       ctx.upload(std::vector<double>{0.3, 1.7, -0.9, 2, 2.5,  0.1, 0.7, 1, -0.7, 3.1, 0.2, 5, 1.5,  -2.2, 1e-3, 0.5,
                                      0,   1,   2,    3, -2.5, 2,   0.1, 1, nan,  1,   2,   3, 0.99, 7,    -1,   -4},

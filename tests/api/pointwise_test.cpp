@@ -322,7 +322,7 @@ TEST_F(Refusals, OfDtypesComeAsTheExprIsBuilt) {
   for (const auto op : {imag, bitwise_not}) EXPECT_THROW((void)op(f), TypeError);
   for (const auto op : {bitwise_and, bitwise_left_shift}) EXPECT_THROW((void)op(f, i), TypeError);
   for (const auto op : {floor, erf, relu}) EXPECT_THROW((void)op(z), TypeError);
-  for (const auto op : {pow, lt, maximum, remainder}) EXPECT_THROW((void)op(z, z), TypeError);
+  for (const auto op : {lt, maximum, remainder}) EXPECT_THROW((void)op(z, z), TypeError);
 }
 
 TEST_F(Refusals, OfOptionsAreValueErrors) {

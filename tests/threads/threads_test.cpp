@@ -124,9 +124,9 @@ TEST(ThreadsOnOneContext, SeeEachFaultAtMostOnceAndWhole) {
   const Context ctx("cpu");
   std::atomic<int> seen = 0;
   on_every_thread([&](int thread) {
-    const Tensor x = ctx.empty({thread + 2}, DType::i32);
-    index_fill_(ctx, x, 0, ctx.upload(std::vector<int>{100 + thread}, {1}), 0);
     try {
+      const Tensor x = ctx.empty({thread + 2}, DType::i32);
+      index_fill_(ctx, x, 0, ctx.upload(std::vector<int>{100 + thread}, {1}), 0);
       ctx.check();
     } catch (const IndexError& error) {
       EXPECT_EQ(error.index() - 100, error.size() - 2);
