@@ -89,17 +89,19 @@ template <class T, class Real>
 using BesideReal = Complex<decltype(T() * typename If<__is_class(Real), List<>, Choice<true, Real, void>>::Type())>;
 #define KILN_BESIDE_REAL(symbol, result, reflected)             \
   template <class T, class Real, class Z = BesideReal<T, Real>> \
-  KILN_FN Z operator symbol(Complex<T> z, Real x) {             \
+  KILN_FN auto operator symbol(Complex<T> z, Real x) {          \
     return result;                                              \
   }                                                             \
   template <class T, class Real, class Z = BesideReal<T, Real>> \
-  KILN_FN Z operator symbol(Real x, Complex<T> z) {             \
+  KILN_FN auto operator symbol(Real x, Complex<T> z) {          \
     return reflected;                                           \
   }
 KILN_BESIDE_REAL(+, Z(z.re + x, z.im), z + x)
 KILN_BESIDE_REAL(-, Z(z.re - x, z.im), Z(x - z.re, -z.im))
 KILN_BESIDE_REAL(*, Z(z.re* x, z.im* x), z* x)
 KILN_BESIDE_REAL(/, Z(z.re / x, z.im / x), Z(x) / Z(z))
+KILN_BESIDE_REAL(==, Z(z) == Z(x), z == x)
+KILN_BESIDE_REAL(!=, Z(z) != Z(x), z != x)
 // @when c64 c128 Complex
 
 }  // namespace kiln::device

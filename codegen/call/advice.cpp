@@ -23,6 +23,8 @@ constexpr auto cures = std::to_array<Cure>({
     {"thrust", "Leave out thrust::. complex<T> and its functions are there without it."},
     {"half", "A body computes in float: write float, and cast<f16>(v) to round."},
     {"__half", "A body computes in float: write float, and cast<f16>(v) to round."},
+    {"__half2float", "A body computes in float, so its inputs are floats already."},
+    {"numeric_limits", "A kernel has no standard library: write FLT_MAX, INT_MAX or INFINITY."},
     {"atomicAdd", "Write atomic_add(table(i), v), with the table right of \"->\"."},
     {"atomicMax", "Write atomic_max(table(i), v), with the table right of \"->\"."},
     {"atomicMin", "Write atomic_min(table(i), v), with the table right of \"->\"."},
@@ -42,13 +44,15 @@ bool mentions(std::string_view error, std::string_view word) {
   return false;
 }
 
-std::string advice_on_parameter(const Parameter& parameter, std::string_view before, std::string_view after) {
+std::string advice_on_parameter(const Parameter& parameter, bool is_written, std::string_view after) {
   const std::string& name = parameter.name;
   if (parameter.is_table && after == "[")
     return text("Write {0}(i, j) for {0}[k], with an index for each dimension of the tensor.", name);
   if (!parameter.is_table && (after == "[" || after == "(" || after == "."))
     return text("{0} is one element. For the whole tensor, declare it as {0}[] and write {0}(i, j).", name);
-  if (parameter.is_table && parameter.role == Role::in && before == "(")
+  if (parameter.is_table && after != "(" && after != ".")
+    return text("{0} is a table. Write {0}(i, j) for an element.", name);
+  if (parameter.is_table && parameter.role == Role::in && is_written)
     return text("{} is an input, so it is only read. To write it, declare it right of \"->\".", name);
   return "";
 }
@@ -65,15 +69,20 @@ std::string advice_for(const Definition& kernel, std::string_view code, std::str
     const auto parameter = std::ranges::find(parameters, word, &Parameter::name);
     if (parameter != parameters.end()) {
       const bool is_target = i >= 2 && tokens[i - 2].text.starts_with("atomic_");
+      const bool is_assigned = i == 0 && std::ranges::count(tokens, "=", &Token::text) > 0;
       const bool has_member = after == "." && i + 2 < tokens.size() && tokens[i + 2].text != "size";
-      if (!has_member) lines.insert(advice_on_parameter(*parameter, is_target ? "(" : "", after));
+      if (!has_member) lines.insert(advice_on_parameter(*parameter, is_target || is_assigned, after));
     } else if (is_reduction_name(word) && after == "(" && mentions(error, word)) {
-      lines.insert(
-          kernel.text().is_rowwise
-              ? text("The reduction {0} must stand in the body itself, and not in a helper or macro. If one of "
-                     "yours has its name, write kiln::{0}.",
-                     word)
-              : text("{} reduces over a row, so define the kernel with rowwise, not elementwise.", word));
+      lines.insert(kernel.text().is_rowwise
+                       ? text("The reduction {0} takes no dimension, which along() gives. It must stand in the body "
+                              "itself, and not in a helper or macro. If one of "
+                              "yours has its name, write kiln::{0}.",
+                              word)
+                       : text("{} reduces over a row, so define the kernel with rowwise, not elementwise.", word));
+    } else if (word == "return" && after != ";") {
+      lines.emplace("A body returns nothing: assign to its output.");
+    } else if (error.find(text("{} takes two values", word)) != std::string_view::npos) {
+      lines.insert(text("The reduction over a row is a{}.", word));
     } else if (const std::string_view type = cpp_spelling(word); !type.empty()) {
       lines.insert(text("Write {} for {}.", type, word));
     } else if (const auto* cure = std::ranges::find(cures, word, &Cure::word); cure != cures.end()) {

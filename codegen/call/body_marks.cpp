@@ -62,6 +62,7 @@ class BodyMarker {
       erase_qualifier(i);
       replacements_[i] = text("this->{}", body_.at(i));
     }
+    if (is_rowwise_ && around.holds_statements) guard_loop(i);
     if (body_.partner(i) > i) {
       const bool is_class = body_.is_any(i - 2, {"struct", "class", "union"}) || body_.at(i - 1) == "struct";
       open_.push_back({i, around.holds_statements && opens_block(i), around.is_in_class || is_class, has_semicolon(i)});
@@ -74,6 +75,16 @@ class BodyMarker {
       ++statement_;
       if (around.holds_statements) end_statement(i);
     }
+  }
+
+  // A loop that waits for a reduction's result to change would never end.
+  void guard_loop(std::size_t i) {
+    const std::size_t close = body_.partner(i + 1);
+    const bool ends_do = has_do_ && body_.at(i) == "while" && body_.is_any(close + 1, {";", ""});
+    if (body_.is_any(i, {"for", "while"}) && body_.at(close) == ")" && !ends_do)
+      replacements_[close] = ") KILN_STOP_IF_DONE else";
+    if (body_.at(i) == "do") replacements_[i] = "do KILN_STOP_IF_DONE else";
+    if (body_.at(i) == "goto") replacements_[i] = "KILN_STOP_IF_DONE else goto";
   }
 
   [[nodiscard]] bool is_control(std::size_t close) const {
@@ -147,7 +158,7 @@ class BodyMarker {
     if (!needs_stop_ || body_.at(i + 1) == "else" || (has_do_ && body_.at(i + 1) == "while")) return;
     const bool is_past_all = open_.empty() && !may_jump_;
     replacements_[i] = is_past_all ? text("{} KILN_STOP_AFTER({})", body_.at(i), marked_.reductions.size() - 1)
-                                   : text("{} KILN_STOP_IF_DONE", body_.at(i));
+                                   : text("{} KILN_STOP_IF_DONE ", body_.at(i));
     needs_stop_ = !is_past_all;
   }
 
@@ -163,11 +174,25 @@ class BodyMarker {
   MarkedBody marked_;
 };
 
+void refuse_thread_code(const UserText& code) {
+  for (std::size_t i = 0; i < code.size(); ++i) {
+    const bool is_place = code.is_any(i, {"threadIdx", "blockIdx", "blockDim", "gridDim"}) && code.at(i + 1) == ".";
+    if (is_place || code.at(i).starts_with("__shfl_") || code.at(i).starts_with("__syncthreads") ||
+        code.is_any(i, {"__shared__", "__syncwarp", "__ballot_sync", "__any_sync", "__all_sync", "__activemask"})) {
+      code.refuse(code.at(i), text("a body computes one element, and has no {}; its place is flat_index() or coord(d), "
+                                   "and a rowwise kernel can reduce",
+                                   code.at(i)));
+    }
+  }
+}
+
 }  // namespace
 
 bool is_reduction_name(std::string_view name) { return std::ranges::count(reduction_names, name) > 0; }
 
 MarkedBody mark_body(const UserText& body, const UserText& preamble, const Signature& signature, bool is_rowwise) {
+  refuse_thread_code(preamble);
+  refuse_thread_code(body);
   return BodyMarker(body, preamble, signature, is_rowwise).mark();
 }
 

@@ -48,8 +48,9 @@ constexpr std::array bodies{
             "Powers<T> all = kiln_powers(x);\ny = x - all.largest - log(all.total);"},
     RowBody{"layer_norm",
             "T x, T weight = 1, T bias = -0.0, T eps -> T y",
-            // The factor keeps the sum in range.
-            "T d = x - mean(x * T(0x1p-20)) * T(0x1p20);\ny = kiln_centred(d).normalized(d, eps) * weight + bias;",
+            // The factors keep sums and distances in range.
+            "T d = x * T(0x1p-2) - mean(x * T(0x1p-20)) * T(0x1p18);\ny = kiln_centred(d).normalized(d, eps / 16) * "
+            "weight + bias;",
             {},
             "y = kiln_spread(x).normalized(x, eps) * weight + bias;"},
     RowBody{"rms_norm", "T x, T weight = 1, T eps -> T y", "y = kiln_squares(x).normalized(x, eps) * weight;"},

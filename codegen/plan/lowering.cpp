@@ -99,6 +99,9 @@ ValueId Lowering::lower_pointwise(const Node& node) {
         argument.is(Family::number) && i == 1 ? form_of_number(op, i, type, node.argument(0)) : NumberForm::value;
     if (form != NumberForm::value) {
       arguments.push_back(number(argument, form == NumberForm::exponent ? DType::i64 : type, form));
+    } else if (op.result == Result::boolean && is_small_float(node.operand_dtype) &&
+               argument.dtype != node.operand_dtype) {
+      arguments.push_back(convert(as(argument, node.operand_dtype), type));
     } else {
       arguments.push_back(as(argument, i == 0 && op.typing == Typing::selected ? DType::boolean : type));
     }

@@ -72,6 +72,7 @@ struct Pass {
   Use use;
   Trace* trace = nullptr;
   mutable bool is_done = false;
+  mutable u32 reached = 0;
 
   template <int K, int Statement, bool IsInBody>
   KILN_FN const auto& reach() const {
@@ -85,7 +86,8 @@ struct Pass {
   template <int K, class Reducer>
   KILN_FN auto take(const Reducer& reducer, const typename Reducer::Value& value) const {
     if constexpr (K == Number || IsWhole) use.template meet<K>(reducer, value);
-    if constexpr (K == Number) is_done = true;
+    is_done |= K == Number || (reached >> K & 1) != 0;
+    reached |= 1U << K;
     return reducer.result(K < Number ? reduced[K].as(reducer.identity()) : reducer.identity(), length);
   }
 

@@ -50,10 +50,11 @@ struct Squares {
   }
 };
 
-// The mean is a distance from the origin: one that is far from zero has no bits left for the spread.
+// Of some values, each times `shrink`. The mean is a distance from the origin: one that is far from zero has no bits
+// left for the spread.
 template <class T>
 struct Spread {
-  T origin, count, mean;
+  T shrink, origin, count, mean;
   Squares<T> squares;  // Of the distances from the mean.
 
   KILN_FN T variance(double correction) const { return scaled_variance(correction) * unit() * unit(); }
@@ -61,14 +62,16 @@ struct Spread {
 
   // (x - mean) / sqrt(variance + eps). With a branch, the compiler would find the factor again for each element.
   KILN_FN T normalized(T x, T eps) const {
+    eps *= shrink * shrink;
     const T scaled = squares.sum / count + eps * squares.scale * squares.scale;
     // Beside an eps that overflows, squares that had to be scaled up are nothing.
     const bool drops_squares = (squares.scale > 1) & (scaled == T(INFINITY));
-    return (x - origin - mean) * (drops_squares ? T(1) : squares.scale) * ::rsqrt(drops_squares ? eps : scaled);
+    const T distance = (shrink == 1 ? x - origin : ::fma(x, shrink, -origin)) - mean;
+    return distance * (drops_squares ? T(1) : squares.scale) * ::rsqrt(drops_squares ? eps : scaled);
   }
 
  private:
-  KILN_FN T unit() const { return squares.inverse(squares.scale); }
+  KILN_FN T unit() const { return squares.inverse(squares.scale * shrink); }
   KILN_FN T scaled_variance(double correction) const {
     const T freedom = count - T(correction);
     return squares.sum / (freedom > 0 && count > 0 ? freedom : T(0));
@@ -76,11 +79,14 @@ struct Spread {
 };
 
 // @when Variance
-// Chan's update, on distances from a value of the row.
+// Chan's update, on distances from a value of the row. Values are quartered, so that no distance overflows.
 template <class T>
 struct Variance {
   using Value = T;
-  using State = Spread<T>;
+  struct State {
+    T origin, count, mean;
+    Squares<T> squares;
+  };
   enum : bool {
     prefers_groups = true,
     is_symmetric = false,
@@ -96,11 +102,14 @@ struct Variance {
 
   template <int Count, class At>
   KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
-    if (state.count == 0) state.origin = values[0];
+    if (state.count == 0) state.origin = values[0] * T(0.25);
     T distances[Count];
+    T mean = 0;
     KILN_UNROLL
-    for (int n = 0; n < Count; ++n) distances[n] = values[n] - state.origin;
-    const T mean = combine_all<Combine::sum, T, 0, Count>(distances) * (T(1) / Count);
+    for (int n = 0; n < Count; ++n) {
+      distances[n] = ::fma(values[n], T(0.25), -state.origin);
+      mean = ::fma(distances[n], T(1) / Count, mean);
+    }
     T gaps[Count > 1 ? Count + 1 : 1] = {mean - state.mean};
     KILN_UNROLL
     for (int n = 0; n < Count && Count > 1; ++n) gaps[n + 1] = distances[n] - mean;
@@ -109,7 +118,9 @@ struct Variance {
     return joined(state, Count, gaps);
   }
 
-  KILN_FN State result(State state, i64 length) const { return {state.origin, T(length), state.mean, state.squares}; }
+  KILN_FN Spread<T> result(State state, i64 length) const {
+    return {0.25, state.origin, T(length), state.mean, state.squares};
+  }
 
  private:
   // The first gap is from the state's mean to that of the `more` values, and the others from that to each.
@@ -137,7 +148,7 @@ struct SumOfSquares {
   KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
     return state.plus(values);
   }
-  KILN_FN Spread<T> result(State state, i64 length) const { return {0, T(length), 0, state}; }
+  KILN_FN Spread<T> result(State state, i64 length) const { return {1, 0, T(length), 0, state}; }
 };
 
 // @when NearlyCentred
@@ -164,7 +175,7 @@ struct NearlyCentred {
     const T mean = state.total / T(length);
     const T scale = state.squares.scale;
     const T left = state.squares.sum - state.total * scale * (mean * scale);
-    return {0, T(length), mean, left <= 0 ? Squares<T>{0, 1} : Squares<T>{left, scale}};
+    return {1, 0, T(length), mean, left <= 0 ? Squares<T>{0, 1} : Squares<T>{left, scale}};
   }
 };
 // @end

@@ -59,6 +59,10 @@ TEST(Helpers, KeepTheNamesThatTheyUseForSomethingElse) {
             5 + 3 + 1 + 100 + 3 + 4 + 2 + 1);
 }
 
+TEST(ComplexInABody, ComparesWithARealNumber) {
+  EXPECT_EQ(value_of_body("const complex<float> z(x); y = (z == 2.5) + 2 * (0 != z) + 4 * (z == n)"), 3);
+}
+
 TEST(ComplexInABody, HasItsUsualFunctions) {
   using Complex = std::complex<double>;
   const Context ctx = context();
@@ -164,7 +168,11 @@ TEST(UsualMistakes, AreBlamedOnTheirLineOnEveryDeviceWithTheCure) {
                             {"y = sum(x);", "rowwise"},
                             {"y = x +", ""},
                             {"y = lerp(x, x);", ""},
-                            {"return x;", "", true},
+                            {"return x;", "assign to its output", true},
+                            {"y = max(x);", "amax", true},
+                            {"y = sum(x, 1);", "along()", true},
+                            {"y = t;", "t is a table"},
+                            {"t(0) = x;", "t is an input"},
                             {"y = TOTAL(x);", "", true},
                             {"y = [&] { return sum(x); }();", "", true},
                             {"y = amax(c64(x));", "", true}}) {

@@ -45,6 +45,13 @@ TEST_P(RangeOfRows, SpreadsAndNormsSurviveTheirSquares) {
   }
 }
 
+TEST_P(RangeOfRows, SpreadsSurviveTheirDistances) {
+  const Tensor x = rows_of({1.1e38}, DType::f32);
+  EXPECT_NEAR(values_of<double>(ctx, kiln::std(x, {1}, 0))[0] / 2.2e38, 1, 1e-5);
+  EXPECT_THAT(values_of<float>(ctx, var(x, {1}, 0)), Each(INFINITY));
+  EXPECT_NEAR(ctx.download<double>(ctx.eval(layer_norm(x, none, none)).select(1, 1))[0], -1, 1e-5);
+}
+
 TEST_P(RangeOfRows, ASpreadTakesValuesOfEverySizeAtOnce) {
   std::vector<float> values(length, 0);
   values[0] = 1e-30F;
@@ -79,6 +86,7 @@ TEST(Range, ASmallFloatEqualsTheNumberThatFilledIt) {
     const Tensor x = ctx.empty({1}, dtype);
     ctx.assign(x, 0.1);
     EXPECT_THAT(values_of<bool>(ctx, (x == 0.1) & (0.1 <= x) & (x <= 0.1) & (x * 0 + 0.1 <= 0.1)), Each(true));
+    EXPECT_THAT(values_of<bool>(ctx, x == ctx.upload(std::vector<float>{0.1F}, {})), Each(true));
   }
   const Tensor largest = tensor_of<float>(ctx, {448}, DType::f8e4m3);
   EXPECT_THAT(values_of<bool>(ctx, largest < 1000), Each(true));

@@ -47,6 +47,7 @@ INSTANTIATE_TEST_SUITE_P(
          2},
         {"T total = sum(x), v; put(v, total); y = log2(SQUARE(v) - 36); x *= 2; y += sum(x) + coord(-2)", 26},
         {"T m = amax(x); y = reduce(x, 0, [&](T a, T b) { return max(a, b) * (m / 4); })", 4},
+        {"T s=sum(x);if(s>0)goto L;s=1;L:y=s;", 10},
         {"atomic_add(t(0), x); t(1) = 5; t(1) = 6; y = sum(x)", 10}}));
 
 class BrokenRule : public TestWithParam<std::pair<const char*, const char*>> {};
@@ -59,6 +60,11 @@ INSTANTIATE_TEST_SUITE_P(Each, BrokenRule,
                              {"\n_Pragma(\"unroll\") for (int i = 1; i <= 3; ++i) y += sum(x * i);",
                               "reaches sum at line 2 of the body twice"},
                              {"y = SQUARE(sum(x))", "twice"},
+                             {"while (sum(x) < 100) x *= 2;", "twice"},
+                             {"while (x < 100) x *= mean(x);", "twice"},
+                             {"do { x /= 2; y = sum(x); } while (y > 0.1f);", "twice"},
+                             {"again: x /= 2; if (amax(x) > 0.1f) goto again;", "twice"},
+                             {"y = sum(x) + threadIdx.x", "has no threadIdx"},
                              {"again: y += amax(x); if (y < 5) goto again;", "twice"},
                              {"T m = 0; for (; y == 0; y = sum(m)) m = amax(x);",
                               "after a reduction that is written later"},
