@@ -8,7 +8,7 @@
 #include "core/host_convert.h"
 #include "core/text.h"
 #include "kiln/error.h"
-#include "templates/arguments.h"
+#include "templates/types.h"
 
 namespace kiln::detail {
 namespace {

@@ -25,6 +25,9 @@ bool broadcast_into(Dims& shape, Ints other);
 
 bool broadcasts_to(Ints shape, Ints target);
 
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+
 // The offsets of the first and last element in memory, in elements.
 struct Reach {
   std::int64_t lowest = 0;

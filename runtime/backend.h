@@ -11,7 +11,7 @@
 #include "core/architecture.h"
 #include "core/tensor_data.h"
 #include "kiln/error.h"
-#include "templates/arguments.h"
+#include "templates/fault_record.h"
 
 namespace kiln::detail {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include "codegen/call/advice.h"
+#include "codegen/graph/advice.h"
 #include "core/text.h"
 
 namespace kiln::detail {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "codegen/call/call.h"
+#include "codegen/graph/call.h"
 #include "kiln/context.h"
 
 namespace kiln::detail {

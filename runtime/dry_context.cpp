@@ -42,8 +42,8 @@ std::vector<Launch> launches_of(Architecture architecture, const std::function<v
   // Shared, since the caller may keep a copy of the context.
   const auto launches = std::make_shared<std::vector<Launch>>();
   const Device device(architecture.device_type(), architecture.device_type() == DeviceType::cuda ? 0 : -1);
-  Context dry = Access::context(std::make_shared<DryContext>(device, [launches](const Call& call) {
-    const Plan plan = make_plan(call);
+  Context dry = Access::context(std::make_shared<DryContext>(device, [launches, architecture](const Call& call) {
+    const Plan plan = make_plan(call, target_for(architecture));
     for (const Launch* launch : plan.launches()) launches->push_back(*launch);
   }));
   calls(dry);
@@ -59,7 +59,7 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
     const detail::NoFork no_fork;
     const detail::KernelSpec& spec = launch.spec;
     const detail::Summary summary = summarize(spec);
-    kernels.push_back({std::string(spec.name()), emit_source(spec),
+    kernels.push_back({std::string(spec.name), emit_source(spec),
                        detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason,
                                     summary.schedule, summary.layout, summary.offsets)});
   }

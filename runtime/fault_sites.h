@@ -6,6 +6,7 @@
 
 #include "codegen/plan/plan.h"
 #include "kiln/error.h"
+#include "templates/fault_record.h"
 
 namespace kiln::detail {
 

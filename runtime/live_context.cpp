@@ -130,11 +130,11 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
 
   void launch(const Launch& launch, const PreparedCall::Kernel& kernel, const Call& call, const std::byte* scratch) {
     llvm::SmallVector<std::uint64_t, 256> words;
-    words.resize_for_overwrite(launch.arguments.words());
+    words.resize_for_overwrite(launch.arguments.words.size());
     launch.arguments.fill(words.data(), call, reinterpret_cast<std::uintptr_t>(scratch));
     device::FaultSink sink{};
     std::memcpy(&sink, words.data(), sizeof sink);
-    sink = {faults_->slot.on_device, faults_->slot.claim, sink.verdict, kernel.site};
+    sink = {faults_->slot.on_device, faults_->slot.claim, sink.flag, kernel.site};
     std::memcpy(words.data(), &sink, sizeof sink);
     queue_->launch(kernel.loaded, launch.blocks, words.data());
   }

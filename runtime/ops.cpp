@@ -1,5 +1,5 @@
 // The public ops: each hands its arguments to its row of the op tables.
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 #include "kiln/indexing.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
@@ -43,7 +43,7 @@ Options along(const Dims& dims, bool keepdim) {
   Expr name(const Expr& input) { return make_expr(KILN_THIS_OP, {}, input); }
 #define KILN_BINARY(name, ...) \
   Expr name(const Expr& input, const Expr& other) { return make_expr(KILN_THIS_OP, {}, input, other); }
-#include "codegen/call/pointwise_ops.inc"
+#include "codegen/graph/pointwise_ops.inc"
 
 Expr where(const Expr& condition, const Expr& input, const Expr& other) {
   return make_expr(KILN_THIS_OP, {}, condition, input, other);

@@ -11,6 +11,8 @@
 namespace kiln::detail {
 namespace {
 
+const Target& target_of(const ModuleCache& modules) { return target_for(modules.processor().architecture()); }
+
 PreparedCall load_plan(Plan plan, ModuleCache& modules, Environment& environment) {
   PreparedCall prepared{.plan = std::move(plan), .debug = environment.settings().debug};
   for (const Launch* launch : prepared.plan.launches()) {
@@ -31,7 +33,7 @@ void record(const Call& call, Environment& environment) {
 
 PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& environment) {
   try {
-    PreparedCall prepared = load_plan(make_plan(call, PlanMode::general), modules, environment);
+    PreparedCall prepared = load_plan(make_plan(call, target_of(modules), PlanMode::general), modules, environment);
     prepared.is_fallback = true;
     if (environment.first_time("fallback")) {
       print_line(
@@ -50,7 +52,7 @@ PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& envi
 PreparedCall prepare_afresh(const Call& call, ModuleCache& modules) {
   const NoFork no_fork;
   const std::shared_ptr<Environment> environment = Environment::current();
-  Plan plan = make_plan(call);
+  Plan plan = make_plan(call, target_of(modules));
   try {
     PreparedCall prepared = load_plan(std::move(plan), modules, *environment);
     // Only now, since a line that doesn't compile would keep a bundle from being made.

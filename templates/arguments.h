@@ -1,14 +1,16 @@
-// The records that the host fills and kernels read. Each is a multiple of 8 bytes and the same for 32- and 64-bit
-// offsets, so the host builds a kernel's arguments by appending records in order.
+// The records that the host fills and kernels read, each a multiple of 8 bytes. This is their only declaration: the
+// host reads it too, through codegen/schedule/records.h.
 #pragma once
 
-#include "templates/types.h"
+#include "templates/fault_record.h"
 
 namespace kiln::device {
 
-enum : int { max_rank = 32 };
-// The largest value that a reduction may merge.
-enum : int { max_state_bytes = 64 };
+#ifndef KILN_HOST_RECORDS
+template <class T, int Count>
+using Array = T[Count];
+using Address = void*;
+#endif
 
 // Division by multiplication: n / size is (high half of n * magic, plus n) >> shift, for n under 2^31 or 2^63.
 struct Divisor {
@@ -17,43 +19,10 @@ struct Divisor {
   u64 shift;
 };
 
-// @when Misuse
-// A rule of row bodies that one has broken. A record has it in place of a dimension, and the reduction or output in
-// place of an argument.
-enum class Misuse { repeated = -1, out_of_order = -2, partly_reached = -3, after_effect = -4, varying_output = -5 };
-// @end
-
-// One bad index. It lives in host memory that the device can reach.
-struct FaultRecord {
-  u32 reported;      // Written last, by the device.
-  u32 acknowledged;  // Written by the host. While it is behind `reported`, later faults are not recorded.
-  u32 site;
-  u32 argument;
-  u64 index;
-  u32 index_is_signed;
-  i32 dim;
-  i64 size;
-  i64 position;
-};
-
-// Any non-zero byte means that the call has met a bad index. Each block of a short check owns one, so nothing has to
-// clear them first.
-struct alignas(16) Verdict {
-  enum : int { bytes = 16 };
-  u64 low, high;
-};
-
-struct FaultSink {
-  FaultRecord* record;
-  u32* claim;        // In device memory, since atomics on host memory are not atomic to the host.
-  Verdict* verdict;  // Null unless the call is in place.
-  u64 site;          // Names the op and its arguments.
-};
-
-template <int Rank>
+template <int Rank = 0>
 struct OperandLayout {
-  void* data;
-  i64 stride[Rank];
+  Address data;
+  Array<i64, Rank> stride;
 };
 
 // A walk visits [head, bulk_end) in chunks, with the first `bulk_blocks` blocks. The other blocks take the elements
@@ -68,11 +37,11 @@ struct WalkExtent {
 };
 
 // Dimension 0 is the innermost.
-template <int Operands, int Rank>
+template <int Operands = 0, int Rank = 0>
 struct WalkArguments {
   WalkExtent extent;
-  Divisor size[Rank];
-  OperandLayout<Rank> operand[Operands];
+  Array<Divisor, Rank> size;
+  Array<OperandLayout<Rank>, Operands> operand;
 };
 
 // @when IndexArguments
@@ -89,15 +58,13 @@ struct WholeWords {
   u64 count;
 };
 
-enum : int { share_fraction_bits = 16 };
-
-template <int Operands, int Rank>
+template <int Operands = 0, int Rank = 0>
 struct IndexArguments {
   IndexedDim target;
   WholeWords words;
-  u64 share;  // How many of those elements each block prefetches, in fixed point.
-  Divisor size[Rank];
-  i64 stride[Operands][Rank];
+  u64 clears_flag;  // Of a check.
+  Array<Divisor, Rank> size;
+  Array<Array<i64, Rank>, Operands> stride;
 };
 // @end
 
@@ -122,20 +89,20 @@ struct TileStaging {
   u64 pad_shift;        // Shared memory gets one unit of padding for every 2^pad_shift bytes.
 };
 
-template <int Rank, int Box>
+template <int Rank = 0, int Box = 0>
 struct TileOperand {
   OperandLayout<Rank> layout;
   TileStaging staging;
-  i64 shared_stride[Box];
-  TileAxis axis[Box];
+  Array<i64, Box> shared_stride;
+  Array<TileAxis, Box> axis;
 };
 
 // The first Box dimensions span a tile, and threads compute along the first of them.
-template <int Operands, int Rank, int Box>
+template <int Operands = 0, int Rank = 0, int Box = 0>
 struct TileArguments {
-  TileDim dim[Rank];
-  Divisor count[Box];
-  TileOperand<Rank, Box> operand[Operands];
+  Array<TileDim, Rank> dim;
+  Array<Divisor, Box> count;
+  Array<TileOperand<Rank, Box>, Operands> operand;
 };
 // @end
 
@@ -173,22 +140,22 @@ struct BoxAxis {
   u32 pitch;  // In bytes of shared memory.
 };
 
-template <int Rank, int Box>
+template <int Rank = 0, int Box = 0>
 struct BoxOperand {
   OperandLayout<Rank> layout;
   BoxRuns runs;
-  i64 shared_stride[Box];  // In bytes.
-  i64 run_stride[Box];     // In elements, and 0 along the axes.
-  BoxAxis axis[Box];
+  Array<i64, Box> shared_stride;  // In bytes.
+  Array<i64, Box> run_stride;     // In elements, and 0 along the axes.
+  Array<BoxAxis, Box> axis;
 };
 
 // The first Box dimensions span a box.
-template <int Operands, int Rank, int Box>
+template <int Operands = 0, int Rank = 0, int Box = 0>
 struct ExchangeArguments {
-  BoxDim dim[Rank];
-  Divisor count[Box];
+  Array<BoxDim, Rank> dim;
+  Array<Divisor, Box> count;
   u64 items;
-  BoxOperand<Rank, Box> operand[Operands];
+  Array<BoxOperand<Rank, Box>, Operands> operand;
 };
 // @end
 
@@ -197,18 +164,15 @@ struct ExchangeArguments {
 // rows/relay.h.
 struct RowShare {
   Divisor groups;  // Of rows, each taken by one block in every segment.
-  // Across, no group has rows of two lines.
-  Divisor line_groups;
-  u64 line_rows;
-  u64 segment;  // In elements.
+  u64 segment;     // In elements.
   u32 segments;
   u32 first_segment;
-  Divisor window;  // Of a relay, in segments.
-  u32 lag;         // Of a relay, in rounds.
-  u32 slots;       // For each row and reduction.
-  u32 shares;      // That are left of each earlier reduction.
-  u32 unsettled;   // If not 0, this launch only merges that many shares of its reduction, into the first `settled`.
-  u32 settled;
+  Divisor window;   // Of a relay, in segments.
+  u32 lag;          // Of a relay, in rounds.
+  u32 slots;        // For each row and reduction.
+  u32 shares;       // That are left of each earlier reduction.
+  u32 merges_from;  // If not 0, this launch only merges that many shares of its reduction, into fewer.
+  u32 merges_into;
   u32 phase;
   u32 head;  // The first column that is aligned, in the row at offset 0.
   u32 slot_bytes;
@@ -218,22 +182,24 @@ struct RowShare {
 enum : int { ticket_bytes = 128 };
 
 // An element lies at the sum of its offsets in both spaces, from the address in `columns`.
-template <int Operands, int RowsRank, int ColumnsRank>
+template <int Operands = 0, int RowsRank = 0, int ColumnsRank = 0>
 struct RowArguments {
   RowShare share;
-  void* partials;
+  Address partials;
   WalkArguments<Operands, RowsRank> rows;
   WalkArguments<Operands, ColumnsRank> columns;
 };
 // @end
 
 // @when TableArguments
-template <int Rank>
+struct TableDim {
+  i64 size, stride;
+};
+
+template <int Rank = 0>
 struct TableArguments {
-  void* data;
-  struct {
-    i64 size, stride;
-  } dim[Rank > 0 ? Rank : 1];
+  Address data;
+  Array<TableDim, (Rank > 0 ? Rank : 1)> dim;
 };
 // @end
 
@@ -248,15 +214,6 @@ struct Frame {
   i64 rank;
   u64 row_dims;  // A bit for each that rows run along.
   FrameDim dim[max_rank];
-};
-// @end
-
-// @when Threshold
-// A number, for exact comparison with integers of type T: the nearest T, and the sign of what is left over (or NaN).
-template <class T>
-struct Threshold {
-  alignas(8) T nearest;
-  alignas(8) float excess;
 };
 // @end
 

@@ -1,7 +1,7 @@
 // The one bounds check, shared by every op, schedule and table, and the reporting of what it finds.
 #pragma once
 
-#include "templates/arguments.h"
+#include "templates/fault_record.h"
 
 namespace kiln::device {
 
@@ -49,7 +49,7 @@ KILN_FN void publish_to_host(u32* word, u32 value) { __atomic_store_n(word, valu
 // belongs to the earliest failing call.
 template <class Index>
 KILN_FN void report_fault(const FaultSink& sink, int argument, Index index, int dim, i64 size, i64 position) {
-  if (sink.verdict != nullptr) reinterpret_cast<u8*>(sink.verdict)[blockIdx.x % Verdict::bytes] = 1;
+  if (sink.flag != nullptr) reinterpret_cast<u8*>(sink.flag)[blockIdx.x % BadIndexFlag::bytes] = 1;
   FaultRecord* record = sink.record;
   const u32 turn = load_shared_with_host(&record->acknowledged);
   if (load_shared_with_host(sink.claim) != turn || atomicCAS(sink.claim, turn, turn + 1) != turn) return;

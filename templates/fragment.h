@@ -14,7 +14,7 @@ namespace kiln::device {
 
 // A read whose lines are the first to leave the cache.
 template <class T>
-KILN_FN T read_in_passing(const T* from) {
+KILN_FN T read_evicting_first(const T* from) {
 #ifdef __CUDA_ARCH__
   constexpr int piece = alignof(T) < 16 ? alignof(T) : 16;
   if constexpr (piece > 1) {
@@ -36,7 +36,7 @@ KILN_FN T read_in_passing(const T* from) {
 
 // The same, for a write.
 template <class T, int Count>
-KILN_FN void write_in_passing(T* to, const Pack<T, Count>& pack) {
+KILN_FN void write_evicting_first(T* to, const Pack<T, Count>& pack) {
 #ifdef __CUDA_ARCH__
   const u32* w = pack.held.word;
   constexpr int bytes = Pack<T, Count>::bytes;
@@ -86,8 +86,8 @@ struct Loaded {
   KILN_FN void load(const Run& run) {
     KILN_UNROLL
     for (int k = 0; k < Width; ++k) {
-      if constexpr (Op::is_passing && !is_revisited<Run>) {
-        element[k] = run.has(k) ? read_in_passing(run.data + run.offset(k)) : T{};
+      if constexpr (Op::evicts_first && !is_revisited<Run>) {
+        element[k] = run.has(k) ? read_evicting_first(run.data + run.offset(k)) : T{};
       } else {
         element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
       }
@@ -104,8 +104,8 @@ struct Loaded<Op, Width, Access::packed> {
   template <class Run>
   KILN_FN void load(const Run& run) {
     const T* first = run.data + run.offset(0) - (Op::is_reversed ? Width - 1 : 0);
-    if constexpr (Op::is_passing && !is_revisited<Run> && Width * sizeof(T) >= 4) {
-      pack.held = read_in_passing(reinterpret_cast<const typename Pack<T, Width>::Words*>(first));
+    if constexpr (Op::evicts_first && !is_revisited<Run> && Width * sizeof(T) >= 4) {
+      pack.held = read_evicting_first(reinterpret_cast<const typename Pack<T, Width>::Words*>(first));
     } else {
       pack.read(first);
     }
@@ -181,8 +181,8 @@ struct Loaded<Op, Width, Access::counter> {
 template <class Op, int Width, class Run, class Value>
 KILN_FN void store(const Run& run, const Value (&values)[Width]) {
   using T = typename Op::Stored;
-  if constexpr (Op::access() == Access::packed && Width > 1 && Op::is_passing) {
-    write_in_passing(run.data + run.offset(0), Pack<T, Width>::of(values));
+  if constexpr (Op::access() == Access::packed && Width > 1 && Op::evicts_first) {
+    write_evicting_first(run.data + run.offset(0), Pack<T, Width>::of(values));
   } else if constexpr (Op::access() == Access::packed && Width > 1) {
     Pack<T, Width>::of(values).write(run.data + run.offset(0));
   } else {
@@ -204,13 +204,13 @@ struct Fragment {
   template <class Run>
   KILN_FN void load(const Run& run) {
     if constexpr (Op::is_read) loaded.load(run);
-    if constexpr (Op::is_reread) {
+    if constexpr (Op::is_converted) {
       KILN_UNROLL
       for (int k = 0; k < Width; ++k) converted[k] = convert<Value>(loaded.get(k));
     }
   }
 
-  KILN_FN Value get(int k) const { return Op::is_reread ? converted[k] : convert<Value>(loaded.get(k)); }
+  KILN_FN Value get(int k) const { return Op::is_converted ? converted[k] : convert<Value>(loaded.get(k)); }
 
   // What the body gets for element k: an input by value, an output by reference.
   KILN_FN decltype(auto) argument(int k) {

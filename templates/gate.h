@@ -1,26 +1,26 @@
 // Stops the writes of an in-place op that has met a bad index.
 #pragma once
 
-#include "templates/arguments.h"
+#include "templates/fault_record.h"
 
 namespace kiln::device {
 
-// Made before a thread's loads and asked after them, so that waiting for the verdict costs no time of its own.
+// Made before a thread's loads and asked after them, so that waiting for the flag costs no time of its own.
 template <bool Gated>
 struct Gate {
-  Verdict verdict{};
+  BadIndexFlag flag{};
 
   KILN_FN explicit Gate(const FaultSink& sink) {
     if constexpr (Gated) {
 #ifdef __CUDA_ARCH__
       // The compiler would move a plain load down to its use.
-      asm volatile("ld.global.v2.u64 {%0, %1}, [%2];" : "=l"(verdict.low), "=l"(verdict.high) : "l"(sink.verdict));
+      asm volatile("ld.global.v2.u64 {%0, %1}, [%2];" : "=l"(flag.low), "=l"(flag.high) : "l"(sink.flag));
 #else
-      verdict = *sink.verdict;
+      flag = *sink.flag;
 #endif
     }
   }
-  KILN_FN bool closed() const { return (verdict.low | verdict.high) != 0; }
+  KILN_FN bool closed() const { return (flag.low | flag.high) != 0; }
 };
 
 }  // namespace kiln::device

@@ -18,17 +18,14 @@ enum class Access {
 // Traits of an operand, which combine with |.
 enum : int {
   plain = 0,
-  reversed = 1,      // Contiguous, but toward lower addresses.
-  gapless = 2,       // Its rows follow each other, so a chunk may run from one into the next.
-  indexed = 4,       // An index adds to its offset.
-  per_row = 8,       // It has one element for each row of a row kernel.
-  reread = 16,       // Several passes read it, so it is converted once, as it is loaded.
-  staged = 32,       // A row kernel takes it through shared memory.
-  owns_words = 64,   // Only its first and last elements may share an aligned word with other memory.
-  passing = 128,     // It is not needed again, and other data has more use for the cache.
-  late = 256,        // Rows share it, so a row that is held takes it from the cache when it is needed.
-  prefetched = 512,  // It is asked for before it is needed.
-  primed = 1024,     // A scatter asks for each place just before it stores there.
+  reversed = 1,       // Contiguous, but toward lower addresses.
+  gapless = 2,        // Its rows follow each other, so a chunk may run from one into the next.
+  indexed = 4,        // An index adds to its offset.
+  per_row = 8,        // It has one element for each row of a row kernel.
+  converted = 16,     // Several passes read it, so it is converted once, as it is loaded.
+  reloaded = 32,      // Rows share it, so a row that is held takes it from the cache when it is needed.
+  staged = 64,        // It goes through shared memory.
+  evict_first = 128,  // It is not needed again, and other data has more use for the cache.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -44,13 +41,10 @@ struct Operand {
     is_reversed = (Traits & reversed) != 0,
     is_gapless = (Traits & gapless) != 0,
     is_per_row = (Traits & per_row) != 0,
-    is_reread = (Traits & reread) != 0,
+    is_converted = (Traits & converted) != 0,
     is_staged = (Traits & staged) != 0,
-    is_late = (Traits & late) != 0,
-    is_prefetched = (Traits & prefetched) != 0,
-    is_primed = (Traits & primed) != 0,
-    is_passing = (Traits & passing) != 0,
-    has_own_words = (Traits & owns_words) != 0,
+    is_reloaded = (Traits & reloaded) != 0,
+    evicts_first = (Traits & evict_first) != 0,
     is_indexed = (Traits & indexed) != 0,
   };
 };

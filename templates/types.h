@@ -27,6 +27,10 @@ using u64 = unsigned long;
 using f32 = float;
 using f64 = double;
 
+enum : int { max_rank = 32 };
+// The largest value that a reduction may merge.
+enum : int { max_state_bytes = 64 };
+
 template <class A, class B>
 constexpr bool is_same = false;
 template <class A>
@@ -82,6 +86,15 @@ KILN_FN To bit_cast(const From& from) {
   KILN_MEMCPY(&to, &from, sizeof(To));
   return to;
 }
+
+// @when Threshold
+// A number, for exact comparison with integers of type T: the nearest T, and the sign of what is left over (or NaN).
+template <class T>
+struct Threshold {
+  alignas(8) T nearest;
+  alignas(8) float excess;
+};
+// @end
 
 // A bool in memory. Any non-zero byte is true, which C++'s bool doesn't allow.
 struct boolean {

@@ -20,6 +20,18 @@ BELOW: dict[str, set[str]] = {
     "examples": {"include"},
 }
 
+# The steps of the compiler, in codegen/. Each may include those that it names.
+STEPS: dict[str, set[str]] = {
+    "graph": set(),
+    "manifest": {"graph"},
+    "ir": {"graph"},
+    "lower": {"graph", "ir"},
+    "schedule": {"graph", "ir"},
+    "passes": {"graph", "ir", "schedule"},
+    "emit": {"graph", "ir", "schedule"},
+    "plan": {"graph", "ir", "lower", "schedule", "passes", "emit"},
+}
+
 CUDA = r"(cuda|nvrtc).*"
 IO = (
     r"cstdio|stdio\.h|iostream|fstream|filesystem|unistd\.h|fcntl\.h|dirent\.h|dlfcn\.h|spawn\.h|sys/.*"
@@ -61,6 +73,10 @@ def violations(source: Path, root: Path) -> Iterator[str]:
                 yield f"{relative}:{number}: {layer}/ may not include {header}: {REFUSED[layer][1]}"
         elif target != layer and target not in BELOW[layer]:
             yield f"{relative}:{number}: {layer}/ may not include {header}: {target}/ is not below it"
+        elif target == layer == "codegen":
+            step, other = relative.parts[1], Path(header).parts[1]
+            if other != step and other not in STEPS[step]:
+                yield f"{relative}:{number}: codegen/{step}/ may not include {header}"
 
 
 def main() -> int:

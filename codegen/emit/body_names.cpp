@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "codegen/call/user_text.h"
 #include "codegen/emit/template_library.h"
+#include "codegen/graph/user_text.h"
 #include "core/text.h"
 
 namespace kiln::detail {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 
 namespace kiln::detail {
 

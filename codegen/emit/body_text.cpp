@@ -10,69 +10,67 @@
 namespace kiln::detail {
 namespace {
 
-using Code = Instruction::Code;
-using Source = Binding::Source;
-
 std::string operand_name(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
   return operand.access == AccessKind::counter ? "position" : text("{}{}", operand.role == Role::in ? "in" : "out", i);
 }
 
+std::string store_name(const KernelSpec& spec, std::size_t store) {
+  const auto* first =
+      std::ranges::find_if(spec.operands, [](const OperandSpec& operand) { return operand.role != Role::in; });
+  return operand_name(spec, static_cast<std::size_t>(first - spec.operands.begin()) + store);
+}
+
 std::string value_name(const KernelSpec& spec, ValueId id) {
-  const Instruction& instruction = spec.program[id];
+  using Code = Instruction::Code;
+  const Instruction& instruction = spec.program.instructions[id];
   const std::uint32_t first = instruction.arguments[0];
   switch (instruction.code) {
-    case Code::input: return operand_name(spec, first);
+    case Code::load: return operand_name(spec, first);
     case Code::literal: return text("{}({})", value_type(instruction.type), first);
     case Code::number:
       return instruction.type == DType::c128 ? text("c128(number{0}[0], number{0}[1])", first)
                                              : text("number{}", first);
+    // The schedule scans what is stored.
+    case Code::scan: return value_name(spec, first);
     default: return text("v{}", id);
   }
 }
 
-std::string number_members(const KernelSpec& spec) {
-  std::string members;
-  for (std::size_t i = 0; i < spec.numbers.size(); ++i) {
-    const auto [dtype, form] = spec.numbers[i];
-    // A c128 would be aligned to 16 bytes, and records are aligned to 8.
-    members += form == NumberForm::threshold  ? text("  Threshold<{}> number{};\n", value_type(dtype), i)
-               : form == NumberForm::compared ? text("  alignas(8) float number{};\n", i)
-               : dtype == DType::c128         ? text("  double number{}[2];\n", i)
-                                              : text("  alignas(8) {} number{};\n", value_type(dtype), i);
-  }
-  return members;
-}
-
 std::string statements(const KernelSpec& spec) {
+  using Code = Instruction::Code;
   std::string lines;
-  for (ValueId id = 0; id < spec.program.size(); ++id) {
-    const Instruction& instruction = spec.program[id];
-    if (instruction.code != Code::convert && instruction.code != Code::call) continue;
+  int reductions = 0;
+  for (ValueId id = 0; id < spec.program.instructions.size(); ++id) {
+    const auto& [code, dtype, name, values] = spec.program.instructions[id];
+    if (code < Code::convert || code == Code::scan) continue;
     std::vector<std::string> arguments;
-    for (const ValueId argument : instruction.arguments) arguments.push_back(value_name(spec, argument));
-    const std::string_view type = value_type(instruction.type);
-    const std::string function =
-        instruction.code == Code::convert ? text("convert<{}>", type) : text("op::{}", instruction.function);
-    lines += text("    const {} v{} = {}({});\n", type, id, function, joined(arguments));
+    for (const ValueId value : values) arguments.push_back(value_name(spec, value));
+    const std::string_view type = value_type(dtype);
+    const std::string function = code == Code::convert  ? text("convert<{}>", type)
+                                 : code == Code::call   ? text("op::{}", name)
+                                 : code == Code::reduce ? text("pass.template {}<{}>", name, reductions)
+                                                        : text("pass.template {}<{}, {}>", name, reductions, type);
+    lines +=
+        text("    const {} v{} = {}({});\n", code == Code::summarize ? "auto" : type, id, function, joined(arguments));
+    if (code >= Code::reduce) lines += text("    if constexpr (Pass::number <= {}) return;\n", reductions++);
   }
   return lines;
 }
 
-std::string call_operator(const KernelSpec& spec, const std::string& last_statement) {
-  std::vector<std::string> parameters{spec.user ? "const FaultSink& faults" : "const FaultSink&"};
-  const bool has_passes = spec.user && spec.user->definition->text().is_rowwise;
+std::string body_struct(const KernelSpec& spec, const std::string& last_statement) {
+  std::vector<std::string> parameters{spec.program.body ? "const FaultSink& faults" : "const FaultSink&"};
+  const bool has_passes = std::holds_alternative<RowSchedule>(spec.schedule) && !spec.program.scan();
   if (has_passes) parameters.insert(parameters.begin(), "const Pass& pass");
-  for (std::size_t i = 0; i < body_operands(spec); ++i) {
-    const OperandSpec& operand = spec.operands[i];
-    parameters.push_back(
-        text("{}{} {}", operand_value_type(spec, i), operand.role == Role::in ? "" : "&", operand_name(spec, i)));
+  for (std::size_t i = 0; i < spec.program_operands(); ++i) {
+    const std::string_view reference = spec.operands[i].role == Role::in ? "" : "&";
+    parameters.push_back(text("{}{} {}", operand_value_type(spec, i), reference, operand_name(spec, i)));
   }
-  return text("{}  KILN_FN {} operator()({}) const {{\n{}    {}\n  }}\n", has_passes ? "  template <class Pass>\n" : "",
-              has_passes  ? "auto"
-              : spec.mask ? "bool"
-                          : "void",
-              joined(parameters), statements(spec), last_statement);
+  const std::string_view start = has_passes          ? "template <class Pass>\n  KILN_FN auto"
+                                 : spec.program.mask ? "KILN_FN bool"
+                                                     : "KILN_FN void";
+  return text("struct Body {{\n{}  {} operator()({}) const {{\n{}    {}\n  }}\n}};\n",
+              members_text(spec.body_arguments), start, joined(parameters), statements(spec), last_statement);
 }
 
 std::string constant_text(const Binding& binding) {
@@ -101,13 +99,15 @@ std::string quoted_block(std::string_view file, std::string_view code) {
 }
 
 class UserBodyText {
+  using Source = Binding::Source;
+
  public:
   explicit UserBodyText(const KernelSpec& spec)
-      : spec_(spec), kernel_(spec.user->definition->text()), analysis_(spec.user->definition->analysis()) {
+      : spec_(spec), kernel_(spec.definition()->text()), analysis_(spec.program.body->analysis()) {
     variables_.resize(analysis_.signature.variables.size());
     if (kernel_.is_rowwise) pass("const KilnPass& kiln_pass", "pass");
-    for (std::size_t i = 0; i < spec.user->bindings.size(); ++i)
-      add(i, analysis_.signature.parameters[i], spec.user->bindings[i]);
+    for (std::size_t i = 0; i < spec.program.body->bindings.size(); ++i)
+      add(i, analysis_.signature.parameters[i], spec.program.body->bindings[i]);
   }
 
   [[nodiscard]] std::string str() const {
@@ -124,14 +124,13 @@ class UserBodyText {
                  ? "  KILN_FN i64 flat_index() const { return kiln_watched(kiln_position, true); }\n"
                  : "",
              start, joined(parameters_), kernel_.is_rowwise ? "    if (false) return;\n" : "",
-             kernel_.is_rowwise && analysis_.row.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
+             kernel_.is_rowwise && analysis_.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
              quoted_block(kernel_.name, with_last_semicolon(analysis_.body.text)));
     const std::string_view place = kernel_.is_rowwise ? "{frame, position, pass.trace}" : "{frame, position}";
     const std::string call =
         text("return user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
-    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\nstruct Body {{\n{}{}{}{}}};\n",
-                joined(variables_, "") + overloaded_names(kernel_), preamble, element, number_members(spec_), tables_,
-                coordinates ? "  Frame frame;\n" : "", call_operator(spec_, call));
+    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\n{}",
+                joined(variables_, "") + overloaded_names(kernel_), preamble, element, body_struct(spec_, call));
   }
 
  private:
@@ -150,12 +149,11 @@ class UserBodyText {
       const std::string table = text("Table<{}, {}, {}, {}, Bounds::{}, {}>", i, stored_type(binding.stored), seen,
                                      binding.payload, bounds_name(binding.bounds), parameter.role != Role::in);
       const bool has_position = !spec_.operands.empty() && spec_.operands.back().access == AccessKind::counter;
-      tables_ += text("  TableArguments<{}> table{};\n", binding.payload, i);
       pass(text("device::{} {}", table, parameter.name),
-           text("{{table{}, faults, {}{}}}", i, has_position ? "position" : "0",
+           text("{{table{}, faults, {}{}}}", tables_++, has_position ? "position" : "0",
                 kernel_.is_rowwise ? ", pass.effects, pass.trace" : ""));
-    } else if (binding.source == Source::output) {
-      pass(text("{}& {}", type, parameter.name), operand_name(spec_, binding.payload));
+    } else if (binding.source == Source::store) {
+      pass(text("{}& {}", type, parameter.name), store_name(spec_, binding.payload));
     } else {
       pass(text("{} {}", type, parameter.name), binding.source == Source::absent
                                                     ? text("{}({})", seen, *parameter.fallback)
@@ -172,34 +170,30 @@ class UserBodyText {
   const KernelText& kernel_;
   const KernelAnalysis& analysis_;
   std::vector<std::string> variables_, parameters_, arguments_;
-  std::string declarations_, tables_;
+  std::string declarations_;
+  int tables_ = 0;
 };
 
 }  // namespace
 
-std::string_view stored_type(DType dtype) { return dtype == DType::boolean ? "boolean" : value_type(dtype); }
-
-std::string_view value_type(DType dtype) {
-  return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : name_of(dtype);
+std::string members_text(const std::vector<ArgumentMember>& members) {
+  std::string lines;
+  for (const auto& [type, name] : members) lines += text("  {} {};\n", type, name);
+  return lines;
 }
 
 std::string operand_value_type(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
-  const auto* row = std::get_if<RowSchedule>(&spec.schedule);
-  const bool is_product = row != nullptr && row->scan == Combine::prod && operand.role != Role::in &&
-                          kind_of(operand.value) >= Kind::floating;
+  const bool is_product =
+      spec.program.scan() == Combine::prod && operand.role != Role::in && kind_of(operand.value) >= Kind::floating;
   return is_product ? text("Product<{}>", value_type(operand.value)) : std::string(value_type(operand.value));
 }
 
-std::size_t body_operands(const KernelSpec& spec) {
-  return spec.operands.size() - (spec.index ? spec.index->reports ? 2 : 1 : 0);
-}
-
 std::string body_text(const KernelSpec& spec) {
-  if (spec.user) return UserBodyText(spec).str();
-  std::string store = text("{} = {};", operand_name(spec, body_operands(spec) - 1), value_name(spec, spec.result));
-  if (spec.mask) store += text("\n    return {};", value_name(spec, *spec.mask));
-  return text("struct Body {{\n{}{}}};\n", number_members(spec), call_operator(spec, store));
+  const Program& program = spec.program;
+  if (program.body) return UserBodyText(spec).str();
+  const std::string store = text("{} = {};", store_name(spec, 0), value_name(spec, program.result));
+  return body_struct(spec, program.mask ? text("{}\n    return {};", store, value_name(spec, *program.mask)) : store);
 }
 
 }  // namespace kiln::detail

@@ -10,20 +10,20 @@
 namespace kiln::detail {
 namespace {
 
-std::string definition_of(const KernelSpec& spec) {
+std::string definition_of(const Program& program) {
   constexpr std::size_t most_shown = 12;
   std::vector<std::string> parts;
-  for (const Instruction& instruction : spec.program) {
-    if (instruction.code == Instruction::Code::call) parts.emplace_back(instruction.function);
+  for (const Instruction& instruction : program.instructions) {
+    if (!instruction.function.empty()) parts.emplace_back(instruction.function);
   }
   if (parts.size() > most_shown) parts = {text("{} ops", parts.size())};
-  if (!spec.numbers.empty())
-    parts.push_back(text("{} number{}", spec.numbers.size(), spec.numbers.size() > 1 ? "s" : ""));
-  if (spec.user) {
-    const KernelAnalysis& analysis = spec.user->definition->analysis();
-    parts.push_back(text("text {:08x}", analysis.digest[0] >> 32));
-    for (std::size_t i = 0; i < spec.user->bindings.size(); ++i) {
-      const Binding& binding = spec.user->bindings[i];
+  if (!program.numbers.empty())
+    parts.push_back(text("{} number{}", program.numbers.size(), program.numbers.size() > 1 ? "s" : ""));
+  if (program.body) {
+    const KernelAnalysis& analysis = program.body->analysis();
+    parts.push_back(text("a body with digest {:08x}", analysis.digest[0] >> 32));
+    for (std::size_t i = 0; i < program.body->bindings.size(); ++i) {
+      const Binding& binding = program.body->bindings[i];
       const std::string& name = analysis.signature.parameters[i].name;
       if (binding.source == Binding::Source::constant) parts.push_back(text("{} = {:#x}", name, binding.payload));
       if (binding.source == Binding::Source::absent) parts.push_back("no " + name);
@@ -34,42 +34,67 @@ std::string definition_of(const KernelSpec& spec) {
   return parts.empty() ? "no arithmetic" : joined(parts);
 }
 
+// Those of the phrases that hold.
+std::string phrases(std::initializer_list<std::pair<std::string_view, bool>> all) {
+  std::string kept;
+  for (const auto& [phrase, holds] : all) kept += holds ? phrase : "";
+  return kept;
+}
+
 std::string layout_of(const OperandSpec& operand) {
-  std::string layout = operand.staged_width > 0 || operand.run_axes ? "staged-" : "";
-  for (const OperandTrait& trait : operand_traits) {
-    if (operand.*trait.member) layout.append(trait.label).append("-");
-  }
-  return layout.append(access_names[static_cast<std::size_t>(operand.access)]);
+  constexpr std::array accesses{"vectors", "unaligned vectors", "a repeated element", "single elements"};
+  return phrases({{"reversed ", operand.reversed},
+                  {accesses[static_cast<std::size_t>(operand.access)], true},
+                  {" in one run", operand.gapless},
+                  {" at an index", operand.mapping == Mapping::indexed},
+                  {" for each row", operand.mapping == Mapping::row},
+                  {" through shared memory", operand.staged},
+                  {" (converted once)", operand.holding == Holding::converted},
+                  {" (loaded in each pass)", operand.holding == Holding::reloaded},
+                  {" (first to leave the cache)", operand.evict_first}});
 }
 
 std::string bounds_of(const KernelSpec& spec) {
   std::vector<std::string> modes;
   if (spec.index) modes.emplace_back(bounds_name(spec.index->bounds));
-  for (const Binding& binding : spec.user ? spec.user->bindings : std::vector<Binding>()) {
+  for (const Binding& binding : spec.program.body ? spec.program.body->bindings : std::vector<Binding>()) {
     if (binding.source == Binding::Source::table) modes.emplace_back(bounds_name(binding.bounds));
   }
   return modes.empty() ? "none" : joined(modes, ",");
 }
 
-std::string schedule_of(const KernelSpec& spec) {
-  std::string name(spec.schedule_name());
-  if (const auto* walk = std::get_if<VectorSchedule>(&spec.schedule)) {
-    name += text(", rank {}, {} x {} elements a thread, {} rows", walk->rank, walk->chunks, walk->width,
-                 rows_names[static_cast<std::size_t>(walk->rows)]);
-  } else if (const auto* tile = std::get_if<TileSchedule>(&spec.schedule)) {
-    name +=
-        text(", rank {}, {}-D boxes of {} elements, {} at a time", tile->rank, tile->box, tile->capacity, tile->width);
-  } else if (const auto* exchange = std::get_if<ExchangeSchedule>(&spec.schedule)) {
-    name += text(", rank {}, {}-D boxes, {} at a time along dimension {}", exchange->rank, exchange->box,
-                 exchange->steps, exchange->along);
-  } else if (const auto* row = std::get_if<RowSchedule>(&spec.schedule)) {
-    name += text(", ranks {} and {}, {} threads to {} row{}, {} x {} elements a thread, {} tested, {}, {}",
-                 row->rows_rank, row->columns_rank, row->lanes * row->cluster, row->depth, row->depth > 1 ? "s" : "",
-                 row->chunks, row->width, row->tested, teams_names[static_cast<std::size_t>(row->teams)],
-                 span_names[static_cast<std::size_t>(row->span)]);
-    if (row->peeled >= 0) name += ", peeled";
-  }
-  return name + (spec.mask ? ", masked" : "") + (spec.gated ? ", gated" : "");
+std::string details_of(const WalkSchedule& walk) {
+  if (walk.rank == device::max_rank) return "any dimensions, an element a thread";
+  return text("{}-D, {} x {} elements a thread", walk.rank, walk.chunks, walk.width) +
+         phrases({{", a warp apart", walk.spacing > 1},
+                  {", which may run into the next row", walk.rows == Rows::crossed},
+                  {", each located by itself", walk.rows == Rows::scattered},
+                  {", added in pairs", walk.adds_in_pairs}});
+}
+
+std::string details_of(const TileSchedule& tile) {
+  return text("{}-D, in {}-D boxes of {} elements, {} at a time", tile.rank, tile.box, tile.capacity, tile.width);
+}
+
+std::string details_of(const ExchangeSchedule& exchange) {
+  return text("{}-D, in {}-D boxes, {} at a time along dimension {}", exchange.rank, exchange.box, exchange.steps,
+              exchange.along);
+}
+
+std::string details_of(const StagedGatherSchedule& /*staged*/) { return "a row of the input in shared memory"; }
+
+std::string details_of(const RowSchedule& row) {
+  constexpr std::array spans{"held in registers", "loaded for each pass", "split over blocks",
+                             "passed on between blocks"};
+  return text("{} threads to {} row{}, {} x {} elements a thread", row.lanes * row.cluster, row.depth,
+              row.depth > 1 ? "s" : "", row.chunks, row.width) +
+         (row.tested > 0 ? text(", of which {} chunks may lie past the end", row.tested) : "") +
+         phrases({{", neighbouring threads on neighbouring rows", row.is_across()},
+                  {", a thread's rows side by side", row.has_adjacent_rows()},
+                  {", ends taken singly", row.peeled >= 0 || row.ragged},
+                  {", last pass only", row.passes == Passes::elements},
+                  {", ", true},
+                  {spans[static_cast<std::size_t>(row.span)], true}});
 }
 
 }  // namespace
@@ -82,14 +107,17 @@ Summary summarize(const KernelSpec& spec) {
     dtypes[operand.role != Role::in ? 1 : 0].emplace_back(name_of(operand.dtype));
     layouts[operand.role != Role::in ? 1 : 0].push_back(layout_of(operand));
   }
-  const auto both_sides = [](const auto& sides) { return joined(sides[0], ",") + "->" + joined(sides[1], ","); };
-  const std::string quoted = in_quotes(spec.name());
+  const auto listed = [](const std::vector<std::string>& items) { return items.empty() ? "nothing" : joined(items); };
+  const std::string quoted = in_quotes(spec.name);
+  const std::string details = std::visit([](const auto& schedule) { return details_of(schedule); }, spec.schedule);
   return {.op = quoted.substr(1, quoted.size() - 2),
-          .definition = definition_of(spec),
-          .dtypes = both_sides(dtypes),
-          .layout = both_sides(layouts),
+          .definition = definition_of(spec.program),
+          .dtypes = joined(dtypes[0], ",") + "->" + joined(dtypes[1], ","),
+          .layout = text("reads {}; writes {}", listed(layouts[0]), listed(layouts[1])),
           .bounds = bounds_of(spec),
-          .schedule = schedule_of(spec),
+          .schedule = text("{}, {}", spec.schedule_name(), details) +
+                      phrases({{", stored under a mask", spec.program.mask.has_value()},
+                               {", unless an index was bad", spec.gated}}),
           .offsets = spec.wide ? "64-bit" : "32-bit"};
 }
 
@@ -100,7 +128,7 @@ std::string digest_of(std::string_view key) {
 }
 
 std::string file_stem(const KernelSpec& spec) {
-  return as_identifier(spec.name()) + "-" + digest_of(spec.key()).substr(0, 12);
+  return as_identifier(spec.name) + "-" + digest_of(spec.key()).substr(0, 12);
 }
 
 }  // namespace kiln::detail

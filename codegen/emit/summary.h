@@ -5,29 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "codegen/plan/spec.h"
+#include "codegen/emit/spec.h"
 
 namespace kiln::detail {
-
-struct OperandTrait {
-  std::string_view name;   // In templates/operand.h.
-  std::string_view label;  // In a summary.
-  bool OperandSpec::*member;
-};
-
-inline constexpr std::array<OperandTrait, 11> operand_traits{{
-    {"staged", "staged", &OperandSpec::staged},
-    {"indexed", "indexed", &OperandSpec::indexed},
-    {"per_row", "row", &OperandSpec::per_row},
-    {"gapless", "flat", &OperandSpec::gapless},
-    {"reversed", "reversed", &OperandSpec::reversed},
-    {"reread", "reread", &OperandSpec::reread},
-    {"late", "late", &OperandSpec::late},
-    {"prefetched", "prefetched", &OperandSpec::prefetched},
-    {"primed", "primed", &OperandSpec::primed},
-    {"passing", "passing", &OperandSpec::passing},
-    {"owns_words", "paired", &OperandSpec::owns_words},
-}};
 
 struct Summary {
   std::string op;
@@ -56,14 +36,8 @@ inline constexpr std::array<SummaryField, 8> summary_fields{{
     {"architecture", &Summary::architecture},
 }};
 
-// Leaves the architecture empty: source is the same for all.
+// Leaves the architecture empty.
 Summary summarize(const KernelSpec& spec);
-
-// By AccessKind, Rows, Teams and Span.
-inline constexpr std::array<std::string_view, 5> access_names{"packed", "shifted", "broadcast", "strided", "counter"};
-inline constexpr std::array<std::string_view, 3> rows_names{"whole", "crossed", "scattered"};
-inline constexpr std::array<std::string_view, 4> teams_names{"along", "across", "abreast", "woven"};
-inline constexpr std::array<std::string_view, 4> span_names{"held", "streamed", "split", "relayed"};
 
 // The same in every process, and different for every spec: 32 hex digits.
 std::string digest_of(std::string_view key);

@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "codegen/call/tokens.h"
+#include "codegen/graph/tokens.h"
 
 namespace kiln::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "codegen/manifest/operand_text.h"
 
 namespace kiln::detail {

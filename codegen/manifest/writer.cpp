@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 #include "codegen/manifest/reader.h"
 #include "core/shapes.h"
 #include "core/text.h"

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "codegen/call/call.h"
+#include "codegen/graph/call.h"
 
 namespace kiln::detail {
 

@@ -1,25 +1,25 @@
 #include "codegen/plan/plan.h"
 
-#include "codegen/plan/lowering.h"
-#include "codegen/plan/planner.h"
+#include <algorithm>
+
+#include "codegen/lower/lower.h"
+#include "codegen/plan/launch.h"
 
 namespace kiln::detail {
 namespace {
 
-void plan_assign(Planner& planner, const Node& assign) {
-  const View out = planner.output(assign.argument(0), assign.op->parameters[0]);
-  const Node& value = *assign.arguments.back();
-  if (assign.arguments.size() == 2) {
-    return planner.evaluate(value, out,
-                            value.is(Family::tensor)   ? "copy"
-                            : value.is(Family::number) ? "fill"
-                                                       : value.op->name);
+void add_launches(const IrKernel& kernel, const Pipeline& pipeline, const PassOptions& options, Plan& plan) {
+  const Choice choice = (options.mode == PlanMode::tuned ? choose : choose_general)(kernel, options.target);
+  // Kernels run in turn, so they all have the same workspace, after the buffers.
+  plan.scratch_bytes =
+      std::max(plan.scratch_bytes, pipeline.offset_after(pipeline.scratch_bytes, choice.workspace_bytes));
+  if (choice.workspace_starts_as_zeros) {
+    // Unlike a memset, a kernel can start while the one before it ends.
+    const View words{{Place::In::workspace}, 0, DType::i32, {ceil_div(choice.workspace_bytes, 4)}, {1}};
+    const IrKernel fill = fill_kernel(words, 0);
+    plan.steps.emplace_back(make_launch(fill, choose(fill, options.target).stages[0], pipeline));
   }
-  planner.write_in_place();
-  Lowering lowering(planner);
-  const ValueId mask = lowering.as(assign.argument(1), DType::boolean);
-  const ValueId fill = lowering.to_store(value, out.dtype);
-  planner.add_masked_map(lowering, mask, fill, out, assign.op->name);
+  for (const Stage& stage : choice.stages) plan.steps.emplace_back(make_launch(kernel, stage, pipeline));
 }
 
 }  // namespace
@@ -37,13 +37,21 @@ std::vector<const Launch*> Plan::launches() const {
   return list;
 }
 
-Plan make_plan(const Call& call, PlanMode mode) {
-  Planner planner(call, mode);
-  const Node& root = call.root();
-  if (root.is(Family::assign)) plan_assign(planner, root);
-  if (root.is(Family::scatter)) plan_scatter(planner, root);
-  if (root.is(Family::kernel)) plan_user_kernel(planner, root);
-  Plan plan = std::move(planner).finish();
+Plan make_plan(const Call& call, const Target& target, PlanMode mode, const IrObserver& observe) {
+  const PassOptions options{target, mode};
+  Pipeline pipeline = lower(call);
+  if (observe) observe("lower", pipeline);
+  for (const Pass& pass : passes) {
+    if (pass.only_tunes && mode != PlanMode::tuned) continue;
+    pass.run(pipeline, options);
+    if (observe) observe(pass.name, pipeline);
+  }
+
+  Plan plan{.scratch_bytes = pipeline.scratch_bytes, .number_checks = pipeline.number_checks};
+  for (const Buffer& buffer : pipeline.buffers) {
+    if (buffer.starts_as_zeros) plan.steps.emplace_back(Clear{*buffer.offset, buffer.bytes});
+  }
+  for (const IrKernel& kernel : pipeline.kernels) add_launches(kernel, pipeline, options, plan);
   plan.check_numbers(call);
   return plan;
 }

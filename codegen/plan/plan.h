@@ -1,15 +1,18 @@
 // A plan is the launches of one call. Running, explaining, precompiling, recording and bundling all read it.
 #pragma once
 
+#include <compare>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "codegen/call/call.h"
+#include "codegen/emit/spec.h"
+#include "codegen/passes/passes.h"
 #include "codegen/plan/launch_arguments.h"
-#include "codegen/plan/spec.h"
 
 namespace kiln::detail {
 
@@ -39,13 +42,6 @@ struct Clear {
 
 using Step = std::variant<Launch, Clear>;
 
-// A number that has to fit its parameter, in every call that shares the plan.
-struct NumberCheck {
-  std::uint32_t slot;
-  DType dtype;
-  std::string argument;
-};
-
 // It holds no address and no number, so it serves every call with the same fingerprint.
 struct Plan {
   std::vector<Step> steps;
@@ -57,15 +53,10 @@ struct Plan {
   [[nodiscard]] std::vector<const Launch*> launches() const;
 };
 
-enum class PlanMode : std::uint8_t {
-  tuned,
-  // With general kernels only, which depend on nothing but ops, dtypes and bounds modes.
-  general,
-  // Not to be run: lists every general kernel that the call could need with other sizes, strides or overlap.
-  reserve,
-};
+// Is shown the IR as it is lowered, under the name "lower", and after each pass.
+using IrObserver = std::function<void(std::string_view step, const Pipeline& pipeline)>;
 
-// A plan is the same for every architecture. Throws ShapeError, TypeError or ValueError for a call that is wrong.
-Plan make_plan(const Call& call, PlanMode mode = PlanMode::tuned);
+// Throws ShapeError, TypeError or ValueError for a call that is wrong.
+Plan make_plan(const Call& call, const Target& target, PlanMode mode = PlanMode::tuned, const IrObserver& observe = {});
 
 }  // namespace kiln::detail

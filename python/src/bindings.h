@@ -1,7 +1,7 @@
 // What the parts of the module offer each other.
 #pragma once
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "kiln/expr.h"
 #include "python/src/placement.h"
 

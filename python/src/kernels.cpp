@@ -1,7 +1,7 @@
 // kiln.Kernel, and the functions that define one.
 #include <nanobind/stl/string.h>
 
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 #include "kiln/kernel.h"
 #include "python/src/bindings.h"
 

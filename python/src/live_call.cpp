@@ -2,7 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
-#include "codegen/call/definition.h"
+#include "codegen/graph/definition.h"
 #include "core/text.h"
 #include "kiln/error.h"
 #include "python/src/origin.h"

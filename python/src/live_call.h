@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "codegen/call/call.h"
+#include "codegen/graph/call.h"
 #include "python/src/arguments.h"
 
 namespace kiln::python {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "core/access.h"
 #include "core/tensor_data.h"
 #include "python/src/libraries.h"

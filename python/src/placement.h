@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "codegen/call/call.h"
+#include "codegen/graph/call.h"
 #include "kiln/context.h"
 #include "python/src/libraries.h"
 

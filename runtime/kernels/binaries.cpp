@@ -26,8 +26,8 @@ cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bo
   const Compiler& compiler = compiler_for(architecture);
   const std::string version = compiler.version() + (line_info ? ", with line information" : "");
   return {write_metadata({summary_for(spec, architecture), version, std::string(generator_hash())}),
-          compiler.compile({spec.name(), emit_source(spec), architecture, spec.fast_math(), spec.defines_functions(),
-                            line_info, spec.user ? spec.user->definition.get() : nullptr})};
+          compiler.compile({spec.name, emit_source(spec), architecture, spec.fast_math(), spec.defines_functions(),
+                            line_info, spec.definition()})};
 }
 
 class BinaryFinder {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/plan/spec.h"
+#include "codegen/emit/spec.h"
 #include "runtime/backend.h"
 #include "runtime/environment.h"
 

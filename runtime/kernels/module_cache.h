@@ -8,7 +8,7 @@
 #include <string>
 
 #include "cache/once_map.h"
-#include "codegen/plan/spec.h"
+#include "codegen/emit/spec.h"
 #include "core/fork_gate.h"
 #include "kiln/inspect.h"
 #include "runtime/backend.h"

@@ -20,14 +20,14 @@
 namespace kiln::detail {
 namespace {
 
-// Of every kernel that a bundle would hold for the call. None if the call itself launches nothing.
+// Of every kernel that a bundle for any architecture would hold for the call. None if the call itself launches nothing.
 std::vector<std::string> keys_of(const Call& call) {
   std::vector<std::string> keys;
-  for (const PlanMode mode : {PlanMode::tuned, PlanMode::reserve}) {
-    const Plan plan = make_plan(call, mode);
+  const auto add = [&](const Plan& plan) {
     for (const Launch* launch : plan.launches()) keys.push_back(launch->spec.key());
-    if (keys.empty()) break;
-  }
+  };
+  for (const Target& target : targets) add(make_plan(call, target));
+  if (!keys.empty()) add(make_plan(call, targets[0], PlanMode::reserve));
   return keys;
 }
 

@@ -1,7 +1,7 @@
 // Comparing and choosing.
 #pragma once
 
-#include "templates/arguments.h"
+#include "templates/types.h"
 
 namespace kiln::device::op {
 

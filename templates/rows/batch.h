@@ -1,19 +1,18 @@
 // How a thread of a row or scan kernel moves its elements.
 #pragma once
 
-#include "templates/prefetch.h"
 #include "templates/rows/layout.h"
 #include "templates/rows/stage.h"
 
 namespace kiln::device {
 
-// Which operands a load or store takes. Elements are either early or late.
-enum class Taken { per_row, elements, early, late };
+// Which operands a load or store takes. Elements are either kept in registers or reloaded.
+enum class Taken { per_row, elements, kept, reloaded };
 
 template <class Op, Taken Which>
 constexpr bool is_taken = Op::is_per_row
                               ? Which == Taken::per_row
-                              : Which == Taken::elements || Which == (Op::is_late ? Taken::late : Taken::early);
+                              : Which == Taken::elements || Which == (Op::is_reloaded ? Taken::reloaded : Taken::kept);
 
 template <bool IsLastPass, class Run>
 KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
@@ -23,14 +22,14 @@ KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
 // Width elements of each of a thread's rows.
 template <class S, int Width, class... Ops>
 struct RowChunk {
-  enum : int { runs = S::abreast ? 1 : S::depth };
-  Fragments<S::abreast ? S::depth : Width, Ops...> fragments[runs];
+  enum : int { runs = S::adjacent_rows ? 1 : S::depth };
+  Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
 
   template <class Op>
   KILN_FN auto& of(int d) {
     return fragments[d % runs].template of<Op>();
   }
-  static KILN_FN int place_of(int d, int k) { return S::abreast ? d : k; }
+  static KILN_FN int place_of(int d, int k) { return S::adjacent_rows ? d : k; }
   template <class Op>
   KILN_FN decltype(auto) argument(int d, int k) {
     return of<Op>(d).argument(place_of(d, k));
@@ -75,9 +74,9 @@ struct RowBatch {
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
       if constexpr (S::held) {
-        load_held<Taken::early>(stage.template view<true>(place), c, from);
+        load_held<Taken::kept>(stage.template view<true>(place), c, from);
       } else if (has(c)) {
-        chunk[c].template load<Taken::early, IsLastPass>(stage.template view<true>(place), first, c * Step);
+        chunk[c].template load<Taken::kept, IsLastPass>(stage.template view<true>(place), first, c * Step);
       } else {
         chunk[c] = {};
       }
@@ -86,8 +85,8 @@ struct RowBatch {
   }
   // Each pass calls it before it uses a chunk. The compiler drops the loads that the pass has no use for.
   template <class Place>
-  KILN_FN void load_late(const Place& place, int c) {
-    if constexpr ((Ops::is_late || ...)) load_held<Taken::late>(place, c, place.begin);
+  KILN_FN void reload(const Place& place, int c) {
+    if constexpr ((Ops::is_reloaded || ...)) load_held<Taken::reloaded>(place, c, place.begin);
   }
   template <class Place>
   KILN_FN void store(const Place& place, int c) {
@@ -107,26 +106,12 @@ struct RowBatch {
   }
 };
 
-// Of a contiguous row.
-template <class S, class Op, class Place>
-KILN_FN void prefetch_batch(const Place& place, typename S::Index from) {
-  if constexpr (Op::is_prefetched) {
-    constexpr u32 each = prefetch_bytes / sizeof(typename Op::Stored);
-    KILN_UNROLL
-    for (u32 first = 0; first < S::batch; first += S::lanes * each) {
-      const u32 at = first + Team<S>::lane() * each;
-      if (at < S::batch && from + at < place.end) prefetch(place.template run<Op>(0, from + at, 0).data);
-    }
-  }
-}
-
 // Calls work(batch) for each batch of the block's segment.
 template <class S, int Step, class... Ops, class Place, class Work>
 KILN_FN void stream_batches(const Place& place, const Work& work) {
   typename S::Index from = place.begin;
   KILN_NO_UNROLL
   for (; place.end - from >= S::batch; from += S::batch) {
-    (prefetch_batch<S, Ops>(place, from + S::batch), ...);
     RowBatch<S, Step, 0, Ops...> batch;
     batch.template load<Work::is_last_pass>(place, from);
     work(batch);

@@ -7,10 +7,10 @@
 namespace kiln::device {
 
 enum class Teams {
-  along,    // A team's lanes are neighbouring threads.
-  across,   // Neighbouring threads take neighbouring rows.
-  abreast,  // Across, and a thread's rows are neighbours too, so one access serves them all.
-  woven,    // Along, and a thread takes all of the few rows whose elements alternate in memory.
+  along,              // A team's lanes are neighbouring threads.
+  across,             // Neighbouring threads take neighbouring rows.
+  across_in_vectors,  // Across, and a thread's rows are neighbours too, so one access serves them all.
+  interleaved,        // Along, and a thread takes all of the few rows whose elements alternate in memory.
 };
 
 enum class Span {
@@ -41,8 +41,8 @@ struct RowLayout {
     tested = Tested,
   };
   enum : bool {
-    across = TheTeams == Teams::across || TheTeams == Teams::abreast,
-    abreast = TheTeams == Teams::abreast || TheTeams == Teams::woven,
+    across = TheTeams == Teams::across || TheTeams == Teams::across_in_vectors,
+    adjacent_rows = TheTeams == Teams::across_in_vectors || TheTeams == Teams::interleaved,
   };
   enum : int { peeled = Peeled };
   enum : bool {
@@ -85,29 +85,22 @@ template <class S, int Operands, int RowsRank, int ColumnsRank>
 struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   using Index = typename S::Index;
   enum : int {
-    runs = S::abreast ? 1 : S::depth,
+    runs = S::adjacent_rows ? 1 : S::depth,
     columns_rank = ColumnsRank,
   };
 
   const RowArguments<Operands, RowsRank, ColumnsRank>& args;
   u32 segment;
-  Index block_row, first_row, end_row, begin = 0, end;
+  Index row_count;  // Or the compiler would read it again after each store.
+  Index block_row, first_row, begin = 0, end;
   Index edge = 0;  // The column of this thread's peeled element, if it has one.
   bool has_edge = false;
   Location<Index, Operands> start[runs];
 
   KILN_FN RowPlace(const RowArguments<Operands, RowsRank, ColumnsRank>& args, Piece piece)
-      : args(args), segment(piece.segment), end(length()) {
+      : args(args), segment(piece.segment), row_count(Index(args.rows.extent.count)), end(length()) {
     block_row = Index(piece.group) * (Team<S>::teams * S::depth);
-    end_row = rows();
-    if constexpr (S::across) {
-      u32 line = piece.group;
-      const Index in_line = peel(line, args.share.line_groups);
-      block_row = line * Index(args.share.line_rows) + in_line * (Team<S>::teams * S::depth);
-      const Index line_end = (line + 1) * Index(args.share.line_rows);
-      end_row = line_end < end_row ? line_end : end_row;
-    }
-    first_row = block_row + Team<S>::index() * (S::abreast ? S::depth : 1);
+    first_row = block_row + Team<S>::index() * (S::adjacent_rows ? S::depth : 1);
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) start[d] = locate(args.rows, row(d));
     if constexpr (S::peeled >= 0) begin = (Index(args.share.head) - start[0].offset[S::peeled]) % S::width;
@@ -125,12 +118,12 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   }
 
   KILN_FN Index length() const { return Index(args.columns.extent.count); }
-  KILN_FN Index rows() const { return Index(args.rows.extent.count); }
-  KILN_FN bool has_row(int d) const { return first_row + (S::abreast ? 0 : d * Team<S>::teams) < end_row; }
-  KILN_FN bool block_has_spare_teams() const { return end_row - block_row < Team<S>::teams * S::depth; }
+  KILN_FN Index rows() const { return row_count; }
+  KILN_FN bool has_row(int d) const { return first_row + (S::adjacent_rows ? 0 : d * Team<S>::teams) < rows(); }
+  KILN_FN bool block_has_spare_teams() const { return rows() - block_row < Team<S>::teams * S::depth; }
   KILN_FN Index row(int d) const {
-    if constexpr (S::abreast) return (has_row(0) ? first_row : end_row - S::depth) + d;
-    return has_row(d) ? first_row + d * Team<S>::teams : end_row - 1;
+    if constexpr (S::adjacent_rows) return (has_row(0) ? first_row : rows() - S::depth) + d;
+    return has_row(d) ? first_row + d * Team<S>::teams : rows() - 1;
   }
 
   // `ahead` is a constant, which a row of one dimension folds into the access.
@@ -138,8 +131,8 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
     constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
     constexpr Index unit = Index(Op::is_reversed ? -1 : 1);
-    const Index step = contiguous && !S::abreast ? unit : Index(args.columns.operand[Op::slot].stride[0]);
-    const Index stride = !S::abreast ? step : contiguous ? unit : Index(args.rows.operand[Op::slot].stride[0]);
+    const Index step = contiguous && !S::adjacent_rows ? unit : Index(args.columns.operand[Op::slot].stride[0]);
+    const Index stride = !S::adjacent_rows ? step : contiguous ? unit : Index(args.rows.operand[Op::slot].stride[0]);
     auto* data = static_cast<typename Op::Stored*>(args.columns.operand[Op::slot].data);
     const Index origin = start[d].offset[Op::slot];
     if constexpr (Op::is_per_row) {

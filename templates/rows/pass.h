@@ -3,6 +3,7 @@
 #pragma once
 
 #include "templates/body_scope.h"
+#include "templates/ops/elementary.h"
 #include "templates/rows/reducers.h"
 #include "templates/rows/spread.h"
 
@@ -163,25 +164,38 @@ struct Pass {
   KILN_FN auto logsumexp(const T& value) const {
     return take_number<K>(LogSumExp<Averaged<Plain<T>>>{}, value);
   }
-  // @when kiln_powers
-  template <int K, class T>
-  KILN_FN auto kiln_powers(const T& value) const {
+  // The rest are for built-in ops, and give records. Their values lie within the range of Source.
+  // @when powers_of
+  template <int K, class Source, class T>
+  KILN_FN auto powers_of(T value) const {
     return take<K>(SumOfPowers<T>{}, value);
   }
-  // @when kiln_spread
-  template <int K, class T>
-  KILN_FN auto kiln_spread(const T& value) const {
-    return take<K>(Variance<T>{}, value);
+  // @when powers_below
+  template <int K, class Source, class T>
+  KILN_FN auto powers_below(T value, T largest) const {
+    return Powers<T>{largest, take<K>(Fold<Combine::sum, T>{}, op::exp(value - largest))};
   }
-  // @when kiln_squares
-  template <int K, class T>
-  KILN_FN auto kiln_squares(const T& value) const {
-    return take<K>(SumOfSquares<T>{}, value);
+  // @when spread_of
+  template <int K, class Source, class T>
+  KILN_FN auto spread_of(T value) const {
+    return take<K>(Variance<T, squares_stay_in_range<Source>>{}, value);
   }
-  // @when kiln_centred
+  // @when squares_of
+  template <int K, class Source, class T>
+  KILN_FN auto squares_of(T value) const {
+    return take<K>(SumOfSquares<T, squares_stay_in_range<Source>>{}, value);
+  }
+  // @when centre_of
+  // The mean of the values' quarters. The smaller factor keeps their sum in range.
   template <int K, class T>
-  KILN_FN auto kiln_centred(const T& value) const {
-    return take<K>(NearlyCentred<T>{}, value);
+  KILN_FN auto centre_of(T value) const {
+    return take<K>(Mean<T>{}, value * T(0x1p-20)) * T(0x1p18);
+  }
+  // @when spread_about
+  template <int K, class Source, class T>
+  KILN_FN auto spread_about(T value, T centre) const {
+    const Spread<T> rest = take<K>(NearlyCentred<T, squares_stay_in_range<Source>>{}, ::fma(value, T(0.25), -centre));
+    return Spread<T>{0.25, centre, rest.count, rest.mean, rest.squares};
   }
   // @when reduce
   template <class T, class Merge>

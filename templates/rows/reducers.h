@@ -56,7 +56,7 @@ struct Outside {
   using Type = Reducer;
 };
 
-// @when mean
+// @when mean Mean
 template <class T>
 struct Mean : Fold<Combine::sum, T> {
   KILN_FN T result(T total, i64 length) const {
@@ -109,12 +109,25 @@ struct WideProduct : Fold<Combine::prod, T, Product<T>> {
   KILN_FN T result(Product<T> product, i64 /*length*/) const { return product.widen(); }
 };
 
-// @when logsumexp kiln_powers
+// @when logsumexp total_of
 template <class T>
 struct Powers {
   T largest, total;
 };
 
+// @when total_of
+namespace op {
+template <class T>
+KILN_FN T largest_of(Powers<T> powers) {
+  return powers.largest;
+}
+template <class T>
+KILN_FN T total_of(Powers<T> powers) {
+  return powers.total;
+}
+}  // namespace op
+
+// @when logsumexp powers_of
 // One pass: the sum is kept relative to the largest value so far.
 template <class T>
 struct LogSumExp {
@@ -160,7 +173,7 @@ struct LogSumExp {
   static KILN_FN T base(T largest) { return is_finite(largest) ? largest : T(0); }
 };
 
-// @when kiln_powers
+// @when powers_of
 // Both terms of a softmax in one pass. A row with no finite maximum has none.
 template <class T>
 struct SumOfPowers : LogSumExp<T> {

@@ -96,7 +96,7 @@ struct Post {
 
   KILN_FN void receive_in_team(u32 number, Team<S>& team, State (&states)[S::depth]) const {
     if (team.lane() == 0) receive(number, states);
-    team.spread(states);
+    team.broadcast(states);
   }
 
   // Merges into `states` mailbox `from`, and then one in every `step` below `count`. If `forward` isn't 0, what each

@@ -25,7 +25,7 @@ struct Unshared {
   }
 };
 
-// @when SharedByLaunches Settled run_split_scan
+// @when SharedByLaunches AlreadyMerged run_split_scan
 // Where a block leaves its share of a reduction for a later launch.
 template <class State, class Place>
 KILN_FN Words<sizeof(State)>& share_of(const Place& place, int reduction, int d, u32 segment) {
@@ -58,9 +58,9 @@ KILN_FN void leave_shares(const Place& place, int reduction, const State (&state
   }
 }
 
-// @when SharedByLaunches Settled
+// @when SharedByLaunches AlreadyMerged
 // Earlier launches have merged all shares into the first.
-struct Settled : Unshared {
+struct AlreadyMerged : Unshared {
   template <int K, class Reducer, class Place, class S, class State, class Accumulate>
   static KILN_FN void reduce(const Reducer& /*reducer*/, const Place& place, Team<S>& /*team*/,
                              State (&states)[S::depth], const Accumulate& /*accumulate*/) {
@@ -79,11 +79,11 @@ struct SharedByLaunches {
                              const Accumulate& accumulate) {
     const RowShare& share = place.args.share;
     const bool is_earlier = share.phase > K;
-    if (is_earlier && share.shares == 1) return Settled::reduce<K>(reducer, place, team, states, accumulate);
-    if (is_earlier || share.unsettled != 0) {
-      const u32 apart = is_earlier ? 1 : share.settled;
+    if (is_earlier && share.shares == 1) return AlreadyMerged::reduce<K>(reducer, place, team, states, accumulate);
+    if (is_earlier || share.merges_from != 0) {
+      const u32 apart = is_earlier ? 1 : share.merges_into;
       merge_shares(reducer, place, K, states, (is_earlier ? 0 : place.segment) + team.lane() * apart, S::lanes * apart,
-                   is_earlier ? share.shares : share.unsettled);
+                   is_earlier ? share.shares : share.merges_from);
     } else {
       accumulate();
     }

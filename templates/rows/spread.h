@@ -3,10 +3,19 @@
 
 #include "templates/body_scope.h"
 #include "templates/rows/reducers.h"
+#include "templates/small_floats.h"
 
 namespace kiln::device {
 
 // @when Squares Spread
+// As floats, those of a dtype with at most f16's range do.
+template <class Source>
+constexpr bool squares_stay_in_range = sizeof(Source) == 1;
+// @when Squares+f16
+template <>
+inline constexpr bool squares_stay_in_range<f16> = true;
+// @when Squares Spread
+
 // The sum of the squares of some values, each times `scale`. That is 1, but for values near the ends of the range.
 template <class T>
 struct Squares {
@@ -21,12 +30,17 @@ struct Squares {
     return {leading.sum + other.sum * ratio * ratio, leading.scale};
   }
 
+  template <bool InRange>
+  KILN_FN Squares merged(Squares other) const {
+    return InRange ? Squares{sum + other.sum, 1} : *this + other;
+  }
+
   // Adds the squares of the values, the first of them `weight` times.
-  template <int Count>
+  template <bool InRange, int Count>
   KILN_FN Squares plus(const T (&values)[Count], T weight = 1) const {
     constexpr T least = sizeof(T) == 4 ? T(0x1p-80) : T(0x1p-700);
     const T plain = sum_of(values, weight, 1);
-    if (scale == 1 && sum + plain > least && sum + plain < 1 / least) return {sum + plain, 1};
+    if (InRange || (scale == 1 && sum + plain > least && sum + plain < 1 / least)) return {sum + plain, 1};
     const T shrink = sizeof(T) == 4 ? T(0x1p-88) : T(0x1p-600);
     const T grow = sizeof(T) == 4 ? T(0x1p86) : T(0x1p600);
     const T chosen = plain <= least ? grow : plain < 1 / least ? T(1) : shrink;
@@ -78,9 +92,25 @@ struct Spread {
   }
 };
 
+// @when spread_of spread_about squares_of
+namespace op {
+template <class T>
+KILN_FN T variance(const Spread<T>& spread, double correction) {
+  return spread.variance(correction);
+}
+template <class T>
+KILN_FN T deviation(const Spread<T>& spread, double correction) {
+  return spread.deviation(correction);
+}
+template <class T>
+KILN_FN T normalized(const Spread<T>& spread, T x, T eps) {
+  return spread.normalized(x, eps);
+}
+}  // namespace op
+
 // @when Variance
 // Chan's update, on distances from a value of the row. Values are quartered, so that no distance overflows.
-template <class T>
+template <class T, bool InRange = false>
 struct Variance {
   using Value = T;
   struct State {
@@ -96,7 +126,7 @@ struct Variance {
   KILN_FN State merge(State a, State b) const {
     if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
     T gap[1] = {b.mean + (b.origin - a.origin) - a.mean};
-    a.squares = a.squares + b.squares;
+    a.squares = a.squares.template merged<InRange>(b.squares);
     return joined(a, b.count, gap);
   }
 
@@ -128,12 +158,13 @@ struct Variance {
   static KILN_FN State joined(State state, T more, const T (&gaps)[Count]) {
     const T count = state.count + more;
     const T share = sizeof(T) == 4 ? T(__fdividef(float(more), float(count))) : more / count;
-    return {state.origin, count, state.mean + gaps[0] * share, state.squares.plus(gaps, state.count * share)};
+    return {state.origin, count, state.mean + gaps[0] * share,
+            state.squares.template plus<InRange>(gaps, state.count * share)};
   }
 };
 
 // @when SumOfSquares
-template <class T>
+template <class T, bool InRange = false>
 struct SumOfSquares {
   using Value = T;
   using State = Squares<T>;
@@ -143,17 +174,17 @@ struct SumOfSquares {
   };
 
   KILN_FN State identity() const { return {0, 1}; }
-  KILN_FN State merge(State a, State b) const { return a + b; }
+  KILN_FN State merge(State a, State b) const { return a.template merged<InRange>(b); }
   template <int Count, class At>
   KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
-    return state.plus(values);
+    return state.template plus<InRange>(values);
   }
   KILN_FN Spread<T> result(State state, i64 length) const { return {1, 0, T(length), 0, state}; }
 };
 
 // @when NearlyCentred
 // For values whose mean is only a rounding error, so that taking its square from theirs loses nothing.
-template <class T>
+template <class T, bool InRange = false>
 struct NearlyCentred {
   using Value = T;
   struct State {
@@ -166,10 +197,12 @@ struct NearlyCentred {
   };
 
   KILN_FN State identity() const { return {0, {0, 1}}; }
-  KILN_FN State merge(State a, State b) const { return {a.total + b.total, a.squares + b.squares}; }
+  KILN_FN State merge(State a, State b) const {
+    return {a.total + b.total, a.squares.template merged<InRange>(b.squares)};
+  }
   template <int Count, class At>
   KILN_FN State add(State state, const T (&values)[Count], const At& /*at*/) const {
-    return {state.total + combine_all<Combine::sum, T, 0, Count>(values), state.squares.plus(values)};
+    return {state.total + combine_all<Combine::sum, T, 0, Count>(values), state.squares.template plus<InRange>(values)};
   }
   KILN_FN Spread<T> result(State state, i64 length) const {
     const T mean = state.total / T(length);

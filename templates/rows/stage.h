@@ -10,11 +10,7 @@ template <class S, class... Ops>
 class RowStage {
   using Index = typename S::Index;
 
-  // Between two elements of a row. Across, a block has all the rows that lie between them.
-  template <class Place>
-  static KILN_FN u32 step_of(const Place& place) {
-    return S::across ? u32(place.args.rows.size[0].size) : S::abreast ? S::depth : 1;
-  }
+  enum : u32 { step = S::adjacent_rows ? S::depth : 1 };  // Between two elements of a row.
 
   template <class Op, bool Inward>
   static constexpr bool moves = Op::is_staged && (Inward ? Op::is_read : Op::is_written);
@@ -34,8 +30,7 @@ class RowStage {
   template <class Place>
   KILN_FN void fill(const Place& place, Index from) {
     if constexpr (bytes_in + bytes_out > 0) {
-      const u32 step = step_of(place);
-      const Index rows = place.end_row - place.block_row;
+      const Index rows = place.rows() - place.block_row;
       const Index whole_rows = (rows < Team<S>::teams * S::depth ? rows : Team<S>::teams * S::depth) - step;
       count_ = u32(whole_rows * place.length() + (place.end - from < S::batch ? place.end - from : S::batch) * step);
       const auto start = locate(place.args.rows, place.block_row);
@@ -73,7 +68,6 @@ class RowStage {
     KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
       if constexpr (Op::is_staged) {
         constexpr u32 size = sizeof(typename Op::Stored);
-        const u32 step = step_of(place);
         const auto at = u32(place.start[d].offset[Op::slot] + column * step - stage.first_[Op::slot]);
         // In this form, the compiler steps from one address to the next.
         u8* first = stage.template shared<Op, Inward>(place) + at * size;

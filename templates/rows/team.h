@@ -45,11 +45,9 @@ struct Team {
   enum : u32 {
     teams = S::threads / S::lanes,
     spacing = S::across ? teams : 1,
-    // Then a warp holds no team's lanes at equal distances, so they change places through shared memory.
-    is_uneven = S::across && (teams & (teams - 1)) != 0,
-    in_warp = spacing >= 32 || is_uneven ? 1
-              : S::lanes < 32 / spacing  ? S::lanes
-                                         : 32 / spacing,
+    in_warp = spacing >= 32             ? 1
+              : S::lanes < 32 / spacing ? S::lanes
+                                        : 32 / spacing,
     warps = S::lanes / in_warp,
   };
 
@@ -64,16 +62,7 @@ struct Team {
   template <class Reducer, class State>
   KILN_FN State merge(const Reducer& reducer, State state) {
     state = merge_in_warp<in_warp>(reducer, state);
-    if constexpr (is_uneven) {
-      auto* slot = next_buffer<sizeof(State), turned_slots>();
-      slot[turned_place(index(), lane())].set(state);
-      __syncthreads();
-      Turned turned;
-      state = turned.merge(reducer, slot[turned_place(turned.index(), turned.lane())].as(state));
-      if (turned.lane() == 0) slot[turned_place(turned.index(), S::lanes)].set(state);
-      __syncthreads();
-      state = slot[turned_place(index(), S::lanes)].as(state);
-    } else if constexpr (warps > 1) {
+    if constexpr (warps > 1) {
       auto* slot = next_buffer<sizeof(State), warps * teams + 1>();
       if (lane_in_block() % in_warp == 0) slot[place_of(lane_in_block() / in_warp)].set(state);
       __syncthreads();
@@ -97,7 +86,7 @@ struct Team {
   // @when relayed
   // Gives every lane the first one's values.
   template <class State, int Count>
-  KILN_FN void spread(State (&states)[Count]) {
+  KILN_FN void broadcast(State (&states)[Count]) {
     if constexpr (S::lanes > 1) {
       auto* slot = next_buffer<sizeof(State), Count * teams>();
       KILN_UNROLL
@@ -114,62 +103,6 @@ struct Team {
   // Replaces each value by the merge of the earlier lanes' values, and gives the merge of all.
   template <class Reducer, class State, int Count>
   KILN_FN void scan(const Reducer& reducer, State (&values)[Count], State (&totals)[Count]) {
-    if constexpr (is_uneven) {
-      scan_turned(reducer, values, totals);
-    } else {
-      scan_in_place(reducer, values, totals);
-    }
-  }
-
-  // A block must stay while others may still read its shared memory.
-  static KILN_FN void announce_last_merge() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
-#endif
-  }
-  static KILN_FN void wait_for_last_merges() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
-#endif
-  }
-
- private:
-  // The same teams, with neighbouring threads for lanes. Each has a slot for each lane, and one for its result.
-  struct Along : S {
-    enum : bool { across = false };
-  };
-  using Turned = Team<Along>;
-  enum : u32 { turned_slots = teams * (S::lanes + 1) };
-  static KILN_FN u32 turned_place(u32 team, u32 lane) { return team * (S::lanes + 1) + lane; }
-
-  template <class Reducer, class State, int Count>
-  KILN_FN void scan_turned(const Reducer& reducer, State (&values)[Count], State (&totals)[Count]) {
-    auto* slot = next_buffer<sizeof(State), Count * turned_slots>();
-    const auto at = [&](int n, u32 team, u32 lane) -> auto& {
-      return slot[n * turned_slots + turned_place(team, lane)];
-    };
-    KILN_UNROLL
-    for (int n = 0; n < Count; ++n) at(n, index(), lane()).set(values[n]);
-    __syncthreads();
-    Turned turned;
-    KILN_UNROLL
-    for (int n = 0; n < Count; ++n) values[n] = at(n, turned.index(), turned.lane()).as(values[n]);
-    turned.scan(reducer, values, totals);
-    KILN_UNROLL
-    for (int n = 0; n < Count; ++n) {
-      at(n, turned.index(), turned.lane()).set(values[n]);
-      if (turned.lane() == 0) at(n, turned.index(), S::lanes).set(totals[n]);
-    }
-    __syncthreads();
-    KILN_UNROLL
-    for (int n = 0; n < Count; ++n) {
-      values[n] = at(n, index(), lane()).as(values[n]);
-      totals[n] = at(n, index(), S::lanes).as(totals[n]);
-    }
-  }
-
-  template <class Reducer, class State, int Count>
-  KILN_FN void scan_in_place(const Reducer& reducer, State (&values)[Count], State (&totals)[Count]) {
     const u32 place = lane_in_block() % in_warp;
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
@@ -204,6 +137,19 @@ struct Team {
     }
   }
 
+  // A block must stay while others may still read its shared memory.
+  static KILN_FN void announce_last_merge() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+  }
+  static KILN_FN void wait_for_last_merges() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+  }
+
+ private:
   static KILN_FN u32 place_of(u32 warp) { return warp * teams + index(); }
 
   // States of about one size share their buffers, or a body with many reductions would run out of room.

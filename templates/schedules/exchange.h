@@ -10,7 +10,6 @@
 
 #include "templates/divide.h"
 #include "templates/fragment.h"
-#include "templates/gate.h"
 #include "templates/stretch.h"
 
 namespace kiln::device {
@@ -332,10 +331,9 @@ struct BoxParts : BoxPart<S, Ops>... {
   }
 };
 
-template <class S, bool Gated, class Arguments, class... Ops>
+template <class S, class Arguments, class... Ops>
 KILN_FN void run_exchange(const Arguments& args, List<Ops...> /*operands*/) {
   __shared__ __align__(16) u8 shared[S::bytes];
-  if (Gate<Gated>(args.faults).closed()) return;
   const BoxPlace<S> place(args.space.dim);
   const BoxParts<S, Ops...> parts{{args.space.operand[Ops::slot], place, shared}...};
   (parts.template of<Ops>().template copy_bulk<true>(), ...);

@@ -1,4 +1,4 @@
-// Reads an index tensor ahead of an in-place op, reports a bad index, and gives the call its verdict.
+// Reads an index tensor ahead of an in-place op, reports a bad index, and sets the call's flag.
 #pragma once
 
 #include "templates/schedules/indexing.h"
@@ -26,12 +26,12 @@ struct CheckWork {
   }
 };
 
-// A check of up to Verdict::bytes blocks can clear the verdict itself: each block its own byte.
+// A check of up to BadIndexFlag::bytes blocks can clear the flag itself: each block its own byte.
 template <class W, class X, class Arguments>
 KILN_FN void run_index_check(const Arguments& args) {
-  if (args.clears_verdict) {
+  if (args.index.clears_flag) {
     const bool mine = threadIdx.x == blockIdx.x || (blockIdx.x == 0 && threadIdx.x >= gridDim.x);
-    if (mine && threadIdx.x < Verdict::bytes) reinterpret_cast<u8*>(args.faults.verdict)[threadIdx.x] = 0;
+    if (mine && threadIdx.x < BadIndexFlag::bytes) reinterpret_cast<u8*>(args.faults.flag)[threadIdx.x] = 0;
     __syncthreads();
   }
   const WalkExtent& extent = args.space.extent;

@@ -3,7 +3,6 @@
 
 #include "templates/atomics.h"
 #include "templates/gate.h"
-#include "templates/prefetch.h"
 #include "templates/schedules/indexing.h"
 
 namespace kiln::device {
@@ -20,7 +19,7 @@ struct IndexedRun {
   KILN_FN auto offset(int k) const { return to_signed(offsets[k]); }
 };
 
-template <class X, Combine How, bool Gated, class Arguments, class... Ops>
+template <class X, Combine How, bool InPairs, bool Gated, class Arguments, class... Ops>
 struct IndexedWork {
   const Arguments& args;
 
@@ -45,17 +44,6 @@ struct IndexedWork {
     if constexpr (Op::is_indexed) {
       fragment.loaded = {};
       if (Count > 1 || index[0].usable) fragment.load(moved<Op>(cursor, index));
-    }
-  }
-
-  template <class Op, class At, int Count>
-  KILN_FN void prime(const At& cursor, const CheckedIndex (&index)[Count]) const {
-    if constexpr (Op::is_primed) {
-      const auto run = moved<Op>(cursor, index);
-      KILN_UNROLL
-      for (int k = 0; k < Count; ++k) {
-        if (run.has(k)) prefetch(run.data + run.offset(k));
-      }
     }
   }
 
@@ -103,7 +91,7 @@ struct IndexedWork {
         fragment.store(run);
       } else if constexpr (How == Combine::sum && Op::access() == Access::packed && Width > 1) {
         add_atomically(run.data + run.offset(0), Pack<T, Width>::of(fragment.result));
-      } else if constexpr (Op::has_own_words) {
+      } else if constexpr (InPairs) {
         add_halves<T>(run, fragment.result);
       } else {
         combine_each<T>(run, fragment.result);
@@ -130,7 +118,6 @@ struct IndexedWork {
       if (!cursors[c].active) continue;
       X::follow_all(args, given[c], cursors[c], index[c], bad);
       (load_moved(chunk[c].template of<Ops>(), cursors[c], index[c]), ...);
-      (prime<Ops>(cursors[c], index[c]), ...);
     }
     X::report_any(args, bad);
     if (gate.closed()) return;
@@ -144,24 +131,10 @@ struct IndexedWork {
   }
 };
 
-// Blocks go through a scatter's target in about its order, so each fetches the next share of it.
-template <class W, class Op, class Arguments>
-KILN_FN void prefetch_target(const Arguments& args) {
-  if constexpr (Op::is_prefetched) {
-    using T = typename Op::Stored;
-    constexpr u32 each = prefetch_bytes / sizeof(T);
-    const u64 from = blockIdx.x * args.index.share >> share_fraction_bits;
-    const T* first = static_cast<const T*>(args.space.operand[Op::slot].data) + args.index.words.first + from;
-    KILN_NO_UNROLL
-    for (u32 at = threadIdx.x * each; at < u32(args.index.share >> share_fraction_bits); at += W::threads * each)
-      prefetch(first + at);
-  }
-}
-
-template <class W, class X, Combine How, bool Gated, class Arguments, class... Ops>
+// InPairs means that halves may be added with their neighbours: see add_within_word().
+template <class W, class X, Combine How, bool InPairs, bool Gated, class Arguments, class... Ops>
 KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
-  (prefetch_target<W, Ops>(args), ...);
-  walk<W>(args.space, blockIdx.x, IndexedWork<X, How, Gated, Arguments, Ops...>{args});
+  walk<W>(args.space, blockIdx.x, IndexedWork<X, How, InPairs, Gated, Arguments, Ops...>{args});
 }
 
 }  // namespace kiln::device

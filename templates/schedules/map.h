@@ -1,25 +1,22 @@
 // A map kernel on a walk: all of a thread's loads, then the body and the stores.
 #pragma once
 
-#include "templates/gate.h"
 #include "templates/schedules/walk.h"
 
 namespace kiln::device {
 
-template <bool Gated, class Body, class... Ops>
+template <class Body, class... Ops>
 struct MapWork {
   const FaultSink& faults;
   const Body& body;
 
   template <class At, int Chunks>
   KILN_FN void operator()(const At (&cursors)[Chunks]) const {
-    const Gate<Gated> gate(faults);
     Fragments<At::width, Ops...> chunk[Chunks];
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
       if (cursors[c].active) (chunk[c].template of<Ops>().load(cursors[c].template run<Ops>()), ...);
     }
-    if (gate.closed()) return;
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
       if (!cursors[c].active) return;
@@ -30,9 +27,9 @@ struct MapWork {
   }
 };
 
-template <class W, bool Gated, class Arguments, class... Ops>
+template <class W, class Arguments, class... Ops>
 KILN_FN void run_map(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, blockIdx.x, MapWork<Gated, decltype(args.body), Ops...>{args.faults, args.body});
+  walk<W>(args.space, blockIdx.x, MapWork<decltype(args.body), Ops...>{args.faults, args.body});
 }
 
 }  // namespace kiln::device

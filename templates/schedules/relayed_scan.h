@@ -9,7 +9,7 @@ namespace kiln::device {
 
 // A row has a mailbox for each segment's total, then for each segment's start, then for each window's end.
 template <class S, Combine How, class T, class Place>
-KILN_FN void settle_window(const Place& place, Team<S>& team) {
+KILN_FN void close_window(const Place& place, Team<S>& team) {
   const RowShare& share = place.args.share;
   const Fold<How, T> fold;
   const Post<S, T, Place> post{place, 0};
@@ -30,7 +30,7 @@ KILN_FN void settle_window(const Place& place, Team<S>& team) {
     for (int d = 0; d < S::depth; ++d) totals[d] = fold.merge(start[d], totals[d]);
     post.send(2 * share.segments + window, totals);
   }
-  team.spread(start);
+  team.broadcast(start);
   KILN_UNROLL
   for (int d = 0; d < S::depth; ++d) before[d] = fold.merge(start[d], before[d]);
   post.merge(fold, before, from, 1, to, share.segments);
@@ -54,7 +54,7 @@ KILN_FN void run_relayed_scan(const Arguments& args, List<Ins...> /*inputs*/) {
   u32 next = piece.segment + 1;
   if (next == share.segments || peel(next, share.window) == 0) {
     __syncthreads();
-    settle_window<S, How, T>(scan.place, scan.team);
+    close_window<S, How, T>(scan.place, scan.team);
   }
 }
 

@@ -14,17 +14,6 @@
 #define KILN_HAS_CLUSTERS false
 #endif
 
-// @when KILN_SM_THREADS
-// How many threads an SM holds. An architecture that isn't named holds at least the last figure.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
-#define KILN_SM_THREADS 2048
-#elif __CUDA_ARCH__ == 750
-#define KILN_SM_THREADS 1024
-#else
-#define KILN_SM_THREADS 1536
-#endif
-// @end
-
 namespace kiln::device {
 
 template <class Value>
@@ -49,7 +38,7 @@ class RowKernel {
     if constexpr (S::held) held_.load(place_, place_.begin);
     if constexpr (S::has_edges) edge_.template load<Taken::elements, false>(place_, place_.edge, 0);
     sample_.template load<Taken::per_row>(place_, 0, 0);
-    if (S::held || S::abreast || place_.length() > 0) {
+    if (S::held || S::adjacent_rows || place_.length() > 0) {
       sample_.template load<Taken::elements, false>(place_, place_.begin, 0);
     } else {
       (make_up<Ops>(), ...);
@@ -72,7 +61,7 @@ class RowKernel {
   enum : bool { is_staged = (Ops::is_staged || ...) };
   enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };
   // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
-  enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::abreast)) };
+  enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::adjacent_rows)) };
 
   template <bool HasEffects>
   KILN_FN void finish() {
@@ -125,7 +114,7 @@ class RowKernel {
   // An empty row has no element to run the body on, so it gets ones.
   template <class Op>
   KILN_FN void make_up() {
-    if constexpr (!S::abreast && !Op::is_per_row && Op::is_read) {
+    if constexpr (!S::adjacent_rows && !Op::is_per_row && Op::is_read) {
       KILN_UNROLL
       for (int d = 0; d < S::depth; ++d) {
         auto& loaded = sample_.template of<Op>(d).loaded;
@@ -150,7 +139,7 @@ class RowKernel {
       for (int c = from; c < to; c += Count) {
         if ((Reducer::prefers_groups || !S::held) && !batch.has(c)) return;
         KILN_UNROLL
-        for (int n = 0; n < Count; ++n) batch.load_late(kernel.place_, c + n);
+        for (int n = 0; n < Count; ++n) batch.reload(kernel.place_, c + n);
         KILN_UNROLL
         for (int d = 0; d < S::depth; ++d) {
           Value values[Count * S::width] = {};
@@ -170,7 +159,7 @@ class RowKernel {
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
       // A kernel that only streams and reduces has the registers for larger groups, unless it locates wide chunks.
-      constexpr bool has_room = !S::held && !S::abreast && !stores_elements && sizeof(Value) <= 4 &&
+      constexpr bool has_room = !S::held && !S::adjacent_rows && !stores_elements && sizeof(Value) <= 4 &&
                                 (S::width < 8 || Place::columns_rank == 1);
       constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
       constexpr int together = S::width < group ? group / S::width : 1;
@@ -292,12 +281,12 @@ class RowKernel {
 
     template <class Batch>
     KILN_FN void operator()(Batch& batch) const {
-      batch.load_late(kernel.place_, 0);
+      batch.reload(kernel.place_, 0);
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
         if (!batch.has(c)) break;
         // A load can't be moved ahead of a store.
-        if (c + 1 < S::chunks) batch.load_late(kernel.place_, c + 1);
+        if (c + 1 < S::chunks) batch.reload(kernel.place_, c + 1);
         KILN_UNROLL
         for (int n = 0; n < S::depth * S::width; ++n) {
           const bool is_real = kernel.place_.has_row(n / S::width);

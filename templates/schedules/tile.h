@@ -7,7 +7,6 @@
 
 #include "templates/divide.h"
 #include "templates/fragment.h"
-#include "templates/gate.h"
 #include "templates/shared_copy.h"
 
 namespace kiln::device {
@@ -323,9 +322,8 @@ struct TileParts : TilePart<S, Ops>... {
   }
 };
 
-template <class S, bool Gated, class Arguments, class... Ops>
+template <class S, class Arguments, class... Ops>
 KILN_FN void run_tile(const Arguments& args, List<Ops...> /*operands*/) {
-  if (Gate<Gated>(args.faults).closed()) return;
   const auto& operand = args.space.operand;
   const TilePlace<S> place(args.space.dim);
   TileParts<S, Ops...> parts;

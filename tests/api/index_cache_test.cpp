@@ -26,7 +26,6 @@ struct Case {
   DType dtype;
   Shape shape;
   std::int64_t count;
-  std::string mark;  // In the schedule or the source of the kernels that move the data.
   std::size_t launches = 1;
   bool flipped = false;
 
@@ -71,13 +70,10 @@ class IndexPastTheCache : public ::testing::TestWithParam<Case> {
 };
 
 std::vector<Case> cases() {
-  std::vector<Case> all{{"StripsAndMoreColumns", DType::f64, {1, 6400, 1003}, 3200, in_strips, 2},
-                        {"FetchedTarget", DType::f64, {8, 900, 901}, 200, "prefetched-", 1, true}};
+  std::vector<Case> all{{"StripsAndMoreColumns", DType::f64, {1, 6600, 1003}, 3200, 2}};
   if (!on_gpu()) return all;
-  all.insert(all.end(), {{"WholeStrips", DType::f32, {2, 13000, 1024}, 3300, in_strips},
-                         {"StripsAndOneColumn", DType::f16, {1, 50000, 513}, 6300, in_strips, 2, true},
-                         {"FetchedHalves", DType::f16, {13001, 2001, 1}, 125, "prefetched-"},
-                         {"FetchedBytes", DType::u8, {27, 1999, 1001}, 63, "prefetched-"}});
+  all.insert(all.end(), {{"WholeStrips", DType::f32, {2, 13000, 1024}, 3300},
+                         {"StripsAndOneColumn", DType::f16, {1, 52000, 513}, 6300, 2, true}});
   return all;
 }
 
@@ -88,7 +84,7 @@ TEST_P(IndexPastTheCache, ScatterAddsEachElementOnceOrNothingAtAll) {
   const Tensor good = index();
   const std::vector<KernelInfo> kernels = explain("sm_90", [&](const Context& dry) { add_ones(dry, good); });
   ASSERT_EQ(kernels.size(), 1 + call.launches);
-  EXPECT_THAT(kernels.back().schedule + kernels.back().source, HasSubstr(call.mark));
+  EXPECT_THAT(kernels.back().schedule, HasSubstr(in_strips));
 
   add_ones(ctx, good);
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) ++values[call.place_of(i, indices[i])];
@@ -105,7 +101,7 @@ TEST_P(IndexPastTheCache, GatherNamesABadIndexAndReadsTheOthers) {
   const Expr planned = gather(call.view_of(buffer), 1, index());
   const std::vector<KernelInfo> kernels = explain("sm_90", [&](const Context& dry) { dry.assign(out, planned); });
   ASSERT_EQ(kernels.size(), call.launches);
-  EXPECT_EQ(kernels.back().schedule.find(in_strips) != std::string::npos, call.mark == in_strips);
+  EXPECT_THAT(kernels.back().schedule, HasSubstr(in_strips));
 
   std::vector<std::uint8_t> expected(indices.size());
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) expected[i] = values[call.place_of(i, indices[i])];

@@ -281,7 +281,9 @@ TEST(Exchange, ReadsThroughNarrowGapsOfAnInput) {
     const Layout output = layout.stored({2, 1, 0});
     for (const Layout& input : {gapped, gapped.flipped(1).shifted(3), gapped.flipped(2)}) {
       const auto copy = [&](const Context& dry) { dry.assign(output.imagined(0), input.imagined(1)); };
-      EXPECT_THAT(explain("sm_90", copy).at(0).source, ::testing::HasSubstr("staged-shifted->")) << input;
+      EXPECT_THAT(explain("sm_90", copy).at(0).source,
+                  ::testing::HasSubstr("reads unaligned vectors through shared memory"))
+          << input;
       Random random("narrow gaps", round);
       check({Op::copy, {output, input}}, memory_for_round(round++), random);
     }
@@ -316,7 +318,7 @@ TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
   }
 }
 
-TEST(Exchange, CopiesAnInputFirstWhereOrdersAreTooManyForOneBox) {
+TEST(Exchange, TakesFourOrdersAtOnce) {
   const Context ctx = context();
   const Kernel mix = elementwise("mix", "T a, T b, T c -> inout T z", "z += a - b + c * T(coord(1) % 2);");
   const Layout layout = dense(DType::f32, {13, 55, 59, 25});
@@ -326,7 +328,7 @@ TEST(Exchange, CopiesAnInputFirstWhereOrdersAreTooManyForOneBox) {
   const Buffer c(ctx, layout.stored({2, 3, 0, 1}).shifted(5), random.modest_values(layout));
   const Buffer z(ctx, layout.flipped(0), random.modest_values(layout));
   const auto call = [&](const Context& in) { mix(in, a.tensor(), b.tensor(), c.tensor(), z.tensor()); };
-  EXPECT_GT(explain("sm_90", call).size(), 1U);
+  EXPECT_THAT(schedules_of(call), ::testing::ElementsAre("exchange"));
   call(ctx);
   Values expected = z.initial();
   const std::vector<Values> in = {a.initial(), b.initial(), c.initial()};

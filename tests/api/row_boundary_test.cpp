@@ -121,7 +121,7 @@ class BoundarySearch {
  private:
   // The kernels' layouts and schedules, but for how many chunks a thread takes and tests.
   const std::string& schedule_at(std::int64_t n) {
-    static const std::regex layout("//   layout +(.*)"), chunks(R"(\d+ x |\d+ tested)");
+    static const std::regex layout("//   layout +(.*)"), chunks(R"(\d+ x |, of which \d+ chunks may lie past the end)");
     const auto [entry, is_new] = schedules_.try_emplace(n);
     if (!is_new) return entry->second;
     for (const KernelInfo& kernel : kernels_at(family_, family_.nth_length(n))) {

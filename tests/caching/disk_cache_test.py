@@ -152,7 +152,7 @@ class Seeing(Sandbox):
         first, second = self.run_program(calls, KILN_LOG="cache").stderr.splitlines()
         self.assertRegex(first, r"^kiln: miss: neg f32->f32 .* for cpu: compiled in [\d.]+ ms; it is the first")
         self.assertRegex(
-            second, r"differs from the nearest known kernel in layout \(flat-strided->\S+ not flat-packed->"
+            second, r"differs from the nearest known kernel in layout \(reads single elements.* not reads vectors"
         )
 
         read, compiled = self.run_program([calls[0], pointwise_case(dtype="i32")], KILN_LOG="cache").stderr.splitlines()

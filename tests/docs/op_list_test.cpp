@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "kiln/kiln.h"
 #include "runtime/context_state.h"
 

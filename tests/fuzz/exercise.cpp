@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/emit/emitter.h"
+#include "codegen/ir/print.h"
 #include "codegen/manifest/reader.h"
 #include "codegen/manifest/writer.h"
 #include "codegen/plan/plan.h"
@@ -24,20 +25,25 @@ std::vector<std::string> keys_of(const Plan& plan) {
 }
 
 void exercise_call(const Call& call) {
-  const Plan plan = make_plan(call);
-  for (const Launch* launch : plan.launches()) {
-    require(launch->blocks > 0 && launch->blocks <= INT32_MAX, "a grid can be launched");
-    require(emit_source(launch->spec).find(entry_name(launch->spec)) != std::string::npos, "source has its kernel");
+  // The smallest and the usual one.
+  for (const Target& target : {targets[0], target_for({})}) {
+    const Plan plan = make_plan(call, target);
+    for (const Launch* launch : plan.launches()) {
+      require(launch->blocks > 0 && launch->blocks <= INT32_MAX, "a grid can be launched");
+      require(emit_source(launch->spec).find(entry_name(launch->spec)) != std::string::npos, "source has its kernel");
+    }
   }
-  make_plan(call, PlanMode::general);
-  make_plan(call, PlanMode::reserve);
+  make_plan(call, target_for({}), PlanMode::general,
+            [](std::string_view /*step*/, const Pipeline& ir) { ir_text(ir); });
+  make_plan(call, target_for({}), PlanMode::reserve);
 }
 
 void require_round_trip(const Call& call) {
   const std::string line = manifest_line(call);
   try {
     const std::vector<NodePtr> again = read_calls(parse_line(line));
-    require(keys_of(make_plan(Call(*again.at(0), Bounds::check))) == keys_of(make_plan(call)),
+    require(keys_of(make_plan(Call(*again.at(0), Bounds::check), target_for({}))) ==
+                keys_of(make_plan(call, target_for({}))),
             "a line that kiln wrote plans the same kernels", line);
   } catch (const Error& error) {
     require(false, error.what(), line);

@@ -1,6 +1,6 @@
 """Shows a change in generated source as a diff. `tools/dev golden` rewrites the files.
 
-The first line of each .cu file here is the command that makes it. The rest is that source without kiln's library.
+The first line of each .cu or .ir file here is the command that makes the rest.
 """
 
 import os
@@ -11,9 +11,7 @@ from pathlib import Path
 from sandbox import Sandbox
 
 
-def glue_of(source):
-    headings = source[: source.index("// The kernel is at the end")]
-    glue = headings + source[source.index("namespace kiln::device::in_") :]
+def without_incidentals(glue):
     # These two follow from things that the file doesn't show.
     glue = re.sub(r"_[0-9a-f]{12}\b", "_HASH", glue)
     return re.sub(r'#line \d+ "generated.cu"', '#line N "generated.cu"', glue)
@@ -23,13 +21,13 @@ class Glue(Sandbox):
     maxDiff = None
 
     def test_is_as_the_golden_files_have_it(self):
-        files = sorted(Path(__file__).parent.glob("*.cu"))
+        files = sorted(file for file in Path(__file__).parent.iterdir() if file.suffix in {".cu", ".ir"})
         self.assertTrue(files)
         for file in files:
             with self.subTest(file.name):
                 command = file.read_text().splitlines()[0]
                 arguments = shlex.split(command.removeprefix("// kernel-cache "))
-                actual = f"{command}\n\n{glue_of(self.tool(*arguments).stdout)}"
+                actual = f"{command}\n\n{without_incidentals(self.tool(*arguments).stdout)}"
                 if os.environ.get("KILN_UPDATE_GOLDEN"):
                     file.write_text(actual)
                 self.assertEqual(file.read_text(), actual, "if the change is meant, run: tools/dev golden")

@@ -15,7 +15,7 @@ namespace kiln::detail {
 namespace {
 
 std::set<std::string> keys_in(const Node& root, PlanMode mode) {
-  const Plan plan = make_plan(Call(root, Bounds::check), mode);
+  const Plan plan = make_plan(Call(root, Bounds::check), target_for({}), mode);
   std::set<std::string> keys;
   for (const Launch* launch : plan.launches()) keys.insert(launch->spec.key());
   return keys;

@@ -17,7 +17,7 @@ namespace {
 std::vector<std::string> keys_in_order(const Call& call) {
   std::vector<std::string> keys;
   for (const PlanMode mode : {PlanMode::tuned, PlanMode::reserve}) {
-    const Plan plan = make_plan(call, mode);
+    const Plan plan = make_plan(call, target_for({}), mode);
     for (const Launch* launch : plan.launches()) keys.push_back(launch->spec.key());
   }
   return keys;

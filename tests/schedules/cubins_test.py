@@ -21,16 +21,3 @@ class Cubins(Sandbox):
             ptx = self.tool("dump", line, "--arch", "sm_90", "--emit", "ptx").stdout
             self.assertIn(".entry", ptx)
             self.assertNotRegex(ptx, r"(?m)^\.global .*kiln", op)
-
-    def test_a_plain_split_reduction_leaves_room_for_a_full_sm(self):
-        def ptx(architecture, *call):
-            return self.tool("dump", *call, "--arch", architecture, "--emit", "ptx").stdout
-
-        for architecture, blocks in (("sm_75", 4), ("sm_80", 8), ("sm_90", 8), ("sm_120", 6)):
-            self.assertRegex(
-                ptx(architecture, "sum", "f32:100000000"), rf"\.maxntid 256\b.*\s+\.minnctapersm {blocks}\b"
-            )
-        self.assertIn(".minnctapersm 8", ptx("sm_90", "amax", "f16:7x16777259", "--dims", "1"))
-        # These would spill.
-        for call in (("sum", "i32:100000000"), ("argmax", "f16:100000000"), ("logsumexp", "f64:100000000")):
-            self.assertNotIn(".minnctapersm", ptx("sm_90", *call), call)

@@ -85,7 +85,7 @@ void precompile_general(const std::string& line) {
   const Architecture architecture = backend_for(device.type()).processor(device).architecture();
   const std::shared_ptr<Environment> environment = Environment::current();
   for (const NodePtr& root : read_calls(parse_line(line))) {
-    const Plan plan = make_plan(Call(*root, Bounds::check), PlanMode::general);
+    const Plan plan = make_plan(Call(*root, Bounds::check), target_for(architecture), PlanMode::general);
     for (const Launch* launch : plan.launches())
       precompile_into(*environment->cache(), launch->spec, architecture, *environment);
   }
@@ -97,7 +97,7 @@ TEST(ListedCalls, ReachEverySchedule) {
   for (const std::string& line : listed_calls()) {
     if (is_too_large_to_run(line)) continue;
     for (const NodePtr& root : read_calls(parse_line(line))) {
-      const Plan plan = make_plan(Call(*root, Bounds::check));
+      const Plan plan = make_plan(Call(*root, Bounds::check), target_for({}));
       for (const Launch* launch : plan.launches()) {
         names.emplace(launch->spec.schedule_name());
         kinds.insert(launch->spec.schedule.index());

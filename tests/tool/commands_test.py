@@ -58,7 +58,7 @@ class Dump(Sandbox):
     def test_it_emits_source_a_plan_ptx_or_a_cubin(self):
         call = ["dump", "index_fill_", "f32:5x3", "i64:2", "-1.5", "--dim", "-1", "--arch", "sm_80", "--emit"]
         self.assertEqual(self.tool(*call, "source").stdout.count("__global__ void"), 2)
-        self.assertRegex(self.tool(*call, "plan").stdout, r"(?s)steps: 2.*schedule +check.*schedule +indexed")
+        self.assertRegex(self.tool(*call, "plan").stdout, r"(?s)2 steps.*schedule +check.*schedule +indexed")
         self.assertIn(".target sm_80", self.tool(*call, "ptx").stdout)
         self.assertTrue(self.tool(*call, "cubin").stdout.startswith("\x7fELF"))
 
@@ -142,7 +142,9 @@ class Store(Sandbox):
         )
         self.assertEqual(sum(item["bytes"] for item in items), sum(path.stat().st_size for path in self.entries()))
         row = self.tool("list").stdout.splitlines()[1]
-        self.assertRegex(row, r"^index_fill_ +i64->f32 +clamp +sm_90 +[\d.]+K +\d{4}-\d\d-\d\dT\S+ +\S*indexed")
+        self.assertRegex(
+            row, r"^index_fill_ +i64->f32 +clamp +sm_90 +[\d.]+K +\d{4}-\d\d-\d\dT\S+ +reads .* at an index"
+        )
 
     def test_prune_keeps_the_most_recently_used_that_fit(self):
         self.precompile(CALLS, "--arch", "sm_90", "-j", "1")

@@ -90,7 +90,7 @@ class Manifests(Sandbox):
             return self.tool("dump", json.dumps(line), "--emit", "plan").stdout
 
         shifted = {"op": "neg", "args": [{"tensor": "f32:8::1", "buffer": "a"}]}
-        self.assertIn("steps: 2", plan(shifted | {"out": {"tensor": "f32:8", "buffer": "a"}}))
-        self.assertIn("steps: 1", plan(shifted | {"out": {"tensor": "f32:8", "buffer": "b"}}))
+        self.assertIn("2 steps", plan(shifted | {"out": {"tensor": "f32:8", "buffer": "a"}}))
+        self.assertIn("1 step,", plan(shifted | {"out": {"tensor": "f32:8", "buffer": "b"}}))
         shared = {"let": [{"name": "e", "op": "exp", "args": ["f32:8"]}], "op": "mul", "args": ["$e", "$e"]}
         self.assertRegex(plan(shared), r"definition +exp, mul\n +dtypes +f32->f32")

@@ -5,7 +5,8 @@
 #include <numeric>
 #include <random>
 
-#include "codegen/call/row_ops.h"
+#include "codegen/graph/definition.h"
+#include "codegen/graph/row_ops.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "runtime/context_state.h"

@@ -44,8 +44,9 @@ struct Choices {
   }
 };
 
-Plan plan_of(const nlohmann::json& call) {
-  return make_plan(Call(*read_calls(call, {.other_keys = data_keys}).at(0), Bounds::check));
+Plan plan_of(const nlohmann::json& call, Device device) {
+  return make_plan(Call(*read_calls(call, {.other_keys = data_keys}).at(0), Bounds::check),
+                   target_for(ModuleCache::of(device).processor().architecture()));
 }
 
 class Benchmark {
@@ -60,7 +61,7 @@ class Benchmark {
     // Compiling is not what is timed, so it is done first, on every core. What fails here fails again below.
     tools::run_in_parallel(workloads.size(), tools::core_count(), [&](std::size_t i) {
       try {
-        const Plan plan = plan_of(workloads[i].call);
+        const Plan plan = plan_of(workloads[i].call, clock_.context().device());
         for (const Launch* launch : plan.launches())
           ModuleCache::of(clock_.context().device()).get(launch->spec, *Environment::current());
       } catch (const Error&) {
@@ -104,7 +105,7 @@ class Benchmark {
       result["unchecked_us"] = unchecked_time;
       line += text("  {:+.1f} us for checking", time - unchecked_time);
     }
-    const Plan plan = plan_of(workload.call);
+    const Plan plan = plan_of(workload.call, context.device());
     const Summary kernel = summarize(plan.launches().back()->spec);
     result.update(Report{{"schedule", kernel.schedule}, {"layout", kernel.layout}, {"call", workload.call}});
     table_ << line << std::endl;

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "codegen/call/row_ops.h"
+#include "codegen/graph/definition.h"
+#include "codegen/graph/row_ops.h"
 #include "core/shapes.h"
 #include "core/text.h"
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "kiln/context.h"
 
 namespace kiln::bench {

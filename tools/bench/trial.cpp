@@ -5,8 +5,8 @@
 #include <numeric>
 #include <random>
 
-#include "codegen/call/call.h"
-#include "codegen/call/definition.h"
+#include "codegen/graph/call.h"
+#include "codegen/graph/definition.h"
 #include "kiln/kernel.h"
 
 namespace kiln::bench {

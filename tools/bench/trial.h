@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 
-#include "codegen/call/node.h"
+#include "codegen/graph/node.h"
 #include "codegen/manifest/reader.h"
 #include "kiln/context.h"
 

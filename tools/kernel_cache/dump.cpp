@@ -1,12 +1,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <deque>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "codegen/emit/emitter.h"
 #include "codegen/emit/summary.h"
+#include "codegen/ir/print.h"
 #include "codegen/manifest/reader.h"
 #include "codegen/plan/plan.h"
 #include "core/text.h"
@@ -95,7 +97,8 @@ std::vector<NodePtr> calls_of(const DumpOptions& options) {
 }
 
 std::string describe(const Plan& plan) {
-  std::string lines = text("steps: {}, scratch: {} bytes\n", plan.steps.size(), plan.scratch_bytes);
+  std::string lines =
+      text("{}, with {} of scratch\n", counted(plan.steps.size(), "step"), counted(plan.scratch_bytes, "byte"));
   for (const Step& step : plan.steps) {
     const auto* launch = std::get_if<Launch>(&step);
     if (launch == nullptr) {
@@ -113,8 +116,8 @@ std::string describe(const Plan& plan) {
   return lines;
 }
 
-std::string compile(const DumpOptions& options, const std::vector<const KernelSpec*>& specs) {
-  const std::vector<Architecture> architectures = choose_architectures(options.architectures);
+std::string compile(const DumpOptions& options, const std::vector<Architecture>& architectures,
+                    const std::vector<const KernelSpec*>& specs) {
   if (architectures.size() != 1 || architectures[0].device_type() != DeviceType::cuda) {
     fail<UsageError>("--emit {} takes one GPU architecture, as in --arch sm_90", options.emit);
   }
@@ -122,33 +125,56 @@ std::string compile(const DumpOptions& options, const std::vector<const KernelSp
     throw UsageError("a cubin is not text: give -o FILE");
   if (specs.empty()) throw std::runtime_error("the call has no elements, so it has no kernel");
   const std::string source = emit_source(specs);
-  const CompileRequest request{specs.back()->name(),
+  const CompileRequest request{specs.back()->name,
                                source,
                                architectures[0],
                                specs.back()->fast_math(),
                                specs.back()->defines_functions(),
                                false,
-                               specs.back()->user ? specs.back()->user->definition.get() : nullptr};
+                               specs.back()->definition()};
   return options.emit == "ptx" ? nvrtc_compiler().compile_to_ptx(request) : nvrtc_compiler().compile(request);
+}
+
+std::string ir_after_each_pass(const Call& call, const Target& target) {
+  std::string lines;
+  std::string last;
+  make_plan(call, target, PlanMode::tuned, [&](std::string_view step, const Pipeline& pipeline) {
+    const std::string ir = ir_text(pipeline);
+    lines += ir == last ? text("// After {}: the same\n", step) : text("// After {}:\n{}\n", step, ir);
+    last = ir;
+  });
+  return lines;
+}
+
+std::string dump_text(const DumpOptions& options) {
+  // This way it needs no GPU, and is the same on every machine.
+  const std::vector<Architecture> architectures =
+      options.architectures.empty() && options.emit != "ptx" && options.emit != "cubin"
+          ? std::vector<Architecture>{{90}}
+          : choose_architectures(options.architectures);
+  std::deque<Plan> plans;
+  std::vector<const KernelSpec*> specs;
+  std::vector<std::string> descriptions;
+  for (const NodePtr& root : calls_of(options)) {
+    const Call call(*root, Bounds::check);
+    for (const Architecture architecture : architectures) {
+      const Plan& plan = plans.emplace_back(make_plan(call, target_for(architecture)));
+      for (const Launch* launch : plan.launches()) specs.push_back(&launch->spec);
+      descriptions.push_back(
+          (architectures.size() > 1 ? text("For {}:\n", architecture.name()) : "") +
+          (options.emit == "ir" ? ir_after_each_pass(call, target_for(architecture)) : describe(plan)));
+    }
+  }
+  if (options.emit == "plan" || options.emit == "ir") return joined(descriptions, "\n");
+  if (options.emit == "ptx" || options.emit == "cubin") return compile(options, architectures, specs);
+  if (specs.empty()) return "// The call has no elements, so it has no kernel.\n";
+  return emit_source(specs, options.emit == "kernel" ? Library::left_out : Library::included);
 }
 
 }  // namespace
 
 int dump(const DumpOptions& options) {
-  // Source and plans are the same for every architecture, so they need none; but a wrong one is still wrong.
-  if (!options.architectures.empty()) choose_architectures(options.architectures);
-  std::vector<Plan> plans;
-  for (const NodePtr& root : calls_of(options)) plans.push_back(make_plan(Call(*root, Bounds::check)));
-  std::vector<const KernelSpec*> specs;
-  std::vector<std::string> descriptions;
-  for (const Plan& plan : plans) {
-    for (const Launch* launch : plan.launches()) specs.push_back(&launch->spec);
-    descriptions.push_back(describe(plan));
-  }
-  const std::string result = options.emit == "plan"     ? joined(descriptions, "\n")
-                             : options.emit != "source" ? compile(options, specs)
-                             : specs.empty()            ? "// The call has no elements, so it has no kernel.\n"
-                                                        : emit_source(specs);
+  const std::string result = dump_text(options);
   if (options.output.empty()) {
     std::cout << result;
   } else if (!(std::ofstream(options.output, std::ios::binary) << result << std::flush)) {

@@ -67,7 +67,7 @@ int run(int argc, char** argv) {
       *app.add_subcommand("dump", "Print the kernels of one call: OP OPERAND...")->footer(dump_help)->allow_extras();
   add_architectures(dump_command, dumping.architectures);
   dump_command.add_option("--emit", dumping.emit, "What to print")
-      ->check(CLI::IsMember({"source", "plan", "ptx", "cubin"}))
+      ->check(CLI::IsMember({"source", "kernel", "ir", "plan", "ptx", "cubin"}))
       ->capture_default_str();
   dump_command.add_option("-o,--output", dumping.output, "A file to write instead");
   for (const std::string key : {"signature", "body", "preamble", "name"}) {

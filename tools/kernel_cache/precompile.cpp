@@ -26,13 +26,15 @@ using namespace detail;
 
 struct WantedKernel {
   KernelSpec spec;
+  Architecture architecture;
   std::string origin;  // FILE:LINE
 };
 
 // The kernels that some manifests need, each once.
 class Wanted {
  public:
-  explicit Wanted(bool with_reserve) : modes_{PlanMode::tuned} {
+  Wanted(std::vector<Architecture> architectures, bool with_reserve)
+      : architectures_(std::move(architectures)), modes_{PlanMode::tuned} {
     if (with_reserve) modes_.push_back(PlanMode::reserve);
   }
 
@@ -63,18 +65,24 @@ class Wanted {
     }
   }
 
+  void add_call(const Call& call, Architecture architecture, const std::string& origin) {
+    for (const PlanMode mode : modes_) {
+      const Plan plan = make_plan(call, target_for(architecture), mode);
+      for (const Launch* launch : plan.launches()) {
+        if (keys_.insert(launch->spec.key() + architecture.name()).second)
+          kernels_.push_back({launch->spec, architecture, origin});
+      }
+    }
+  }
+
   void add_line(std::string_view line, const std::string& origin) {
     for (const NodePtr& root : read_calls(parse_line(line))) {
-      for (const PlanMode mode : modes_) {
-        const Plan plan = make_plan(Call(*root, Bounds::check), mode);
-        for (const Launch* launch : plan.launches()) {
-          if (keys_.insert(launch->spec.key()).second) kernels_.push_back({launch->spec, origin});
-        }
-      }
+      for (const Architecture architecture : architectures_) add_call(Call(*root, Bounds::check), architecture, origin);
     }
     manifest_.append(line).append("\n");
   }
 
+  std::vector<Architecture> architectures_;
   std::vector<PlanMode> modes_;
   std::set<std::string> seen_lines_, keys_;
   std::vector<WantedKernel> kernels_;
@@ -127,11 +135,11 @@ bool compile_all(cache::DiskStore& store, const std::vector<WantedKernel>& kerne
     backend_for(architecture.device_type()).compiler().require_support(architecture);
   store.create();
   const std::shared_ptr<Environment> environment = Environment::current();
-  Progress progress(kernels.size() * architectures.size());
-  run_in_parallel(kernels.size() * architectures.size(), jobs, [&](std::size_t i) {
-    const WantedKernel& kernel = kernels[i % kernels.size()];
+  Progress progress(kernels.size());
+  run_in_parallel(kernels.size(), jobs, [&](std::size_t i) {
+    const WantedKernel& kernel = kernels[i];
     try {
-      progress.succeed(precompile_into(store, kernel.spec, architectures[i / kernels.size()], *environment));
+      progress.succeed(precompile_into(store, kernel.spec, kernel.architecture, *environment));
     } catch (const std::exception& error) {
       progress.report(text("{}: {}", kernel.origin, error.what()));
     }
@@ -140,16 +148,13 @@ bool compile_all(cache::DiskStore& store, const std::vector<WantedKernel>& kerne
 }
 
 // A cache that is too small evicts kernels as fast as they come.
-void require_all_kept(const cache::DiskStore& store, const std::vector<WantedKernel>& kernels,
-                      const std::vector<Architecture>& architectures) {
+void require_all_kept(const cache::DiskStore& store, const std::vector<WantedKernel>& kernels) {
   std::set<std::string> kept;
   for (const cache::EntryFile& file : store.list()) kept.insert(file.name);
-  for (const Architecture architecture : architectures) {
-    const std::string flavor = backend_for(architecture.device_type()).compiler().flavor();
-    for (const WantedKernel& kernel : kernels) {
-      if (!kept.contains(entry_name_of(kernel.spec, architecture, flavor)))
-        throw std::runtime_error("the kernels don't all fit in the cache: raise KILN_CACHE_MAX");
-    }
+  for (const WantedKernel& kernel : kernels) {
+    const std::string flavor = backend_for(kernel.architecture.device_type()).compiler().flavor();
+    if (!kept.contains(entry_name_of(kernel.spec, kernel.architecture, flavor)))
+      throw std::runtime_error("the kernels don't all fit in the cache: raise KILN_CACHE_MAX");
   }
 }
 
@@ -172,25 +177,25 @@ int precompile(const PrecompileOptions& options) {
   std::vector<std::filesystem::path> inputs(options.inputs.begin(), options.inputs.end());
   if (!bundle.empty() && is_bundle(bundle)) inputs.insert(inputs.begin(), bundle);
   std::vector<std::string> names = options.architectures;
-  Wanted wanted(!bundle.empty());
   for (const std::filesystem::path& input : inputs) {
     if (is_bundle(input) && (input == bundle || options.architectures.empty())) {
       for (const Architecture architecture : read_bundle_info(input).architectures)
         names.push_back(architecture.name());
     }
-    wanted.read(is_bundle(input) ? bundle_manifest(input) : input);
   }
+  const std::vector<Architecture> architectures = choose_architectures(names);
+  Wanted wanted(architectures, !bundle.empty());
+  for (const std::filesystem::path& input : inputs) wanted.read(is_bundle(input) ? bundle_manifest(input) : input);
   if (wanted.bad_lines() > 0)
     fail<std::runtime_error>("{}, so nothing was compiled", counted(wanted.bad_lines(), "bad line"));
   if (!bundle.empty() && wanted.manifest().empty())
     throw std::runtime_error("there are no calls, so no bundle was made; was KILN_RECORD set when the program ran?");
-  const std::vector<Architecture> architectures = choose_architectures(names);
 
   const auto store = bundle.empty() ? open_store(options.directory)
                                     : std::make_unique<cache::DiskStore>(bundle, cache::DiskStore::Kind::bundle);
   if (const std::optional<std::string> distrust = store->distrust()) throw std::runtime_error(*distrust);
   if (!compile_all(*store, wanted.kernels(), architectures, options.jobs)) return 1;
-  require_all_kept(*store, wanted.kernels(), architectures);
+  require_all_kept(*store, wanted.kernels());
   if (!bundle.empty()) {
     remove_other_versions(*store);
     write_bundle(bundle, wanted.manifest(), architectures, store->list().size());

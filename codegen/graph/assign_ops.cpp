@@ -1,0 +1,46 @@
+// The ops that write a pointwise result into a tensor.
+#include "codegen/graph/node.h"
+#include "core/shapes.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln::detail {
+namespace {
+
+// The first argument is written, and the last is the value.
+NodePtr build_assign(const Op& op, Arguments&& arguments, const Options& options) {
+  require_output(arguments[0].get(), op.name, op.parameters[0]);
+  const Node& out = *arguments[0];
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    if (broadcasts_to(arguments[i]->shape(), out.shape())) continue;
+    fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}", op.name, op.parameters[i],
+                     arguments[i]->shape(), op.parameters[0], out.shape());
+  }
+  require_storable(*arguments.back(), out.dtype, op.name, "value");
+  return std::make_shared<Node>(op, std::move(arguments), options, out.dtype, Dims());
+}
+
+NodePtr build_masked_fill(const Op& op, Arguments&& arguments, const Options& options) {
+  if (arguments[1]->dtype != DType::boolean)
+    fail<TypeError>("{}: mask is {}, but must be bool", op.name, arguments[1]->dtype);
+  return build_assign(op, std::move(arguments), options);
+}
+
+constexpr std::array assign_table{
+    Op{.name = "assign",
+       .family = Family::assign,
+       .parameters = {"out", "value"},
+       .required = 2,
+       .build = build_assign},
+    Op{.name = "masked_fill_",
+       .family = Family::assign,
+       .parameters = {"self", "mask", "value"},
+       .required = 3,
+       .build = build_masked_fill},
+};
+
+}  // namespace
+
+std::span<const Op> assign_ops() { return assign_table; }
+
+}  // namespace kiln::detail

@@ -1,0 +1,29 @@
+// Marks the few places in a body that generated code must know of. A mark in the wrong place fails to compile, and
+// the kernel itself checks how reductions are used, so no result rests on this reading of the text.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/graph/signature.h"
+#include "codegen/graph/user_text.h"
+
+namespace kiln::detail {
+
+struct MarkedReduction {
+  std::string name;
+  int line;
+  std::size_t end;  // The token of its closing parenthesis.
+};
+
+struct MarkedBody {
+  std::string text;                         // Every token is still on its line.
+  std::vector<MarkedReduction> reductions;  // In the order of their ends.
+};
+
+bool is_reduction_name(std::string_view name);
+
+// Throws CompileError for too many reductions.
+MarkedBody mark_body(const UserText& body, const UserText& preamble, const Signature& signature, bool is_rowwise);
+
+}  // namespace kiln::detail

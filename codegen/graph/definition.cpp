@@ -1,0 +1,163 @@
+#include "codegen/graph/definition.h"
+
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/SHA256.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln {
+namespace detail {
+namespace {
+
+constexpr Op kernel_op{
+    .name = "kernel", .family = Family::kernel, .options = takes::over | takes::along | takes::bounds};
+
+std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
+  llvm::SHA256 hash;
+  for (const std::string* part : {&kernel.name, &kernel.signature, &kernel.body, &kernel.options.preamble}) {
+    hash.update(std::to_string(part->size()) + ":");
+    hash.update(*part);
+  }
+  hash.update(kernel.options.fast_math ? "fast" : "exact");
+  hash.update(kernel.is_rowwise ? "rowwise" : "elementwise");
+  std::array<std::uint64_t, 4> digest{};
+  std::memcpy(digest.data(), hash.final().data(), sizeof digest);
+  return digest;
+}
+
+int cost_of_call(std::string_view function) {
+  const auto found = std::ranges::find(pointwise_ops(), function, &Op::name);
+  return found != pointwise_ops().end() ? found->cost : 10;
+}
+
+void scan(std::string_view source, KernelAnalysis& analysis) {
+  const std::vector<Token> tokens = tokenize(source);
+  for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
+    analysis.cost += i % 2 == 0 ? 1 : 0;
+    analysis.may_define_functions |= tokens[i].text == "auto";
+    analysis.prints |= tokens[i].text == "printf";
+    analysis.has_loops |= tokens[i].text == "for" || tokens[i].text == "while" || tokens[i].text == "goto";
+    if (!tokens[i].is_identifier() || tokens[i + 1].text != "(") continue;
+    analysis.cost += cost_of_call(tokens[i].text);
+    const bool is_member = i > 0 && tokens[i - 1].text == ".";
+    analysis.uses_coordinates |=
+        !is_member && (tokens[i].text == "coord" || tokens[i].text == "size" || tokens[i].text == "flat_index");
+  }
+}
+
+std::vector<std::size_t> inputs_before(const UserText& body, std::size_t end, const Signature& signature) {
+  std::set<std::string_view> names;
+  for (std::size_t i = 0; i < end; ++i) names.insert(body.at(i));
+  std::vector<std::size_t> inputs;
+  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
+    const Parameter& parameter = signature.parameters[i];
+    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row && names.contains(parameter.name))
+      inputs.push_back(i);
+  }
+  return inputs;
+}
+
+KernelAnalysis analyse(const KernelText& kernel) {
+  const std::size_t bytes =
+      kernel.name.size() + kernel.signature.size() + kernel.body.size() + kernel.options.preamble.size();
+  if (bytes > max_text_bytes)
+    fail<ValueError>("kernel {}: its text has {} bytes, and the limit is 1 MiB", in_quotes(kernel.name), bytes);
+  // A compiler would stop reading there.
+  if (kernel.body.find('\0') != std::string::npos || kernel.options.preamble.find('\0') != std::string::npos) {
+    fail<CompileError>("{}: its text holds a null character", kernel.name);
+  }
+  KernelAnalysis analysis{.signature = parse_signature(kernel.name, kernel.signature), .digest = digest_of(kernel)};
+  analysis.may_define_functions = !kernel.options.preamble.empty();
+  scan(kernel.body, analysis);
+  scan(kernel.options.preamble, analysis);
+  const UserText preamble(kernel.name, "preamble", kernel.options.preamble);
+  const UserText body(kernel.name, "body", kernel.body, preamble.has_directives());
+  analysis.has_own_flat_index =
+      std::ranges::any_of(preamble.functions(), [&](std::size_t i) { return preamble.at(i) == "flat_index"; });
+  analysis.body = mark_body(body, preamble, analysis.signature, kernel.is_rowwise);
+  if (!analysis.body.reductions.empty())
+    analysis.reduced_inputs = inputs_before(body, analysis.body.reductions.back().end, analysis.signature);
+  if (!kernel.is_rowwise && std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {
+    fail<CompileError>("{}: an elementwise kernel has no rows, so it can't have a row parameter; use kiln::rowwise",
+                       kernel.name);
+  }
+  return analysis;
+}
+
+void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument) {
+  if (parameter.role != Role::in) {
+    require_output(argument, kernel, parameter.name);
+  } else if (argument == nullptr) {
+    if (!parameter.fallback) fail<TypeError>("{}: {} is left out, but has no default", kernel, parameter.name);
+  } else if (argument->op->writes()) {
+    fail<TypeError>("{}: {} is a call of {}, which has no value", kernel, parameter.name, argument->op->name);
+  } else if (parameter.is_constant && !argument->is(Family::number)) {
+    fail<TypeError>("{}: {} is constexpr, so it must be a number", kernel, parameter.name);
+  } else if (parameter.is_table && argument->is(Family::number)) {
+    fail<TypeError>("{}: {} is a table, so it can't be a number", kernel, parameter.name);
+  }
+}
+
+}  // namespace
+
+const KernelAnalysis& Definition::analysis() const {
+  if (!analysed_.load(std::memory_order_acquire)) {
+    const std::lock_guard lock(analysing_);
+    if (!analysed_.load(std::memory_order_relaxed)) analysis_ = analyse(text_);
+    analysed_.store(true, std::memory_order_release);
+  }
+  return analysis_;
+}
+
+NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options) {
+  const KernelText& kernel = definition->text();
+  const std::vector<Parameter>& parameters = definition->analysis().signature.parameters;
+  if (arguments.size() != parameters.size()) {
+    fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments.size(),
+                    in_quotes(kernel.signature), parameters.size());
+  }
+  if (options.dims && !kernel.is_rowwise)
+    fail<TypeError>("{}: it is elementwise, so it has no rows to run along", kernel.name);
+  for (std::size_t i = 0; i < parameters.size(); ++i) check_argument(kernel.name, parameters[i], arguments[i].get());
+  auto node = std::make_shared<Node>(kernel_op, std::move(arguments), options, DType::boolean, Dims());
+  node->definition = std::move(definition);
+  return node;
+}
+
+NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments) {
+  Options options;
+  if (const std::optional<Dims>& over = Access::over(kernel)) options.over.emplace(over->begin(), over->end());
+  if (const std::optional<Dims>& along = Access::along(kernel)) options.dims.emplace(along->begin(), along->end());
+  return build_kernel_call(Access::definition(kernel), std::move(arguments), options);
+}
+
+}  // namespace detail
+
+Kernel elementwise(std::string_view name, std::string_view signature, std::string_view body,
+                   const KernelOptions& options) {
+  return detail::Access::kernel(std::make_shared<const detail::Definition>(
+      detail::KernelText{std::string(name), std::string(signature), std::string(body), options}));
+}
+
+Kernel rowwise(std::string_view name, std::string_view signature, std::string_view body, const KernelOptions& options) {
+  return detail::Access::kernel(std::make_shared<const detail::Definition>(
+      detail::KernelText{std::string(name), std::string(signature), std::string(body), options, true}));
+}
+
+Kernel Kernel::along(const Dims& dims) const {
+  Kernel kernel = *this;
+  kernel.along_ = dims;
+  return kernel;
+}
+
+Kernel Kernel::over(const Dims& shape) const {
+  Kernel kernel = *this;
+  kernel.over_ = shape;
+  return kernel;
+}
+
+}  // namespace kiln

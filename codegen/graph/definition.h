@@ -1,0 +1,59 @@
+// A user's kernel: its text, and what is read from that on first use.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "codegen/graph/body_marks.h"
+#include "codegen/graph/node.h"
+#include "codegen/graph/signature.h"
+#include "core/fork_gate.h"
+#include "kiln/kernel.h"
+
+namespace kiln::detail {
+
+struct KernelText {
+  std::string name;
+  std::string signature;
+  std::string body;
+  KernelOptions options;
+  bool is_rowwise = false;
+};
+
+struct KernelAnalysis {
+  Signature signature;
+  MarkedBody body;
+  std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
+  bool uses_coordinates = false;
+  bool has_own_flat_index = false;
+  bool may_define_functions = false;  // In a preamble, or as generic lambdas.
+  bool prints = false;
+  bool has_loops = false;
+  std::vector<std::size_t> reduced_inputs;  // The elementwise inputs that are named before the last reduction ends.
+  int cost = 0;                             // As Op::cost.
+};
+
+class Definition {
+ public:
+  explicit Definition(KernelText text) : text_(std::move(text)) {}
+
+  [[nodiscard]] const KernelText& text() const { return text_; }
+  // Throws CompileError or ValueError, each time, for text that is wrong.
+  [[nodiscard]] const KernelAnalysis& analysis() const;
+
+ private:
+  KernelText text_;
+  mutable Mutex analysing_;
+  mutable std::atomic<bool> analysed_ = false;
+  mutable KernelAnalysis analysis_;
+};
+
+// Checks that each argument is of the sort that its parameter takes. Shapes and dtypes are checked by planning.
+NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options);
+NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments);
+
+}  // namespace kiln::detail

@@ -1,0 +1,91 @@
+#include "codegen/graph/node.h"
+
+#include <algorithm>
+
+#include "core/number.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln {
+namespace detail {
+namespace {
+
+constexpr Op tensor_op{.name = "tensor", .family = Family::tensor};
+constexpr Op number_op{.name = "number", .family = Family::number};
+
+// A u64 that i64 can hold is just an integer, whatever C++ type it came in.
+Number canonical(const Number& number) {
+  const auto* wide = std::get_if<std::uint64_t>(&number);
+  return wide != nullptr && *wide <= INT64_MAX ? Number(static_cast<std::int64_t>(*wide)) : number;
+}
+
+}  // namespace
+
+Node::Node(const Tensor& tensor)
+    : op(&tensor_op), dtype(Access::data(tensor).dtype), operand_dtype(dtype), payload_(tensor) {}
+
+Node::Node(const Number& number)
+    : op(&number_op), dtype(weak_dtype(canonical(number))), operand_dtype(dtype), payload_(canonical(number)) {}
+
+Node::Node(const Op& op, Arguments&& arguments, const Options& options, DType dtype, const Dims& shape)
+    : op(&op), dtype(dtype), operand_dtype(dtype), arguments(std::move(arguments)), options(options), payload_(shape) {
+  for (const NodePtr& argument : this->arguments) depth = std::max(depth, argument ? argument->depth : 0);
+  if (!op.writes() && ++depth > max_nodes) {
+    fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", op.name,
+                     max_nodes);
+  }
+}
+
+const Dims& Node::shape() const {
+  static const Dims no_dimensions;
+  if (const auto* shape = std::get_if<Dims>(&payload_)) return *shape;
+  return is(Family::tensor) ? Access::data(tensor()).shape : no_dimensions;
+}
+
+Strength Node::strength() const {
+  return is(Family::number) ? Strength::number : shape().empty() ? Strength::zero_dim : Strength::tensor;
+}
+
+NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
+  const std::size_t arity = op.arity();
+  if (arguments.size() > arity) {
+    fail<TypeError>("{}: was given {} arguments, but takes only: {}", op.name, arguments.size(),
+                    joined({op.parameters.begin(), op.parameters.begin() + arity}));
+  }
+  arguments.resize(arity);
+  for (std::size_t i = 0; i < op.required; ++i) {
+    if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, op.parameters[i]);
+  }
+  for (std::size_t i = 0; i < arity; ++i) {
+    if (arguments[i] && arguments[i]->op->writes()) {
+      fail<TypeError>("{}: {} is a call of {}, which has no value", op.name, op.parameters[i], arguments[i]->op->name);
+    }
+  }
+  if (options.bounds) bounds_name(*options.bounds);
+  return op.build(op, std::move(arguments), options);
+}
+
+void require_output(const Node* node, std::string_view op, std::string_view argument) {
+  if (node == nullptr || !node->is(Family::tensor))
+    fail<TypeError>("{}: {} is written, so it must be a tensor", op, argument);
+  if (Access::data(node->tensor()).read_only) {
+    fail<ValueError>("{}: {} came from a const pointer or a read-only array, so it can't be written", op, argument);
+  }
+}
+
+void require_storable(const Node& value, DType dtype, std::string_view op, std::string_view argument) {
+  if (value.is(Family::number)) {
+    require_fit(value.number(), dtype, op, argument);
+  } else if (kind_of(value.dtype) > kind_of(dtype)) {
+    fail<TypeError>("{}: {} is {}, which can't be stored as {} without kiln::cast", op, argument, value.dtype, dtype);
+  }
+}
+
+}  // namespace detail
+
+Expr::Expr(const Tensor& tensor) : node_(detail::leaf(tensor)) {}
+std::shared_ptr<const detail::Node> Expr::hold(const detail::Number& number) { return detail::leaf(number); }
+DType Expr::dtype() const noexcept { return node_->dtype; }
+const Dims& Expr::shape() const noexcept { return node_->shape(); }
+
+}  // namespace kiln

@@ -1,0 +1,96 @@
+// The compiler's form of a call: kernels that run in order, and the scratch between them. All are plain values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/ir/program.h"
+#include "codegen/ir/view.h"
+
+namespace kiln::detail {
+
+// Which element of a view a point of the domain has.
+enum class Mapping : std::uint8_t {
+  element,  // Its own: the view broadcasts to the domain.
+  row,      // Its row's: the same, and the view has size 1 along the row.
+  indexed,  // The kernel's index gives one coordinate, and the point gives the others.
+  table,    // Any that a user's body asks for.
+};
+
+struct ViewAccess {
+  View view;
+  Mapping mapping = Mapping::element;
+  Role role = Role::in;
+  DType value = view.dtype;  // What the program has.
+};
+
+struct KernelIndex {
+  View view;  // Of the indices. It broadcasts to the domain.
+  // The dimension of the indexed views that it selects from. With none, it is a row-major place in all of them.
+  std::optional<std::size_t> dim;
+  std::int64_t size = 0;
+  Bounds bounds = Bounds::check;
+  bool counts_from_end = false;
+  bool reports = false;  // If not, a bad index is impossible or allowed, or an earlier kernel reports it.
+};
+
+// What a kernel does with the flag that says that an in-place call has met a bad index.
+enum class FlagUse : std::uint8_t { none, sets, clears_and_sets, obeys };
+
+// A program, run at each point of a domain.
+struct IrKernel {
+  std::string_view name;  // For messages and symbols only.
+  IntList domain;
+  std::optional<DimSet> row_dims;  // In a kernel that has rows.
+  std::vector<ViewAccess> loads, stores, tables;
+  std::optional<KernelIndex> index;
+  Program program;
+  llvm::SmallVector<std::uint32_t, 2> number_slots;  // Of each of the program's, in Call::numbers().
+  int cost = 0;                                      // As Op::cost.
+  FlagUse flag = FlagUse::none;
+
+  [[nodiscard]] bool scatters() const { return !stores.empty() && stores[0].mapping == Mapping::indexed; }
+  [[nodiscard]] bool only_checks() const { return index && stores.empty(); }
+  // A bad index, or a row body that breaks a rule.
+  [[nodiscard]] bool reports_faults() const;
+  [[nodiscard]] bool has_work() const;
+};
+
+// Scratch memory, which lives for one run of a call.
+struct Buffer {
+  std::int64_t bytes = 0;
+  bool starts_as_zeros = false;
+  std::optional<std::int64_t> offset = {};
+};
+
+// A number that has to fit its parameter, in every call that shares the plan.
+struct NumberCheck {
+  std::uint32_t slot;
+  DType dtype;
+  std::string argument;
+};
+
+struct Pipeline {
+  std::string_view name;  // The call's.
+  std::vector<IrKernel> kernels;
+  std::vector<Buffer> buffers;
+  Place flag;
+  std::int64_t scratch_bytes = 0;
+  std::vector<NumberCheck> number_checks;
+
+  // Each throws ValueError for 2^63 bytes or more. A new buffer is row-major.
+  View add_buffer(DType dtype, Ints shape, bool starts_as_zeros = false);
+  [[nodiscard]] std::int64_t bytes_for(DType dtype, Ints shape) const;
+  [[nodiscard]] std::int64_t offset_after(std::int64_t offset, std::int64_t bytes) const;
+
+  // Adds a kernel that copies `view` to a dense buffer, with its dimensions in the order of those strides.
+  View add_copy(const View& view, Ints order_of);
+};
+
+// A kernel that stores that integer in each element.
+IrKernel fill_kernel(const View& view, std::uint32_t value);
+
+}  // namespace kiln::detail

@@ -1,0 +1,34 @@
+#include "codegen/lower/sources.h"
+
+#include "codegen/ir/overlap.h"
+#include "core/access.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln::detail {
+
+View Sources::view_of(const Node& node) const {
+  if (!node.is(Family::tensor)) return computed.at(&node);
+  const TensorData& data = Access::data(node.tensor());
+  View view{{Place::In::tensor, call.slot_of(node)},
+            data.address,
+            data.dtype,
+            IntList(data.shape.begin(), data.shape.end()),
+            IntList(data.strides.begin(), data.strides.end())};
+  // Strides that are never used may be anything, so they are kept out of all arithmetic.
+  for (std::size_t d = 0; d < view.shape.size(); ++d) {
+    if (view.shape[d] == 1 || data.numel == 0) view.strides[d] = 0;
+  }
+  return view;
+}
+
+View Sources::output(const Node& tensor, std::string_view argument) const {
+  View view = view_of(tensor);
+  if (may_overlap_itself(view)) {
+    fail<ValueError>("{}: {} has shape {} and strides {}, so its elements may overlap, and it can't be written",
+                     call.name(), argument, view.shape, tensor.tensor().strides());
+  }
+  return view;
+}
+
+}  // namespace kiln::detail

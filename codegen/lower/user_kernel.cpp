@@ -1,0 +1,194 @@
+// Lowers a call of a user's kernel: finds its shape, and binds its type variables and parameters.
+#include <algorithm>
+
+#include "codegen/ir/overlap.h"
+#include "codegen/lower/expression.h"
+#include "core/text.h"
+#include "kiln/error.h"
+
+namespace kiln::detail {
+namespace {
+
+using Source = Binding::Source;
+
+// A load may lose a float's precision, but not a kind, and none of an integer's values.
+bool loads_safely(DType from, DType to) {
+  if (kind_of(from) != kind_of(to)) return kind_of(from) < kind_of(to);
+  return kind_of(from) != Kind::integer || promote(from, to) == to;
+}
+
+class UserKernelLowering {
+ public:
+  UserKernelLowering(const Sources& sources, const Node& call, std::vector<NumberCheck>& checks)
+      : sources_(sources),
+        call_(call),
+        checks_(checks),
+        name_(sources.call.name()),
+        analysis_(call.definition->analysis()),
+        parameters_(analysis_.signature.parameters),
+        builder_(sources, name_),
+        shape_(call_shape()),
+        row_dims_(is_rowwise() ? dim_set(call.options.dims.value_or(IntList{-1}), shape_.size(), name_) : DimSet()) {}
+
+  IrKernel lower() && {
+    check_row_parameters();
+    check_outputs();
+    IrKernel& kernel = builder_.kernel;
+    kernel.program.body = {call_.definition, bind_parameters()};
+    kernel.domain.assign(shape_.begin(), shape_.end());
+    if (is_rowwise()) kernel.row_dims = row_dims_;
+    kernel.cost += analysis_.cost * (kernel.tables.empty() ? 1 : 4);
+    return std::move(kernel);
+  }
+
+ private:
+  [[nodiscard]] const Node* argument(std::size_t i) const { return call_.arguments[i].get(); }
+  [[nodiscard]] bool is_rowwise() const { return call_.definition->text().is_rowwise; }
+  [[nodiscard]] bool has_shape(std::size_t i) const {
+    return argument(i) != nullptr && !argument(i)->is(Family::number);
+  }
+  [[nodiscard]] bool is_elementwise(std::size_t i) const {
+    return has_shape(i) && !parameters_[i].is_table && !parameters_[i].is_row;
+  }
+
+  [[nodiscard]] std::string_view row_advice(const Dims& one, const Dims& other) const {
+    const bool fits_rows = one.size() != other.size() || std::ranges::count(one, 1) != std::ranges::count(other, 1);
+    return is_rowwise() && fits_rows ? "; a parameter with one value for each row is declared as in \"row T y\"" : "";
+  }
+
+  // That of the outputs, or of over(); otherwise what the inputs broadcast to.
+  [[nodiscard]] Dims call_shape() const {
+    std::optional<Dims> shape = call_.options.over ? std::optional<Dims>(*call_.options.over) : std::nullopt;
+    std::string_view owner = "over()";
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (!is_elementwise(i) || parameters_[i].role == Role::in) continue;
+      if (shape && *shape != argument(i)->shape())
+        fail<ShapeError>("{}: output {} has shape {}, but {} has {}{}", name_, parameters_[i].name,
+                         argument(i)->shape(), owner, *shape, row_advice(argument(i)->shape(), *shape));
+      shape = argument(i)->shape();
+      owner = parameters_[i].name;
+    }
+    const bool is_fixed = shape.has_value();
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (!is_elementwise(i)) continue;
+      if (!shape) shape.emplace();
+      if (is_fixed ? broadcasts_to(argument(i)->shape(), *shape) : broadcast_into(*shape, argument(i)->shape()))
+        continue;
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}{}", name_, parameters_[i].name,
+                       argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape,
+                       row_advice(argument(i)->shape(), *shape));
+    }
+    if (!shape) fail<ShapeError>("{}: no argument gives the call a shape; give it one with over()", name_);
+    count_elements(*shape, name_);
+    return *shape;
+  }
+
+  void check_row_parameters() const {
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (!parameters_[i].is_row || !has_shape(i)) continue;
+      const Dims& given = argument(i)->shape();
+      const Dims wanted = reduced_shape(shape_, row_dims_, given.size() == shape_.size());
+      if (parameters_[i].role == Role::in ? !broadcasts_to(given, wanted) : given != wanted) {
+        fail<ShapeError>("{}: row {} has shape {}, but the rows of {} make it {} or {}", name_, parameters_[i].name,
+                         given, shape_, reduced_shape(shape_, row_dims_, false),
+                         reduced_shape(shape_, row_dims_, true));
+      }
+    }
+  }
+
+  void check_outputs() const {
+    std::vector<std::pair<std::string_view, View>> outputs;
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (parameters_[i].role == Role::in) continue;
+      const View view = sources_.output(*argument(i), parameters_[i].name);
+      for (const auto& [name, other] : outputs) {
+        if (may_overlap(view, other))
+          fail<ValueError>("{}: outputs {} and {} may overlap", name_, name, parameters_[i].name);
+      }
+      outputs.emplace_back(parameters_[i].name, view);
+    }
+  }
+
+  // Of its inputs and inouts; if those are only numbers, of its outputs too.
+  [[nodiscard]] DType type_of_variable(std::size_t variable) const {
+    Promotion promotion(name_);
+    bool has_tensor = false;
+    for (const bool outputs : {false, true}) {
+      for (std::size_t i = 0; i < parameters_.size(); ++i) {
+        const Parameter& parameter = parameters_[i];
+        if (parameter.type || parameter.variable != variable || argument(i) == nullptr ||
+            (parameter.role == Role::out) != outputs)
+          continue;
+        promotion.add(argument(i)->dtype, argument(i)->strength());
+        has_tensor |= !argument(i)->is(Family::number);
+      }
+      if (has_tensor) break;
+    }
+    return compute_type(promotion.result().value_or(DType::f32));
+  }
+
+  std::vector<Binding> bind_parameters() {
+    std::vector<Binding> bindings;
+    std::vector<DType> variables;
+    for (std::size_t v = 0; v < analysis_.signature.variables.size(); ++v) variables.push_back(type_of_variable(v));
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const Parameter& parameter = parameters_[i];
+      bindings.push_back(bind(i, parameter.type ? *parameter.type : variables[parameter.variable]));
+    }
+    return bindings;
+  }
+
+  Binding bind(std::size_t i, DType seen) {
+    const Parameter& parameter = parameters_[i];
+    if (argument(i) == nullptr) return {Source::absent, seen, seen};
+    const Node& given = *argument(i);
+    if (given.is(Family::number)) return bind_number(parameter, given, seen);
+    if (parameter.type && parameter.role != Role::out && !loads_safely(given.dtype, seen)) {
+      fail<TypeError>(
+          "{}: {} is {}, which can't be read as {} without losing values; widen the parameter, or cast the tensor",
+          name_, parameter.name, given.dtype, seen);
+    }
+    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row)
+      return {Source::value, seen, given.dtype, builder_.as(given, seen)};
+    IrKernel& kernel = builder_.kernel;
+    View view = sources_.view_of(given);
+    if (parameter.is_table) {
+      kernel.tables.push_back({view, Mapping::table, parameter.role, seen});
+      return {Source::table, seen, view.dtype, view.shape.size(), parameter.bounds.value_or(sources_.bounds_of(call_))};
+    }
+    if (parameter.is_row) view = view.unsqueezed(shape_.size(), row_dims_);
+    if (parameter.role == Role::in)
+      return {Source::value, seen, given.dtype, builder_.convert(builder_.load(view, Mapping::row), seen)};
+    kernel.stores.push_back({view, parameter.is_row ? Mapping::row : Mapping::element, parameter.role, seen});
+    return {Source::store, seen, given.dtype, kernel.stores.size() - 1};
+  }
+
+  Binding bind_number(const Parameter& parameter, const Node& given, DType seen) {
+    if (kind_of(given.dtype) == Kind::complex && kind_of(seen) != Kind::complex) {
+      fail<TypeError>("{}: {} is a complex number, which can't be read as {}", name_, parameter.name, seen);
+    }
+    if (kind_of(seen) == Kind::integer) checks_.push_back({sources_.call.slot_of(given), seen, parameter.name});
+    if (!parameter.is_constant) return {Source::value, seen, seen, builder_.as(given, seen)};
+    Binding binding{Source::constant, seen, seen};
+    pack_number(&binding.payload, given.number(), seen, NumberForm::value);
+    return binding;
+  }
+
+  const Sources& sources_;
+  const Node& call_;
+  std::vector<NumberCheck>& checks_;
+  std::string_view name_;
+  const KernelAnalysis& analysis_;
+  const std::vector<Parameter>& parameters_;
+  KernelBuilder builder_;
+  Dims shape_;
+  DimSet row_dims_;
+};
+
+}  // namespace
+
+IrKernel lower_user_kernel(const Sources& sources, const Node& call, std::vector<NumberCheck>& checks) {
+  return UserKernelLowering(sources, call, checks).lower();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,29 @@
+#include "codegen/schedule/choose.h"
+
+#include "codegen/schedule/choosers.h"
+#include "codegen/schedule/transpose/operand_order.h"
+
+namespace kiln::detail {
+
+Choice choose(const IrKernel& kernel, const Target& target) {
+  constexpr std::size_t most_transposed_operands = 24;
+  if (kernel.row_dims) return choose_rows(kernel, target, false);
+  if (kernel.index) return choose_indexed(kernel, target, false);
+  const Space space = make_space(kernel.domain, operands_of(kernel));
+  std::optional<Stage> stage;
+  if (!kernel.program.mask && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
+    stage = tile_stage(kernel, space, target);
+    if (!stage) stage = exchange_stage(kernel, space, target);
+  }
+  Choice choice;
+  choice.stages.push_back(stage ? std::move(*stage) : walk_stage(kernel, space));
+  return choice;
+}
+
+Choice choose_general(const IrKernel& kernel, const Target& target) {
+  if (kernel.row_dims) return choose_rows(kernel, target, true);
+  if (kernel.index) return choose_indexed(kernel, target, true);
+  return {{general_walk_stage(make_space(kernel.domain, operands_of(kernel)), general_reason)}};
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,98 @@
+#include "codegen/schedule/rows/row_choice.h"
+
+#include <algorithm>
+
+#include "codegen/schedule/choosers.h"
+#include "codegen/schedule/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+// A spread computes too much to leave part of the GPU idle, so its waves must be four fifths full.
+std::int64_t segments_to_fill_waves(std::int64_t threads, std::int64_t wave) {
+  std::int64_t segments = std::max<std::int64_t>(wave / threads, 1);
+  while (4 * ((wave - segments * threads % wave) % wave) > segments * threads) ++segments;
+  return segments;
+}
+
+// Given the threads that rows take if they aren't split.
+std::int64_t wanted_segments(const RowProblem& problem, Teams teams, std::int64_t threads) {
+  const RowWork& work = problem.work;
+  const std::int64_t wave = tuning::row::wave_threads(problem.target);
+  if (teams == Teams::across_in_vectors && work.passes() == 1 && !work.scans)
+    return work.has_spread ? segments_to_fill_waves(threads, wave) : wave / threads;
+  const bool merges_are_dear = work.has_spread || work.has_own_merge || teams == Teams::interleaved;
+  const bool wants_more = problem.outgrows_cache() && (work.rereads() || !merges_are_dear);
+  return ceil_div(tuning::row::wanted_threads(problem.target, wants_more), threads);
+}
+
+std::int64_t enough_threads(const RowProblem& problem, const RowSchedule& schedule) {
+  namespace row = tuning::row;
+  const Target& target = problem.target;
+  const int thread_bytes = schedule.chunks * schedule.width * schedule.depth * problem.lead_bytes;
+  if (problem.work.scans) return std::max(row::enough_to_scan(target), row::scan_bytes(target) / thread_bytes);
+  const bool revisits = problem.work.passes() > 1 && schedule.teams == Teams::along;
+  return revisits ? row::enough_to_revisit(target) : row::enough_to_reduce(target);
+}
+
+// Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
+RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
+  constexpr std::int64_t most_batches = 1024;
+  const RowSchedule& schedule = choice.schedule;
+  const std::int64_t threads = std::max<std::int64_t>(row_groups(problem, schedule), 1) * schedule.threads;
+  const std::int64_t batches = ceil_div(problem.length(), schedule.batch());
+  if (problem.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
+      (threads >= enough_threads(problem, schedule) && batches <= most_batches))
+    return choice;
+  // Every block of a scan reads the totals of all the segments before its own.
+  const std::int64_t most_segments =
+      problem.work.scans ? tuning::row::scan_segments_per_lane * schedule.lanes : INT32_MAX;
+  const std::int64_t segments = std::max(std::min({wanted_segments(problem, schedule.teams, threads),
+                                                   batches / (schedule.is_across() ? 4 : 1), most_segments}),
+                                         ceil_div(batches, most_batches));
+  if (segments < 2) return choice;
+  choice.schedule.span = Span::split;
+  choice.segment = ceil_div(batches, segments) * schedule.batch();
+  choice.reason = schedule.is_across()
+                      ? "rows run across the contiguous dimension and are few, so each is split over blocks"
+                      : "rows are few and long, so each is split over blocks, whose results merge in a fixed order";
+  return choice;
+}
+
+}  // namespace
+
+RowChoice choose_row_schedule(const RowProblem& problem) {
+  if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
+    return general_row_schedule(problem);
+  RowChoice choice = goes_across(problem) ? rows_across(problem) : rows_along(problem);
+  RowSchedule& schedule = choice.schedule;
+  schedule.in_one_run |= problem.work.scans && (schedule.teams != Teams::along || schedule.lanes == 1);
+  if (schedule.span == Span::streamed && schedule.cluster == 1) choice = split_if_few(problem, choice);
+  const bool relays_scan = problem.work.scans && schedule.span == Span::split && schedule.teams != Teams::interleaved &&
+                           can_relay(problem, schedule);
+  return relays_scan ? relayed(problem, choice) : choice;
+}
+
+RowChoice general_row_schedule(const RowProblem& problem) {
+  RowChoice choice = split_if_few(
+      problem, {.schedule = {.threads = 128, .lanes = warp, .is_general = true}, .segment = problem.length()});
+  choice.schedule.span = Span::split;
+  choice.reason = general_reason;
+  return choice;
+}
+
+bool holds_rows(const IrKernel& kernel, const Target& target) {
+  return choose_row_schedule(RowProblem(kernel, target)).schedule.span == Span::held;
+}
+
+std::int64_t row_groups(const RowProblem& problem, const RowSchedule& schedule) {
+  return ceil_div(problem.space.rows.count, schedule.block_rows());
+}
+
+// The last segment takes what is left, which peeling must not make nothing.
+std::int64_t row_segments(const RowProblem& problem, const RowChoice& choice) {
+  const int peeled = choice.schedule.peeled >= 0 ? 2 * choice.schedule.width : 0;
+  return choice.segment > 0 ? ceil_div(problem.length() - peeled, choice.segment) : 1;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,112 @@
+#include "codegen/schedule/rows/row_problem.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/schedule/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+// How many of the call's inputs the reductions take.
+int reduced_inputs(const IrKernel& kernel) {
+  const Program& program = kernel.program;
+  std::vector<bool> is_reduced(program.instructions.size());
+  for (const std::size_t i : program.body ? program.body->analysis().reduced_inputs : std::vector<std::size_t>()) {
+    const Binding& binding = program.body->bindings[i];
+    if (binding.source == Binding::Source::value) is_reduced[binding.payload] = true;
+  }
+  int count = 0;
+  for (std::size_t id = is_reduced.size(); id-- > 0;) {
+    const Instruction& instruction = program.instructions[id];
+    if (!is_reduced[id] && !instruction.is_reduction()) continue;
+    count += instruction.code == Instruction::Code::load ? 1 : 0;
+    if (!instruction.takes_values()) continue;
+    for (const ValueId argument : instruction.arguments) is_reduced[argument] = true;
+  }
+  return count;
+}
+
+RowWork work_of(const IrKernel& kernel) {
+  constexpr int variance_of_doubles = 40;
+  const Program& program = kernel.program;
+  if (const std::optional<Combine> scan = program.scan()) {
+    const int bytes = bytes_of(kernel.stores[0].value) * (scan == Combine::prod ? 2 : 1);
+    return {.cost = kernel.cost, .scans = true, .has_effects = true, .needs_order = true, .state_bytes = bytes};
+  }
+  const std::vector<std::string_view> reductions = program.reductions();
+  const auto has = [&](std::string_view reducer) { return std::ranges::count(reductions, reducer) > 0; };
+  const auto is_for_each_element = [](const ViewAccess& access) {
+    return access.role != Role::in && access.mapping != Mapping::row;
+  };
+  return {.reductions = static_cast<int>(reductions.size()),
+          .cost = kernel.cost,
+          .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
+                         std::ranges::any_of(kernel.tables, is_for_each_element) ||
+                         (program.body && (program.body->may_meet_bad_index() || program.body->analysis().prints)),
+          .needs_order = has("argmax") || has("argmin"),
+          .has_own_merge = has("reduce"),
+          .has_spread = has("var") || has("spread_of") || has("logsumexp"),
+          .reduces_one_tensor = reduced_inputs(kernel) == 1,
+          .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
+}
+
+// How many of the call's inputs an operand stands for.
+int uses_of(const IrKernel& kernel, std::size_t operand) {
+  const auto loads_it = [&](const Instruction& instruction) {
+    return instruction.code == Instruction::Code::load && instruction.arguments[0] == operand;
+  };
+  return std::max(static_cast<int>(std::ranges::count_if(kernel.program.instructions, loads_it)), 1);
+}
+
+}  // namespace
+
+RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
+    : target(target),
+      work(work_of(kernel)),
+      space(make_row_space(kernel.domain, *kernel.row_dims, operands_of(kernel), work.needs_order)),
+      lead_bytes(space.columns.operands[space.lead].bytes()) {
+  int register_bytes = 0;
+  int operands = 0;
+  for (std::size_t i = 0; i < space.columns.operands.size(); ++i) {
+    const Operand& operand = space.columns.operands[i];
+    // Two inputs may be the same view only because the call has one row, which must not change its bits.
+    const int uses = length() <= longest_unsplit_row ? uses_of(kernel, i) : 1;
+    operands += uses;
+    if (operand.is_per_row() || operand.is_counter() || operand.stride(0) == 0) continue;
+    widest = std::max(widest, operand.bytes());
+    has_contiguous |= std::abs(operand.stride(0)) == 1;
+    stores |= operand.is_written();
+    if (!operand.is_read()) continue;
+    inputs += uses;
+    has_inout |= operand.is_written();
+    loaded_bytes += uses * operand.bytes();
+    register_bytes += uses * std::max(operand.bytes(), 4);
+  }
+  loaded_bytes = std::max(loaded_bytes, 1);
+  const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
+                                    operands <= 8 ? 2 * vector_bytes / widest : 1);
+  // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
+  const bool stays_packed = widest == 2 && loaded_bytes == 4 && work.reductions == 1 &&
+                            space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
+  most_elements = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
+}
+
+int RowProblem::width_along_row() const {
+  if (length() == 0) return 1;
+  const std::int64_t run = space.columns.sizes[0];
+  const auto width = static_cast<int>(std::gcd<std::int64_t>(has_contiguous ? vector_width() : 1, run));
+  const bool is_short = run * widest <= 2 * sector_bytes;
+  if (space.columns.rank() == 1 || width > 1 || (!is_short && (widest > 2 || stores))) return width;
+  // A chunk is located once, so an odd one pays even though its elements are loaded one by one.
+  int odd = std::min(most_elements, is_short ? 31 : 7);
+  while (run % odd != 0) --odd;
+  return odd;
+}
+
+bool RowProblem::outgrows_cache() const {
+  const int bytes = space.own_bytes();
+  return bytes > 0 && space.rows.count * length() >= target.kept_bytes() / bytes;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,54 @@
+// All that the schedule of a row or scan kernel depends on.
+#pragma once
+
+#include <cstdlib>
+
+#include "codegen/schedule/rows/row_space.h"
+#include "codegen/schedule/target.h"
+
+namespace kiln::detail {
+
+// What a kernel does with its rows.
+struct RowWork {
+  int reductions = 0;
+  int cost = 0;  // As Op::cost.
+  bool scans = false;
+  bool has_effects = false;         // An element's run writes, prints or may report a fault.
+  bool needs_order = false;         // Elements must be taken in row-major order.
+  bool has_own_merge = false;       // Its reducers may differ from row to row, and their states may be large.
+  bool has_spread = false;          // A reduction keeps a spread, which is cheap only for many values at once.
+  bool reduces_one_tensor = false;  // Its other inputs are only used after the last reduction.
+  int state_bytes = 0;              // No reduction keeps more.
+
+  [[nodiscard]] int passes() const { return reductions + (has_effects ? 1 : 0); }
+  // Whether a row that is split is read for its totals, and again to be written.
+  [[nodiscard]] bool rereads() const { return has_effects && (scans || reductions > 0); }
+};
+
+struct RowProblem {
+  RowProblem(const IrKernel& kernel, const Target& target);
+
+  [[nodiscard]] std::int64_t length() const { return space.length(); }
+  [[nodiscard]] std::int64_t lead_step(const Space& of, std::size_t d = 0) const {
+    return std::abs(of.operands[space.lead].stride(d));
+  }
+  [[nodiscard]] int vector_width() const { return std::min(vector_bytes / widest, most_elements); }
+  [[nodiscard]] int width_along_row() const;
+  // Whether a second launch would no longer find the rows in L2.
+  [[nodiscard]] bool outgrows_cache() const;
+
+  const Target& target;
+  RowWork work;
+  RowSpace space;
+  int lead_bytes;
+  // Of the operands that move along a row.
+  int widest = 1;
+  int inputs = 0;
+  int loaded_bytes = 0;
+  bool stores = false;
+  bool has_inout = false;
+  bool has_contiguous = false;
+  int most_elements = 1;  // That a thread keeps in registers.
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,148 @@
+#include "codegen/schedule/space.h"
+
+#include <algorithm>
+
+namespace kiln::detail {
+namespace {
+
+using Priority = llvm::SmallVector<const Operand*, 8>;
+
+Priority by_priority(const std::vector<Operand>& operands) {
+  Priority order;
+  for (const Operand& operand : operands) order.push_back(&operand);
+  std::ranges::stable_sort(order, {}, [](const Operand* operand) {
+    return operand->is_written() ? 0 : operand->is_counter() ? 2 : 1;
+  });
+  return order;
+}
+
+std::int64_t order_stride(const Operand& operand, std::size_t d) {
+  return std::abs(operand.index_dim == d ? operand.index_strides[0] : operand.stride(d));
+}
+
+bool belongs_inside(const Priority& priority, std::size_t d, std::size_t other) {
+  for (const Operand* operand : priority) {
+    const std::int64_t stride = order_stride(*operand, d);
+    const std::int64_t other_stride = order_stride(*operand, other);
+    if (stride != 0 && other_stride != 0 && stride != other_stride) return stride < other_stride;
+  }
+  return false;
+}
+
+llvm::SmallVector<std::size_t, 6> memory_order(Ints shape, const Priority& priority) {
+  llvm::SmallVector<std::size_t, 6> dims;
+  // An insertion sort, since operands that disagree give no consistent order.
+  for (std::size_t d = shape.size(); d-- > 0;) {
+    if (shape[d] == 1) continue;
+    auto* place = dims.end();
+    while (place != dims.begin() && belongs_inside(priority, d, *(place - 1))) --place;
+    dims.insert(place, d);
+  }
+  return dims;
+}
+
+void flip_backward_dims(Ints shape, const Priority& priority, std::vector<Operand>& operands) {
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    const auto* leader =
+        std::ranges::find_if(priority, [&](const Operand* operand) { return operand->stride(d) != 0; });
+    if (shape[d] == 1 || leader == priority.end() || (*leader)->stride(d) > 0) continue;
+    for (Operand& operand : operands) {
+      operand.view.advance((shape[d] - 1) * operand.stride(d));
+      operand.view.strides[d] *= -1;
+    }
+  }
+}
+
+bool continues(std::int64_t inner_stride, std::int64_t inner_size, std::int64_t outer_stride) {
+  std::int64_t next = 0;
+  return !__builtin_mul_overflow(inner_stride, inner_size, &next) && next == outer_stride;
+}
+
+}  // namespace
+
+Operand operand_of(const ViewAccess& access, Ints domain) {
+  return {{access.role, access.view.dtype, access.value, access.mapping}, access.view.broadcast_to(domain)};
+}
+
+Operand counter_operand(const View& positions) {
+  return {{.dtype = DType::u8, .value = DType::i64, .access = AccessKind::counter}, positions};
+}
+
+std::vector<Operand> operands_of(const IrKernel& kernel) {
+  std::vector<Operand> operands;
+  operands.reserve(kernel.loads.size() + kernel.stores.size() + 1);
+  for (const ViewAccess& load : kernel.loads) operands.push_back(operand_of(load, kernel.domain));
+  for (const ViewAccess& store : kernel.stores) operands.push_back(operand_of(store, kernel.domain));
+  const std::optional<UserBody>& body = kernel.program.body;
+  if (body && (body->may_meet_bad_index() || body->analysis().uses_coordinates || operands.empty()))
+    operands.push_back(counter_operand(counter_view(kernel.domain)));
+  return operands;
+}
+
+Space make_space(Ints shape, std::vector<Operand> operands) {
+  Space space{.count = count_elements(shape, "plan")};
+  std::vector<IntList> strides(operands.size());
+  if (space.count > 1) {
+    const Priority priority = by_priority(operands);
+    flip_backward_dims(shape, priority, operands);
+    for (const std::size_t d : memory_order(shape, priority)) {
+      bool merges = !space.sizes.empty();
+      for (std::size_t i = 0; merges && i < operands.size(); ++i)
+        merges = continues(strides[i].back(), space.sizes.back(), operands[i].stride(d));
+      if (merges) {
+        space.sizes.back() *= shape[d];
+        continue;
+      }
+      space.sizes.push_back(shape[d]);
+      for (std::size_t i = 0; i < operands.size(); ++i) strides[i].push_back(operands[i].stride(d));
+    }
+  } else {
+    // Called contiguous, a single element shares the kernel of longer calls.
+    space.sizes = {space.count};
+    std::ranges::fill(strides, IntList{1});
+  }
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    operands[i].view.shape = space.sizes;
+    operands[i].view.strides = std::move(strides[i]);
+    operands[i].index_dim.reset();
+  }
+  space.operands = std::move(operands);
+  return space;
+}
+
+std::int64_t Space::footprint(const Operand& operand) const {
+  std::int64_t elements = 1;
+  for (std::size_t d = 0; d < rank(); ++d) elements *= operand.stride(d) != 0 || operand.is_indexed() ? sizes[d] : 1;
+  return elements;
+}
+
+bool Space::needs_wide_offsets() const {
+  // The last block counts a little past the end.
+  constexpr std::int64_t limit = INT32_MAX - (1 << 20);
+  const auto too_far = [&](const Operand& operand) {
+    IntList all_sizes = sizes;
+    IntList strides = operand.view.strides;
+    for (std::size_t d = 0; d < operand.index_strides.size(); ++d) {
+      all_sizes.push_back(std::max<std::int64_t>(index_sizes[d], 1));
+      strides.push_back(operand.index_strides[d]);
+    }
+    const std::optional<Reach> reach = reach_of(all_sizes, strides, 1);
+    return !reach || reach->highest - reach->lowest > limit;
+  };
+  return count > limit || count_elements(index_sizes, "plan") > limit || std::ranges::any_of(operands, too_far);
+}
+
+OperandSpecs Space::specs() const {
+  OperandSpecs all;
+  for (const Operand& operand : operands) all.push_back(operand.spec);
+  return all;
+}
+
+bool Operand::starts_aligned(std::size_t dim, int width, std::int64_t first) const {
+  const std::int64_t lowest = stride(dim) > 0 ? first : -(first + width - 1);
+  return (view.address + static_cast<std::uintptr_t>(lowest * bytes())) %
+             static_cast<std::uintptr_t>(std::int64_t{width} * bytes()) ==
+         0;
+}
+
+}  // namespace kiln::detail
