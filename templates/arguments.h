@@ -111,8 +111,7 @@ struct BoxDim {
   Divisor blocks_apart;
   Divisor boxes;
   i64 size;
-  u32 extent;
-  u32 reach;  // More than the extent where boxes overlap.
+  u64 extent;
 };
 
 // How an operand lies in a box. A run covers some dimensions whole and part of `dim`, with `scale` elements for each
@@ -125,11 +124,9 @@ struct BoxRuns {
   u32 scale;
   u64 gap;   // The elements of the last step that lie past the run's end.
   u32 lead;  // The elements that its backward whole dimensions put ahead of the box's origin.
-  u32 own_length;
   u32 count;
   u32 shared_byte;
   u32 is_backward;
-  u32 overlaps;
 };
 
 // A dimension that runs are lined up along.
@@ -145,7 +142,6 @@ struct BoxOperand {
   OperandLayout<Rank> layout;
   BoxRuns runs;
   Array<i64, Box> shared_stride;  // In bytes.
-  Array<i64, Box> run_stride;     // In elements, and 0 along the axes.
   Array<BoxAxis, Box> axis;
 };
 

@@ -88,10 +88,9 @@ Glue glue_of(const KernelSpec& spec, const TileSchedule& tile) {
 
 Glue glue_of(const KernelSpec& spec, const ExchangeSchedule& exchange) {
   return {"templates/schedules/exchange.h",
-          text("Exchange<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Bytes=*/{}, /*Along=*/{}, /*Steps=*/{},\n"
-               "                          /*Exact=*/{}>",
+          text("Exchange<{}, /*Rank=*/{}, /*Box=*/{}, /*Threads=*/{}, /*Bytes=*/{}, /*Along=*/{}, /*Steps=*/{}>",
                offset_type(spec), exchange.rank, exchange.box, ExchangeSchedule::threads, ExchangeSchedule::bytes,
-               exchange.along, exchange.steps, exchange.exact),
+               exchange.along, exchange.steps),
           "run_exchange<Schedule>(args, Operands{});"};
 }
 

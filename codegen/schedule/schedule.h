@@ -79,11 +79,10 @@ struct ExchangeSchedule {
   int box = 2;
   int along = 0;
   int steps = 1;
-  bool exact = false;
   // Of each operand that is staged.
   llvm::SmallVector<int, 4> axes = {}, elements_each = {};
 
-  [[nodiscard]] auto fields() const { return std::tie(rank, box, along, steps, exact, axes, elements_each); }
+  [[nodiscard]] auto fields() const { return std::tie(rank, box, along, steps, axes, elements_each); }
 };
 
 // See templates/schedules/staged_gather.h.

@@ -73,7 +73,7 @@ inline constexpr int elements = 16;
 inline constexpr std::int64_t few_lanes = 4;
 // A call of this many elements goes to an exchange if that brings the cost down to this share.
 inline constexpr std::int64_t fewest_weighed = 1 << 22;
-inline constexpr double exchange_share = 0.93;
+inline constexpr double exchange_share = 0.8;
 }  // namespace tile
 
 namespace exchange {
@@ -87,7 +87,7 @@ inline constexpr std::int64_t shortest_written_run = 100;
 // Costs, in bytes that could have been moved instead: of a box, of starting a run, and of a sector written in part.
 inline constexpr double box_cost = 4096;
 inline constexpr double read_cost = 64;
-inline constexpr double write_cost = 48;
+inline constexpr double write_cost = 50;
 inline constexpr double partial_cost = 256;
 inline constexpr double single_element_cost = 3;
 }  // namespace exchange

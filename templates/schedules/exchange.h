@@ -3,9 +3,6 @@
 // A block takes a box of the iteration space. Shared memory holds each large operand's part of it as runs, in the
 // operand's own order and with its own alignment, so that runs move in aligned chunks however they lie. The body then
 // reads and writes single elements there.
-//
-// Writing part of a sector makes the GPU read it first. So where an output's runs would be cut in mid-sector, boxes
-// overlap by a sector, and each sector is written by the box in which it starts.
 #pragma once
 
 #include "templates/divide.h"
@@ -15,8 +12,8 @@
 namespace kiln::device {
 
 // Threads count through the box from its first dimension, and each then moves along dimension Along, Steps elements at
-// a time. Where boxes overlap, the body runs twice on some elements unless the schedule is Exact.
-template <class IndexType, int Rank, int Box, int Threads, int Bytes, int Along, int Steps, bool Exact>
+// a time.
+template <class IndexType, int Rank, int Box, int Threads, int Bytes, int Along, int Steps>
 struct Exchange {
   using Index = IndexType;
   enum : int {
@@ -27,7 +24,6 @@ struct Exchange {
     along = Along,
     steps = Steps,
   };
-  enum : bool { exact = Exact };
   enum : u32 { sector = 32 };
 };
 
@@ -47,12 +43,12 @@ struct BoxPlace {
     KILN_UNROLL
     for (int d = 0; d < S::rank; ++d) {
       u32 nth = divide(blockIdx.x, dims[d].blocks_apart);
-      origin[d] = Index(peel(nth, dims[d].boxes)) * (d < S::box ? dims[d].extent : 1);
+      origin[d] = Index(peel(nth, dims[d].boxes)) * (d < S::box ? u32(dims[d].extent) : 1);
     }
     KILN_UNROLL
     for (int d = 0; d < S::box; ++d) {
       remaining[d] = Index(dims[d].size) - origin[d];
-      limit[d] = remaining[d] < dims[d].reach ? u32(remaining[d]) : dims[d].reach;
+      limit[d] = remaining[d] < u32(dims[d].extent) ? u32(remaining[d]) : u32(dims[d].extent);
     }
   }
 
@@ -129,7 +125,6 @@ struct BoxPart {
     KILN_FN Mover(const BoxPart& part, const BoxCursor<S>& at)
         : Linear<Index>(at, part.args.layout.stride), origin(part.origin) {}
     KILN_FN auto run(int k) const { return one_element(origin, to_signed(this->after(k))); }
-    KILN_FN bool owns(int /*k*/) const { return true; }
   };
 };
 
@@ -146,8 +141,7 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
   Index first;  // The lowest offset of the first run.
   u8* first_shared;
   u8* origin;
-  u32 length;  // Of a run, in elements; and of the part that no later box starts in.
-  u32 own_length;
+  u32 length;           // Of a run, in elements.
   Index before, after;  // The elements that would continue a run at each end.
   u32 limit[Axes + 1];
 
@@ -155,7 +149,6 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
     const BoxRuns& runs = args.runs;
     const u32 stepped = place.pick(place.limit, runs.dim) * runs.scale;
     length = stepped - u32(runs.gap);
-    own_length = length < runs.own_length ? length : runs.own_length;
     const Index earlier = place.pick(place.origin, runs.dim) * runs.scale;
     const Index later = place.pick(place.remaining, runs.dim) * runs.scale - stepped;
     before = runs.is_backward ? later : earlier;
@@ -201,10 +194,6 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
       if ((Op::is_gapless ? offset - Index(args.runs.lowest) : before) >= run.begin / size) run.begin = 0;
       const u32 missing = (run.round_up(run.end) - run.end) / size;
       if ((Op::is_gapless ? Index(args.runs.end) - offset - length : after) >= missing) run.end = run.round_up(run.end);
-    } else {
-      const u32 own_end = run.round_up(run.begin + own_length * size);
-      if (own_end < run.end) run.end = own_end;
-      if (args.runs.overlaps && before > 0) run.begin = run.round_up(run.begin);
     }
     return run;
   }
@@ -277,26 +266,13 @@ struct BoxPart<S, Shared<Op, Axes, Each>> {
   }
 
   struct Mover {
-    const BoxPart& part;
-    Linear<u32> byte, offset, column;
+    Linear<u32> byte;
     u8* element;
 
     KILN_FN Mover(const BoxPart& part, const BoxCursor<S>& at)
-        : part(part),
-          byte(at, part.args.shared_stride),
-          offset(at, part.args.layout.stride),
-          column(at, part.args.run_stride),
-          element(part.origin + i32(byte.value)) {
-      offset.value += u32(reinterpret_cast<u64>(part.at(part.first))) / size;
-    }
+        : byte(at, part.args.shared_stride), element(part.origin + i32(byte.value)) {}
     KILN_FN auto run(int k) const { return one_element(reinterpret_cast<T*>(element + i32(k * byte.step)), 0); }
-    KILN_FN void advance(int steps) { element += i32(steps * byte.step), offset.advance(steps), column.advance(steps); }
-
-    // Whether the element's sector starts in this box.
-    KILN_FN bool owns(int k) const {
-      const auto start = i32(column.after(k) - offset.after(k) % (S::sector / size));
-      return !S::exact || !Op::is_written || (start < i32(part.own_length) && (start >= 0 || part.before == 0));
-    }
+    KILN_FN void advance(int steps) { element += i32(steps * byte.step); }
   };
 };
 
@@ -315,7 +291,6 @@ struct BoxMovers : BoxPart<S, Ops>::Mover... {
       (element[k].template of<typename BoxPart<S, Ops>::Direct>().load(of<Ops>().run(k)), ...);
     KILN_UNROLL
     for (int k = 0; k < Steps; ++k) {
-      if (!(of<Ops>().owns(k) && ...)) continue;
       args.body(args.faults, element[k].template of<typename BoxPart<S, Ops>::Direct>().argument(0)...);
       (element[k].template of<typename BoxPart<S, Ops>::Direct>().store(of<Ops>().run(k)), ...);
     }

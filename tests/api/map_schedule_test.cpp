@@ -297,18 +297,18 @@ TEST(Exchange, ReplacesATileThatWouldLeaveShortRuns) {
   EXPECT_EQ(schedule_of({Op::copy, {images.stored({0, 2, 3, 1}), images}}), "tile");
 }
 
-TEST(Exchange, RunsABodyOnceWhereBoxesOverlap) {
+TEST(Exchange, RunsABodyOnceForEachElement) {
   const Context ctx = context();
   const Kernel tally =
       elementwise("tally", "T a -> inout T z, inout int64_t runs[]", "z += a; atomic_add(runs(0), 1);");
   for (const DType dtype : {DType::f16, DType::f64}) {
     const Layout layout = dense(dtype, {701, 1003}).shifted(3);
-    Random random("overlapping boxes");
+    Random random("odd boxes");
     const Buffer a(ctx, layout.transposed(), random.modest_values(layout));
     const Buffer z(ctx, layout, random.modest_values(layout));
     const Tensor runs = tensor_of<std::int64_t>(ctx, {0});
     const auto call = [&](const Context& in) { tally(in, a.tensor(), z.tensor(), runs); };
-    EXPECT_THAT(explain("sm_90", call).at(0).source, ::testing::HasSubstr("/*Exact=*/true"));
+    EXPECT_THAT(schedules_of(call), ::testing::ElementsAre("exchange"));
     call(ctx);
     Values expected = z.initial();
     const Values added = a.initial();

@@ -59,24 +59,11 @@ class BoxSearch {
         if (step < sector_bytes) granules_[d] = std::max(granules_[d], sector_bytes / std::gcd(step, sector_bytes));
       }
     }
-    const auto written = std::ranges::count_if(space.operands, &Operand::is_written);
-    const auto output = std::ranges::find_if(members_, [](const Member& m) { return m.operand.is_written(); });
-    if (written == 1 && output != members_.end() && output->contiguous) sole_output_ = &*output;
   }
 
-  [[nodiscard]] std::optional<Box> run(bool may_overlap) const {
-    std::optional<Box> best = grow(false);
-    if (may_overlap && best && sole_output_ != nullptr && best->runs[sole_output_->slot]->cuts_sectors) {
-      std::optional<Box> overlapping = grow(true);
-      if (overlapping->cost < best->cost) best = std::move(overlapping);
-    }
-    return best && best->count <= INT32_MAX ? std::move(best) : std::nullopt;
-  }
-
- private:
   // Takes the step that gains the most for its memory, in ever smaller steps, until none fits.
-  [[nodiscard]] std::optional<Box> grow(bool overlaps) const {
-    std::optional<Box> current = fitting(IntList(space_.rank(), 1), overlaps);
+  [[nodiscard]] std::optional<Box> grow() const {
+    std::optional<Box> current = fitting(IntList(space_.rank(), 1));
     for (const double factor : {2.0, 1.4, 1.15}) {
       for (bool grew = current.has_value(); grew;) {
         std::optional<Box> best;
@@ -84,7 +71,7 @@ class BoxSearch {
         for (const auto& [d, extent] : steps_from(current->extents, factor)) {
           IntList extents = current->extents;
           extents[d] = extent;
-          std::optional<Box> next = fitting(extents, overlaps);
+          std::optional<Box> next = fitting(extents);
           if (!next) continue;
           const double growth = std::log(static_cast<double>(extent) / static_cast<double>(current->extents[d]));
           const double gain = (current->cost - next->cost) / growth;
@@ -94,9 +81,10 @@ class BoxSearch {
         if (grew) current = std::move(best);
       }
     }
-    return current;
+    return current && current->count <= INT32_MAX ? std::move(current) : std::nullopt;
   }
 
+ private:
   // Longer extents for the first dimension that the box cuts in each operand's order.
   [[nodiscard]] Steps steps_from(const IntList& extents, double factor) const {
     Steps steps;
@@ -122,30 +110,29 @@ class BoxSearch {
     std::int64_t starts = static_cast<std::int64_t>(member.lowest_address % sector_bytes);  // Bits that may be set.
     for (std::size_t i = 0; i < member.order.size(); ++i) {
       const std::size_t d = member.order[i];
-      const bool continues = i == 0 || (i < member.solid && runs.dims.size() == i && box.reaches[d] > 1 &&
+      const bool continues = i == 0 || (i < member.solid && runs.dims.size() == i && box.extents[d] > 1 &&
                                         box.extents[runs.dims.back()] == space_.sizes[runs.dims.back()]);
       if (continues) {
         runs.dims.push_back(d);
         runs.scale = std::abs(operand.stride(d)) / runs.step;
         runs.gap = runs.scale - runs.length;
-        runs.length += runs.scale * (box.reaches[d] - 1);
+        runs.length += runs.scale * (box.extents[d] - 1);
         continue;
       }
       starts |= operand.stride(d) * operand.bytes();
-      if (box.reaches[d] > 1) runs.axes.push_back(d);
+      if (box.extents[d] > 1) runs.axes.push_back(d);
     }
     const std::size_t last = runs.dims.back();
     const std::int64_t unit = runs.scale * operand.bytes();
-    const std::int64_t ends = (space_.sizes[last] | box.reaches[last] | box.extents[last]);
+    const std::int64_t ends = (space_.sizes[last] | box.extents[last]);
     if (box.extents[last] < space_.sizes[last]) starts |= (operand.stride(last) < 0 ? ends : box.extents[last]) * unit;
     runs.cuts_sectors = starts % sector_bytes != 0;
-    if (member.contiguous && (starts | ends * unit | runs.gap * operand.bytes()) % vector_bytes == 0 &&
-        box.overlapped != member.slot) {
+    if (member.contiguous && (starts | ends * unit | runs.gap * operand.bytes()) % vector_bytes == 0) {
       runs.access = AccessKind::packed;
     } else if (member.contiguous && runs.length * operand.bytes() >= sector_bytes) {
       runs.access = AccessKind::shifted;
     }
-    if (runs.access == AccessKind::shifted && operand.is_written() && box.overlapped != member.slot &&
+    if (runs.access == AccessKind::shifted && operand.is_written() &&
         runs.length < tuning::exchange::shortest_written_run)
       runs.access = AccessKind::strided;
     lay_out(operand, runs, box);
@@ -166,57 +153,43 @@ class BoxSearch {
       // An odd multiple spreads the runs over the banks.
       if (pitch % (2 * period) == 0 && (pitch > 2 * period || (in_chunks && operand.bytes() < 4))) pitch += period;
       runs.pitches.push_back(pitch);
-      runs.bytes = pitch * box.reaches[d];
-      runs.count *= box.reaches[d];
+      runs.bytes = pitch * box.extents[d];
+      runs.count *= box.extents[d];
     }
     runs.bytes = round_up(runs.bytes + (runs.access == AccessKind::shifted ? vector_bytes : 0), vector_bytes);
   }
 
-  [[nodiscard]] double cost_of(const Member& member, const BoxRuns& runs, const Box& box) const {
+  [[nodiscard]] static double cost_of(const Member& member, const BoxRuns& runs) {
     const Operand& operand = member.operand;
     const auto bytes = static_cast<double>(runs.length * runs.step * operand.bytes());
     double cost = operand.is_read() ? member.share * (bytes + (runs.cuts_sectors ? tuning::exchange::read_cost
                                                                                  : tuning::exchange::read_cost / 2))
                                     : 0;
     if (operand.is_written()) {
-      const std::size_t last = runs.dims.back();
-      const double cuts = box.overlapped ? 1 / static_cast<double>(ceil_div(space_.sizes[last], box.extents[last])) : 1;
       cost += bytes + tuning::exchange::write_cost +
-              (runs.cuts_sectors || runs.step > 1 ? tuning::exchange::partial_cost * cuts : 0);
+              (runs.cuts_sectors || runs.step > 1 ? tuning::exchange::partial_cost : 0);
     }
     if (runs.access == AccessKind::strided)
       cost += tuning::exchange::single_element_cost * static_cast<double>(runs.length);
     return cost * static_cast<double>(runs.count);
   }
 
-  [[nodiscard]] std::optional<Box> fitting(const IntList& extents, bool overlaps) const {
+  [[nodiscard]] std::optional<Box> fitting(const IntList& extents) const {
     if (std::ranges::count(extents, 1) + most_box_dims < space_.rank() || std::ranges::max(extents) > largest_extent)
       return std::nullopt;
-    Box box{.extents = extents, .reaches = extents};
+    Box box{.extents = extents};
     for (std::size_t d = 0; d < space_.rank(); ++d)
       box.count *= static_cast<double>(ceil_div(space_.sizes[d], extents[d]));
-    if (overlaps) overlap(box);
     box.runs.resize(space_.operands.size());
     double cost = tuning::exchange::box_cost;
-    for (const Member& member : members_)
-      cost += cost_of(member, box.runs[member.slot].emplace(runs_of(member, box)), box);
+    for (const Member& member : members_) cost += cost_of(member, box.runs[member.slot].emplace(runs_of(member, box)));
     box.cost = cost * box.count;
     return fits_(box) ? std::optional(std::move(box)) : std::nullopt;
-  }
-
-  void overlap(Box& box) const {
-    const BoxRuns runs = runs_of(*sole_output_, box);
-    const std::size_t last = runs.dims.back();
-    const std::int64_t sector = sector_bytes / sole_output_->operand.bytes();
-    if (!runs.cuts_sectors || box.extents[last] == space_.sizes[last] || runs.length < sector) return;
-    box.reaches[last] = std::min(space_.sizes[last], box.extents[last] + ceil_div(sector - 1, runs.scale));
-    box.overlapped = sole_output_->slot;
   }
 
   const Space& space_;
   BoxLimit fits_;
   std::vector<Member> members_;
-  const Member* sole_output_ = nullptr;
   IntList granules_;
 };
 
@@ -235,16 +208,16 @@ std::optional<Box> choose_exchange_box(const Space& space, const Target& target)
       ExchangeSchedule::bytes, std::max(all_bytes / power_at_most(2L * target.multiprocessors), least_budget));
   const auto fits = [&](const Box& box) {
     double volume = 1;
-    for (const std::int64_t reach : box.reaches) volume *= static_cast<double>(reach);
+    for (const std::int64_t extent : box.extents) volume *= static_cast<double>(extent);
     std::int64_t bytes = 0;
     for (const std::optional<BoxRuns>& runs : box.runs) bytes += runs ? runs->bytes : 0;
     return bytes <= budget && volume <= static_cast<double>(budget);
   };
-  return BoxSearch(space, fits).run(true);
+  return BoxSearch(space, fits).grow();
 }
 
 std::optional<Box> choose_tile_box(const Space& space, llvm::function_ref<bool(const IntList& extents)> fits) {
-  return BoxSearch(space, [&](const Box& box) { return fits(box.extents); }).run(false);
+  return BoxSearch(space, [&](const Box& box) { return fits(box.extents); }).grow();
 }
 
 }  // namespace kiln::detail

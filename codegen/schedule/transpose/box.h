@@ -28,11 +28,9 @@ struct BoxRuns {
 
 struct Box {
   IntList extents;
-  IntList reaches;  // Larger than the extent where boxes overlap.
   llvm::SmallVector<std::optional<BoxRuns>, 4> runs;
-  std::optional<std::size_t> overlapped;  // The output that boxes overlap for.
-  double count = 1;                       // Of such boxes in the space.
-  double cost = 0;                        // Of the whole space, in bytes that could have been moved instead.
+  double count = 1;  // Of such boxes in the space.
+  double cost = 0;   // Of the whole space, in bytes that could have been moved instead.
 };
 
 // Each gives nothing if no box fits. An exchange holds the box's runs, and a tile whatever `fits` allows.

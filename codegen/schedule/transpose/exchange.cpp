@@ -65,8 +65,7 @@ class ExchangeLayout {
     device::ExchangeArguments<> arguments{.items = static_cast<std::uint64_t>(items(sweep_))};
     for (const std::size_t d : dims) {
       arguments.dim.push_back({make_divisor(blocks_apart[d]), make_divisor(boxes(d)), space_.sizes[d],
-                               static_cast<std::uint32_t>(box_.extents[d]),
-                               static_cast<std::uint32_t>(box_.reaches[d])});
+                               static_cast<std::uint64_t>(box_.extents[d])});
     }
     for (const std::size_t d : sweep_.order) arguments.count.push_back(make_divisor(count(sweep_, d)));
     OperandSpecs specs;
@@ -93,7 +92,7 @@ class ExchangeLayout {
     return static_cast<int>(std::ranges::find(sweep_.order, d) - sweep_.order.begin());
   }
   [[nodiscard]] std::int64_t count(const Sweep& sweep, std::size_t d) const {
-    return d == sweep.along ? sweep.spacing : box_.reaches[d];
+    return d == sweep.along ? sweep.spacing : box_.extents[d];
   }
   [[nodiscard]] std::int64_t items(const Sweep& sweep) const {
     std::int64_t items = 1;
@@ -107,7 +106,7 @@ class ExchangeLayout {
     order.append(runs.axes);
     for (std::size_t d = 0; d < space_.rank(); ++d) {
       const bool ends_runs = std::ranges::any_of(box_.runs, [&](const auto& of) { return of && of->dims.back() == d; });
-      if ((box_.reaches[d] > 1 || ends_runs) && std::ranges::count(order, d) == 0) order.push_back(d);
+      if ((box_.extents[d] > 1 || ends_runs) && std::ranges::count(order, d) == 0) order.push_back(d);
     }
     return order;
   }
@@ -115,13 +114,13 @@ class ExchangeLayout {
   // Sets the spacing that keeps the block busiest, and returns the time that then takes, in elements of one thread.
   double space_out(Sweep& sweep) const {
     constexpr std::int64_t setting_out = 6;
-    const std::int64_t reach = box_.reaches[sweep.along];
+    const std::int64_t extent = box_.extents[sweep.along];
     sweep.spacing = 1;
     const std::int64_t lines = items(sweep);
     std::int64_t least = INT64_MAX;
     for (const std::int64_t rounds : {1, 2, 3}) {
-      const std::int64_t spacing = std::clamp<std::int64_t>(rounds * ExchangeSchedule::threads / lines, 1, reach);
-      const std::int64_t each = ceil_div(reach, spacing);
+      const std::int64_t spacing = std::clamp<std::int64_t>(rounds * ExchangeSchedule::threads / lines, 1, extent);
+      const std::int64_t each = ceil_div(extent, spacing);
       const std::int64_t time =
           ceil_div(lines * spacing, ExchangeSchedule::threads) * (setting_out + each + each % schedule_.steps);
       if (time < least) std::tie(sweep.spacing, least) = std::pair(spacing, time);
@@ -192,7 +191,6 @@ class ExchangeLayout {
     const std::size_t last = runs.dims.back();
     const IntList strides = shared_strides(operand, runs);
     const Reach reach = *reach_of(space_.sizes, operand.view.strides, 1);
-    const std::int64_t own_length = runs.scale * (box_.overlapped == i ? box_.extents[last] : box_.reaches[last]);
     std::int64_t lead = 0;
     for (const std::size_t d : runs.dims) lead -= d != last && strides[d] < 0 ? strides[d] * (space_.sizes[d] - 1) : 0;
     const auto narrow = [](std::int64_t value) { return static_cast<std::uint32_t>(value); };
@@ -205,18 +203,15 @@ class ExchangeLayout {
                                          .scale = narrow(runs.scale),
                                          .gap = narrow(runs.gap),
                                          .lead = narrow(lead),
-                                         .own_length = narrow(own_length),
                                          .count = narrow(runs.count),
                                          .shared_byte = narrow(shared_byte),
-                                         .is_backward = operand.stride(last) < 0 ? 1U : 0U,
-                                         .overlaps = box_.overlapped == i ? 1U : 0U}};
+                                         .is_backward = operand.stride(last) < 0 ? 1U : 0U}};
     for (const std::size_t d : dims) record.layout.stride.push_back(operand.stride(d));
     for (std::size_t a = 0; a < sweep_.order.size(); ++a) {
       const std::size_t d = sweep_.order[a];
       record.shared_stride.push_back(strides[d] * operand.bytes());
-      record.run_stride.push_back(std::ranges::count(runs.dims, d) > 0 ? strides[d] : 0);
       const std::size_t axis = a < runs.axes.size() ? runs.axes[a] : last;
-      record.axis.push_back({make_divisor(box_.reaches[axis]), operand.stride(axis), place_of(axis),
+      record.axis.push_back({make_divisor(box_.extents[axis]), operand.stride(axis), place_of(axis),
                              narrow(strides[axis] * operand.bytes())});
     }
     return record;
@@ -236,8 +231,7 @@ std::optional<Stage> exchange_stage(const IrKernel& kernel, const Space& space, 
   if (!box) return std::nullopt;
   const int steps =
       std::min({tuning::exchange::steps, unroll_limit(kernel.cost), power_at_most(32 / std::ssize(space.operands))});
-  // A user's body may have effects, or trap on what another block has already overwritten.
-  return ExchangeLayout(space, *box, {.steps = steps, .exact = box->overlapped && kernel.program.body}).stage();
+  return ExchangeLayout(space, *box, {.steps = steps}).stage();
 }
 
 }  // namespace kiln::detail

@@ -55,6 +55,14 @@ class TileLayout {
     });
   }
 
+  // Narrow elements that go to memory one by one are slower than an exchange.
+  [[nodiscard]] bool stores_narrow_elements_singly() const {
+    for (std::size_t i = 0; i < space_.operands.size() && schedule_.interleaved; ++i) {
+      if (space_.operands[i].is_written() && space_.operands[i].bytes() < 4 && box_.staged_width[i] == 0) return true;
+    }
+    return false;
+  }
+
   [[nodiscard]] Stage stage() const {
     Stage stage{.wide = space_.needs_wide_offsets(),
                 .blocks = 1,
@@ -196,7 +204,9 @@ std::optional<Stage> tile_stage(const IrKernel& kernel, const Space& space, cons
   const std::optional<TileShape> shape = choose_tile_shape(space, target);
   if (!shape || std::ranges::count(shape->extents, 1) + 2 > std::ssize(space.sizes)) return std::nullopt;
   const TileLayout layout(space, *shape, kernel.cost);
-  if (!layout.writes_whole_sectors() || exchange_is_cheaper(space, *shape, target)) return std::nullopt;
+  if (!layout.writes_whole_sectors() || layout.stores_narrow_elements_singly() ||
+      exchange_is_cheaper(space, *shape, target))
+    return std::nullopt;
   return layout.stage();
 }
 

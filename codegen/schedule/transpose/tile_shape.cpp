@@ -26,6 +26,10 @@ bool fits_in_tile(const Space& space, const TileShape& box, const IntList& exten
   for (std::size_t i = 0; i < space.operands.size() && volume <= box.capacity; ++i) {
     if (box.staged_width[i] == 0) continue;
     const TileRows rows = rows_in_box(space, space.operands[i], extents);
+    // A tile moves only aligned chunks well, so it cuts its rows at sectors.
+    const std::int64_t bytes = rows.length * space.operands[i].bytes();
+    const bool is_cut = !rows.run.empty() && extents[rows.run.back()] < space.sizes[rows.run.back()];
+    if (is_cut && rows.scale == 1 && bytes > sector_bytes && bytes % sector_bytes != 0) return false;
     volume = std::max(volume, round_up(rows.length, box.staged_width[i]) * rows.count);
   }
   return volume <= box.capacity;
