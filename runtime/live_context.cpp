@@ -132,6 +132,7 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
     llvm::SmallVector<std::uint64_t, 256> words;
     words.resize_for_overwrite(launch.arguments.words.size());
     launch.arguments.fill(words.data(), call, reinterpret_cast<std::uintptr_t>(scratch));
+    // The arguments start with this, most of which belongs to the context and not to the plan.
     device::FaultSink sink{};
     std::memcpy(&sink, words.data(), sizeof sink);
     sink = {faults_->slot.on_device, faults_->slot.claim, sink.flag, kernel.site};

@@ -169,8 +169,8 @@ struct RowShare {
   u32 shares;       // That are left of each earlier reduction.
   u32 merges_from;  // If not 0, this launch only merges that many shares of its reduction, into fewer.
   u32 merges_into;
-  u32 phase;
-  u32 head;  // The first column that is aligned, in the row at offset 0.
+  u32 phase;  // Which pass a launch of split rows runs.
+  u32 head;   // The first column that is aligned, in the row at offset 0.
   u32 slot_bytes;
 };
 

@@ -20,12 +20,12 @@ using ValueId = std::uint32_t;
 
 struct Instruction {
   enum class Code : std::uint8_t {
-    load,     // Kernel::loads[arguments[0]].
+    load,     // IrKernel::loads[arguments[0]].
     number,   // Program::numbers[arguments[0]].
     literal,  // The integer `arguments[0]`.
     // The arguments of the rest are values.
     convert,
-    call,       // Of a function in templates/ops.
+    call,       // Of a function in the templates' namespace op.
     reduce,     // Over the row, to a value of `type`, by a method of templates/rows/pass.h.
     summarize,  // The same, to a record of statistics that calls read. The values lie within the range of `type`.
     scan,       // Along the row, by "sum" or "prod". Only a store may take it.
@@ -53,13 +53,13 @@ struct Binding {
   Source source = Source::absent;
   DType seen = DType::f32;    // In the body.
   DType stored = DType::f32;  // For dtype_of().
-  std::uint64_t payload = 0;  // The value, the place in Kernel::stores, the table's rank, or the constant's bits.
+  std::uint64_t payload = 0;  // The value, the place in IrKernel::stores, the table's rank, or the constant's bits.
   Bounds bounds = Bounds::unchecked;
 
   [[nodiscard]] auto fields() const { return std::tie(source, seen, stored, payload, bounds); }
 };
 
-// A user's text, which is one opaque last instruction. It gives each store its value.
+// A user's text, which runs after the instructions. It gives each store its value.
 struct UserBody {
   std::shared_ptr<const Definition> definition;
   std::vector<Binding> bindings;

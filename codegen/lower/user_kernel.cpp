@@ -37,6 +37,7 @@ class UserKernelLowering {
     kernel.program.body = {call_.definition, bind_parameters()};
     kernel.domain.assign(shape_.begin(), shape_.end());
     if (is_rowwise()) kernel.row_dims = row_dims_;
+    // Each index of a table is checked, which its few tokens don't show.
     kernel.cost += analysis_.cost * (kernel.tables.empty() ? 1 : 4);
     return std::move(kernel);
   }
@@ -154,7 +155,8 @@ class UserKernelLowering {
     View view = sources_.view_of(given);
     if (parameter.is_table) {
       kernel.tables.push_back({view, Mapping::table, parameter.role, seen});
-      return {Source::table, seen, view.dtype, view.shape.size(), parameter.bounds.value_or(sources_.bounds_of(call_))};
+      return {Source::table, seen, view.dtype, /*payload=*/view.shape.size(),
+              parameter.bounds.value_or(sources_.bounds_of(call_))};
     }
     if (parameter.is_row) view = view.unsqueezed(shape_.size(), row_dims_);
     if (parameter.role == Role::in)

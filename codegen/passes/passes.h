@@ -29,7 +29,7 @@ void fill_by_mask(Pipeline& pipeline, const PassOptions& options);
 void guard_overlap(Pipeline& pipeline, const PassOptions& options);
 void align_masked_loads(Pipeline& pipeline, const PassOptions& options);
 void drop_empty_kernels(Pipeline& pipeline, const PassOptions& options);
-void split_statistics(Pipeline& pipeline, const PassOptions& options);
+void two_pass_statistics(Pipeline& pipeline, const PassOptions& options);
 void place_scratch(Pipeline& pipeline, const PassOptions& options);
 
 struct Pass {
@@ -45,7 +45,7 @@ inline constexpr auto passes = std::to_array<Pass>({
     {"guard_overlap", guard_overlap},
     {"align_masked_loads", align_masked_loads, true},
     {"drop_empty_kernels", drop_empty_kernels},
-    {"split_statistics", split_statistics, true},
+    {"two_pass_statistics", two_pass_statistics, true},
     {"place_scratch", place_scratch},
 });
 

@@ -260,6 +260,7 @@ class RowKernel {
     if constexpr (K == Reductions || K == Sharing::passes) {
       return true;
     } else {
+      // This compiles the body, which defines reducer_of(): see pass.h.
       using Surveyed [[maybe_unused]] = decltype(run_body<Reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
       reduce_if_announced<K>(ReductionOf<Body, K>{}, 0);
       return !Sharing::ends_with(place_, K) && reduce_from<K + 1>();

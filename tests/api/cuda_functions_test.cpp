@@ -59,7 +59,7 @@ std::string call_of(const Function& function) {
                  : type == "int*"            ? "&count"
                  : type == "bool*"           ? "flags + " + std::to_string(place)
                  : parameter.ends_with(" n") ? "3"
-                                             : "(" + type + ")" + (is_real ? "reals" : "wholes") + at;
+                                             : ("(" + type).append(is_real ? ")reals" : ")wholes").append(at);
   }
   const bool gives_real = function.result == "T" || function.result == "float" || function.result == "double";
   return "{ using T = " + function.width + "; T outs[4] = {}, parts[3] = {1, 2, T(reals(coord(1), 0))}; " +

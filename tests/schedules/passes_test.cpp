@@ -91,7 +91,7 @@ TEST(DropEmptyKernels, KeepsAReductionOfEmptyRows) {
               ElementsAre(named("sum")));
 }
 
-TEST(SplitStatistics, TakesTwoPassesOnlyOverARowThatIsHeld) {
+TEST(TwoPassStatistics, TakesTwoPassesOnlyOverARowThatIsHeld) {
   const auto reductions = [](const char* input) {
     return plan_of("softmax", input, 1).launches().back()->spec.program.reductions();
   };

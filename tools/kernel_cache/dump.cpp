@@ -99,15 +99,22 @@ std::vector<NodePtr> calls_of(const DumpOptions& options) {
 std::string describe(const Plan& plan) {
   std::string lines =
       text("{}, with {} of scratch\n", counted(plan.steps.size(), "step"), counted(plan.scratch_bytes, "byte"));
+  const Launch* last = nullptr;
   for (const Step& step : plan.steps) {
     const auto* launch = std::get_if<Launch>(&step);
     if (launch == nullptr) {
       lines += text("\nclear {} bytes of scratch\n", std::get<Clear>(step).bytes);
       continue;
     }
-    const Summary summary = summarize(launch->spec);
+    const bool repeats = last != nullptr && last->spec.key() == launch->spec.key();
+    last = launch;
     lines += text("\nlaunch {}: {} of {} threads\n", entry_name(launch->spec), counted(launch->blocks, "block"),
                   launch->spec.threads());
+    if (repeats) {
+      lines += "  the same kernel, for its next pass or part\n";
+      continue;
+    }
+    const Summary summary = summarize(launch->spec);
     for (const auto& [name, member] : summary_fields) {
       if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
     }

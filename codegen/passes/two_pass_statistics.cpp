@@ -35,7 +35,7 @@ Program in_two_passes(const Program& program, DType type) {
 
 }  // namespace
 
-void split_statistics(Pipeline& pipeline, const PassOptions& options) {
+void two_pass_statistics(Pipeline& pipeline, const PassOptions& options) {
   for (IrKernel& kernel : pipeline.kernels) {
     if (!kernel.row_dims || kernel.program.body || kernel.stores[0].mapping != Mapping::element) continue;
     IrKernel split = kernel;
