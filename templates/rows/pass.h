@@ -32,14 +32,17 @@ namespace kiln::device {
 using ReducedState = Words<max_state_bytes>;
 
 // Only the body knows a reduction's types, but all threads must merge together, whether or not they reach it. So
-// compiling the body defines this function, whose return type then names the reducer outside.
+// compiling the body defines this function, whose return type then names the reducer outside. It is a
+// template, or NVRTC 12.4 would fail to read it.
 template <class Body, int K>
 struct ReductionOf {
-  friend __device__ auto reducer_of(ReductionOf);
+  template <class Unused>
+  friend __device__ auto reducer_of(ReductionOf, Unused);
 };
 template <class Reduction, class Reducer>
 struct Announcement {
-  friend __device__ auto reducer_of(Reduction) { return static_cast<Reducer*>(nullptr); }
+  template <class Unused>
+  friend __device__ auto reducer_of(Reduction, Unused) { return static_cast<Reducer*>(nullptr); }
 };
 
 // The Use of a run that is only compiled, to announce its reducers.

@@ -225,7 +225,7 @@ class RowKernel {
     reduce<K>(Reducer{});
   }
 
-  template <int K, class Reduction, class Announced = decltype(reducer_of(Reduction{}))>
+  template <int K, class Reduction, class Announced = decltype(reducer_of(Reduction{}, 0))>
   KILN_FN void reduce_if_announced(Reduction /*which*/, int /*preferred*/) {
     reduce_by<K>(Announced{});
   }
