@@ -1,7 +1,7 @@
 """The parts of PyTorch that the module calls. It is imported when the first tensor is seen."""
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.fx._symbolic_trace
@@ -65,7 +65,8 @@ def is_fx_tracing() -> bool:
 
 
 def has_tangent(tensor: torch.Tensor) -> bool:
-    return forward_ad.unpack_dual(tensor).tangent is not None
+    unpack: Callable[[torch.Tensor], forward_ad.UnpackedDualTensor] = forward_ad.unpack_dual
+    return unpack(tensor).tangent is not None
 
 
 def dtype_named(name: str) -> torch.dtype | None:
