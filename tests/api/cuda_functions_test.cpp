@@ -49,7 +49,7 @@ std::string call_of(const Function& function) {
   int place = 0;
   for (std::string parameter; std::getline(parameters >> std::ws, parameter, ','); ++place) {
     const std::string type = parameter.substr(0, parameter.rfind(' '));
-    const std::string at = "(coord(1), " + std::to_string(place) + ")";
+    const std::string at = "[" + std::to_string(place) + "]";
     const bool is_real = type == "T" || type == "float" || type == "double";
     arguments += place > 0 ? ", " : "";
     arguments += type == "const char*"       ? "\"\""
@@ -62,7 +62,7 @@ std::string call_of(const Function& function) {
                                              : ("(" + type).append(is_real ? ")reals" : ")wholes").append(at);
   }
   const bool gives_real = function.result == "T" || function.result == "float" || function.result == "double";
-  return "{ using T = " + function.width + "; T outs[4] = {}, parts[3] = {1, 2, T(reals(coord(1), 0))}; " +
+  return "{ using T = " + function.width + "; T outs[4] = {}, parts[3] = {1, 2, T(reals[0])}; " +
          (function.result == "void" ? ""
           : gives_real              ? "real = "
                                     : "whole = ") +
@@ -78,11 +78,14 @@ constexpr std::int64_t samples = 8;
 
 Results results_on(const Context& ctx, const std::vector<Function>& functions) {
   constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-  std::string body = "float floats[4] = {}; int count = 0; bool flags[4] = {};\nswitch (coord(0)) {\n";
+  std::string body = R"(
+      float floats[4] = {}; int count = 0; bool flags[4] = {}; double reals[4]; uint64_t wholes[4];
+      for (int k = 0; k < 4; ++k) reals[k] = r(coord(1), k), wholes[k] = w(coord(1), k);
+      switch (coord(0)) {)";
   for (std::size_t i = 0; i < functions.size(); ++i)
     body += "case " + std::to_string(i) + ": " + call_of(functions[i]) + " break;\n";
   body += "}\nreal += floats[1] + 3 * floats[2]; whole += count % 8 + 2 * flags[2] + 4 * flags[3];";
-  const Kernel kernel = elementwise("every", "double reals[], uint64_t wholes[] -> double real, int64_t whole", body);
+  const Kernel kernel = elementwise("every", "double r[], uint64_t w[] -> double real, int64_t whole", body);
   const Tensor reals =
       ctx.upload(std::vector<double>{0.3, 1.7, -0.9, 2, 2.5,  0.1, 0.7, 1, -0.7, 3.1, 0.2, 5, 1.5,  -2.2, 1e-3, 0.5,
                                      0,   1,   2,    3, -2.5, 2,   0.1, 1, nan,  1,   2,   3, 0.99, 7,    -1,   -4},

@@ -23,11 +23,17 @@ bool can_pack(const Space& space, const TileShape& box, const Operand& operand, 
          operand.starts_aligned(run.front(), width);
 }
 
-// An exchange is free to shape its box, which pays where a tile would leave an operand short runs.
-bool exchange_is_cheaper(const Space& space, const TileShape& tile, const Target& target) {
-  if (space.count < tuning::tile::fewest_weighed) return false;
-  const std::optional<Box> box = choose_exchange_box(space, target);
-  return box && box->cost < tile.cost * tuning::tile::exchange_share;
+// An exchange is free to shape its box, which pays where a tile would leave an operand short runs, or would load bytes
+// one by one.
+bool exchange_is_cheaper(const Space& space, const TileShape& tile, const OperandSpecs& specs, const Target& target) {
+  const std::optional<Box> box =
+      space.count < tuning::tile::fewest_weighed ? std::nullopt : choose_exchange_box(space, target);
+  if (!box) return false;
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const bool loads_bytes = specs[i].staged && specs[i].access == AccessKind::strided && bytes_of(specs[i].dtype) == 1;
+    if (loads_bytes && box->runs[i] && box->runs[i]->access != AccessKind::strided) return true;
+  }
+  return box->cost < tile.cost * tuning::tile::exchange_share;
 }
 
 class TileLayout {
@@ -204,10 +210,10 @@ std::optional<Stage> tile_stage(const IrKernel& kernel, const Space& space, cons
   const std::optional<TileShape> shape = choose_tile_shape(space, target);
   if (!shape || std::ranges::count(shape->extents, 1) + 2 > std::ssize(space.sizes)) return std::nullopt;
   const TileLayout layout(space, *shape, kernel.cost);
-  if (!layout.writes_whole_sectors() || layout.stores_narrow_elements_singly() ||
-      exchange_is_cheaper(space, *shape, target))
-    return std::nullopt;
-  return layout.stage();
+  if (!layout.writes_whole_sectors() || layout.stores_narrow_elements_singly()) return std::nullopt;
+  Stage stage = layout.stage();
+  if (exchange_is_cheaper(space, *shape, stage.operands, target)) return std::nullopt;
+  return stage;
 }
 
 }  // namespace kiln::detail
