@@ -179,8 +179,10 @@ TEST_F(GpuGraph, ReplaysAMapThatCopiesAnInputFirst) {
   const Buffer a(ctx, layout.stored({0, 3, 1, 2}).flipped(1), zeros),
       b(ctx, layout.stored({2, 1, 3, 0}).flipped(3), zeros);
   const Buffer c(ctx, layout.stored({2, 3, 0, 1}).shifted(5), zeros), z(ctx, layout.flipped(0), zeros);
-  const Kernel mix = elementwise("mix", "T a, T b, T c -> inout T z", "z += a - b + c * T(coord(1) % 2);");
-  const auto call = [&](const Context& in, const Tensor& out) { mix(in, a.tensor(), b.tensor(), c.tensor(), out); };
+  const Kernel mix = elementwise("mix", "T a, T b, T c, T old -> inout T z", "z += a - b + c * (coord(1) % 2) - old;");
+  const auto call = [&](const Context& in, const Tensor& out) {
+    mix(in, a.tensor(), b.tensor(), c.tensor(), out.flip(2), out);
+  };
   ASSERT_GT(explain("sm_90", [&](const Context& dry) { call(dry, z.tensor()); }).size(), 1U);
   const Graph graph(stream, [&] { call(ctx, z.tensor()); });
   const Kernel pattern =
