@@ -34,6 +34,7 @@ struct WalkExtent {
   u32 bulk_blocks;
   u32 edge_blocks;
   u64 rank;
+  u64 unpadded_row;
 };
 
 // Dimension 0 is the innermost.
@@ -190,6 +191,7 @@ struct RowArguments {
 // @when TableArguments
 struct TableDim {
   i64 size, stride;
+  u32 magic, shift;  // Of the size, as in a Divisor.
 };
 
 template <int Rank = 0>

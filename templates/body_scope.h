@@ -72,11 +72,13 @@ KILN_FN auto cast(const From& value) {
 }
 
 // @when Frame
-// coord(), size() and flat_index() of the element at a row-major position. A dimension that isn't there has size 1.
-template <class Index>
+// coord(), size() and flat_index() of an element. A dimension that isn't there has size 1. The loops count the
+// coordinates along Counted, and any other is divided out of the row-major position.
+template <class Index, int... Counted>
 struct Coordinates {
   const Frame& kiln_frame;
   i64 kiln_position;
+  i64 kiln_counted[sizeof...(Counted) + 1];
   const Trace* kiln_trace = nullptr;
 
   KILN_FN i64 size(int dim) const {
@@ -85,9 +87,15 @@ struct Coordinates {
   }
   KILN_FN i64 coord(int dim) const {
     const FrameDim* found = kiln_find(dim);
-    if (found == nullptr) return 0;
-    Index steps = divide(Index(kiln_position), found->step);
-    return kiln_watched(i64(peel(steps, found->size)), (kiln_frame.row_dims >> (found - kiln_frame.dim) & 1) != 0);
+    const bool varies_in_row = found != nullptr && (kiln_frame.row_dims >> (found - kiln_frame.dim) & 1) != 0;
+    i64 place = 0;
+    int n = 0;
+    ((place = dim == Counted ? kiln_counted[n] : place, ++n), ...);
+    if (((dim != Counted) && ...) && found != nullptr) {
+      Index steps = divide(Index(kiln_position), found->step);
+      place = i64(peel(steps, found->size));
+    }
+    return kiln_watched(place, varies_in_row);
   }
   KILN_FN i64 kiln_watched(i64 place, bool varies_in_row) const {
     return kiln_trace != nullptr ? kiln_trace->watch.mark(place, varies_in_row) : place;

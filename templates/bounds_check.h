@@ -48,7 +48,8 @@ KILN_FN void publish_to_host(u32* word, u32 value) { __atomic_store_n(word, valu
 // The first thread to get here since the host last looked writes the record. Kernels of one stream run in order, so it
 // belongs to the earliest failing call.
 template <class Index>
-KILN_FN void report_fault(const FaultSink& sink, int argument, Index index, int dim, i64 size, i64 position) {
+KILN_FN void report_fault(const FaultSink& sink, int argument, Index index, int dim, i64 size, i64 position,
+                          bool index_is_signed = is_signed<Index>) {
   if (sink.flag != nullptr) reinterpret_cast<u8*>(sink.flag)[blockIdx.x % BadIndexFlag::bytes] = 1;
   FaultRecord* record = sink.record;
   const u32 turn = load_shared_with_host(&record->acknowledged);
@@ -56,7 +57,7 @@ KILN_FN void report_fault(const FaultSink& sink, int argument, Index index, int 
   record->site = u32(sink.site);
   record->argument = argument;
   record->index = u64(index);
-  record->index_is_signed = is_signed<Index>;
+  record->index_is_signed = index_is_signed;
   record->dim = dim;
   record->size = size;
   record->position = position;

@@ -5,14 +5,17 @@
 
 namespace kiln::device {
 
+KILN_FN constexpr int vector_alignment(int bytes) { return bytes % 16 == 0 ? 16 : bytes & -bytes; }
+
 template <class T, int Count>
 struct Pack {
   enum : int {
     size = sizeof(T),
     bytes = Count * size,
     words = (bytes + 3) / 4,
+    alignment = vector_alignment(bytes),
   };
-  struct alignas(bytes < 4 ? 4 : bytes < 16 ? bytes : 16) Words {
+  struct alignas(alignment < 4 ? 4 : alignment) Words {
     u32 word[words];
   };
 

@@ -12,7 +12,9 @@ namespace {
 
 std::string operand_name(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
-  return operand.access == AccessKind::counter ? "position" : text("{}{}", operand.role == Role::in ? "in" : "out", i);
+  if (operand.access != AccessKind::counter) return text("{}{}", operand.role == Role::in ? "in" : "out", i);
+  const std::optional<int> dim = operand.counting.dim;
+  return !dim ? "position" : text("coord{}{}", *dim < 0 ? "_minus" : "", std::abs(*dim));
 }
 
 std::string store_name(const KernelSpec& spec, std::size_t store) {
@@ -59,16 +61,20 @@ std::string statements(const KernelSpec& spec) {
 }
 
 std::string body_struct(const KernelSpec& spec, const std::string& last_statement) {
-  std::vector<std::string> parameters{spec.program.body ? "const FaultSink& faults" : "const FaultSink&"};
+  std::vector<std::string> parameters{"const FaultSink&"};
   const bool has_passes = std::holds_alternative<RowSchedule>(spec.schedule) && !spec.program.scan();
   if (has_passes) parameters.insert(parameters.begin(), "const Pass& pass");
+  if (!spec.tables.each.empty()) parameters.insert(parameters.begin(), "const Run& running");
   for (std::size_t i = 0; i < spec.program_operands(); ++i) {
     const std::string_view reference = spec.operands[i].role == Role::in ? "" : "&";
     parameters.push_back(text("{}{} {}", operand_value_type(spec, i), reference, operand_name(spec, i)));
   }
-  const std::string_view start = has_passes          ? "template <class Pass>\n  KILN_FN auto"
-                                 : spec.program.mask ? "KILN_FN bool"
-                                                     : "KILN_FN void";
+  std::vector<std::string> types;
+  if (!spec.tables.each.empty()) types.emplace_back("class Run");
+  if (has_passes) types.emplace_back("class Pass");
+  const std::string start = !types.empty()      ? text("template <{}>\n  KILN_FN auto", joined(types))
+                            : spec.program.mask ? "KILN_FN bool"
+                                                : "KILN_FN void";
   return text("struct Body {{\n{}  {} operator()({}) const {{\n{}    {}\n  }}\n}};\n",
               members_text(spec.body_arguments), start, joined(parameters), statements(spec), last_statement);
 }
@@ -112,6 +118,13 @@ class UserBodyText {
 
   [[nodiscard]] std::string str() const {
     const bool coordinates = analysis_.uses_coordinates;
+    std::vector<std::string> counted_dims{spec_.wide ? "u64" : "u32"};
+    std::vector<std::string> counted;
+    for (std::size_t i = 0; i < spec_.operands.size(); ++i) {
+      if (!spec_.operands[i].counting.dim) continue;
+      counted_dims.push_back(std::to_string(*spec_.operands[i].counting.dim));
+      counted.push_back(operand_name(spec_, i) + ".value()");
+    }
     const std::string preamble =
         kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
     // A row body has a deduced type, which makes the compiler read it before the code that runs it.
@@ -119,18 +132,20 @@ class UserBodyText {
         kernel_.is_rowwise ? "  template <class KilnPass>\n  KILN_FN auto" : "  KILN_FN void";
     const std::string element =
         text("struct KilnElement{} {{\n{}{}\n{} kiln_body({}) const {{\n{}{}{}  }}\n}};\n",
-             coordinates ? text(" : Coordinates<{}>", spec_.wide ? "u64" : "u32") : "", declarations_,
+             coordinates ? text(" : Coordinates<{}>", joined(counted_dims)) : "", declarations_,
              coordinates && !analysis_.has_own_flat_index
                  ? "  KILN_FN i64 flat_index() const { return kiln_watched(kiln_position, true); }\n"
                  : "",
              start, joined(parameters_), kernel_.is_rowwise ? "    if (false) return;\n" : "",
              kernel_.is_rowwise && analysis_.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
              quoted_block(kernel_.name, with_last_semicolon(analysis_.body.text)));
-    const std::string_view place = kernel_.is_rowwise ? "{frame, position, pass.trace}" : "{frame, position}";
+    const std::string place =
+        text("{{frame, position.value(), {{{}}}{}}}", joined(counted), kernel_.is_rowwise ? ", pass.trace" : "");
     const std::string call =
-        text("return user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
+        text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
     return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\n{}",
-                joined(variables_, "") + overloaded_names(kernel_), preamble, element, body_struct(spec_, call));
+                joined(variables_, "") + overloaded_names(kernel_), preamble, element,
+                tables_ > 0 ? body_with_tables(call) : body_struct(spec_, call));
   }
 
  private:
@@ -146,12 +161,7 @@ class UserBodyText {
           binding.source == Source::absent ? text("{}({})", seen, *parameter.fallback) : constant_text(binding);
       declarations_ += text("  static constexpr {} {} = {};\n", seen, parameter.name, value);
     } else if (binding.source == Source::table) {
-      const std::string table = text("Table<{}, {}, {}, {}, Bounds::{}, {}>", i, stored_type(binding.stored), seen,
-                                     binding.payload, bounds_name(binding.bounds), parameter.role != Role::in);
-      const bool has_position = !spec_.operands.empty() && spec_.operands.back().access == AccessKind::counter;
-      pass(text("device::{} {}", table, parameter.name),
-           text("{{table{}, faults, {}{}}}", tables_++, has_position ? "position" : "0",
-                kernel_.is_rowwise ? ", pass.effects, pass.trace" : ""));
+      add_table(i, parameter, binding);
     } else if (binding.source == Source::store) {
       pass(text("{}& {}", type, parameter.name), store_name(spec_, binding.payload));
     } else {
@@ -159,6 +169,40 @@ class UserBodyText {
                                                     ? text("{}({})", seen, *parameter.fallback)
                                                     : value_name(spec_, static_cast<ValueId>(binding.payload)));
     }
+  }
+
+  void add_table(std::size_t i, const Parameter& parameter, const Binding& binding) {
+    const TableSpecs& all = spec_.tables;
+    const std::size_t n = tables_++;
+    const TableSpec& table = all.each[n];
+    const std::string types = text("{}, {}", stored_type(binding.stored), value_type(binding.seen));
+    declarations_ += text(
+        "  using KilnLayout{} =\n      TableLayout<{}, /*Rank=*/{}, /*Unit=*/{}, /*UnitSize=*/{}, /*Lined=*/{}, "
+        "/*Columns=*/{}, /*MayBeEmpty=*/{}>;\n",
+        n, table.wide ? "u64" : "u32", binding.payload, table.unit, table.unit_size, table.lined,
+        table.lined >= 0 ? spec_.operands[*all.column].counting.columns : 1, table.may_be_empty);
+    pass(text("device::Table<{}, {}, KilnLayout{}, Bounds::{}, {}> {}", i, types, n, bounds_name(binding.bounds),
+              parameter.role != Role::in ? all.chunk_width : 0, parameter.name),
+         text("{{table{}, run, {}{}}}", n,
+              table.holds_stores ? text("running.holding(running.state.held{})", n) : "nullptr",
+              all.guarded == n ? ", running.reached()" : ""));
+    if (!table.holds_stores) return;
+    held_ += text("  HeldStores<{}, {}> held{}{{body.table{}.data}};\n", types, all.chunk_width, n, n);
+    flushes_ += text("    held{}.flush();\n", n);
+  }
+
+  [[nodiscard]] std::string body_with_tables(const std::string& call) const {
+    const TableSpecs& all = spec_.tables;
+    const std::string run = text("const TableRun run = running.start(fault, {}{});",
+                                 operand_name(spec_, all.column.value_or(spec_.operands.size() - 1)),
+                                 kernel_.is_rowwise ? ", pass.effects, pass.trace" : "");
+    const std::string state = text(
+        "struct State : CommonState<{}> {{\n  enum : bool {{ has_guards = {} }};\n  const Body& body;\n{}"
+        "  KILN_FN void end_chunk() {{\n{}  }}\n}};\n",
+        spec_.wide ? "u64" : "u32", all.guarded.has_value(), held_, flushes_);
+    const std::string statements =
+        text("NotedFault fault;\n    {}\n    {}\n    running.finish(fault, position);", run, call);
+    return body_struct(spec_, statements) + "\n" + state;
   }
 
   void pass(std::string parameter, std::string argument) {
@@ -170,8 +214,8 @@ class UserBodyText {
   const KernelText& kernel_;
   const KernelAnalysis& analysis_;
   std::vector<std::string> variables_, parameters_, arguments_;
-  std::string declarations_;
-  int tables_ = 0;
+  std::string declarations_, held_, flushes_;
+  std::size_t tables_ = 0;
 };
 
 }  // namespace
@@ -184,6 +228,7 @@ std::string members_text(const std::vector<ArgumentMember>& members) {
 
 std::string operand_value_type(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
+  if (spec.program.body && operand.access == AccessKind::counter) return "Count";
   const bool is_product =
       spec.program.scan() == Combine::prod && operand.role != Role::in && kind_of(operand.value) >= Kind::floating;
   return is_product ? text("Product<{}>", value_type(operand.value)) : std::string(value_type(operand.value));

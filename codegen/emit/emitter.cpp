@@ -40,11 +40,16 @@ std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
   const std::string arguments =
       text("struct Arguments {{\n{}  Body body;\n}};\nstatic_assert(sizeof(Arguments) == {});\n",
            members_text(spec.arguments), spec.argument_bytes);
+  const bool has_state = !spec.tables.each.empty();
+  const std::string_view state =
+      "  State state{{}, given.body};\n  const ArgumentsWithState<Arguments, State> args{given.faults, given.space, "
+      "{state}};\n";
   const std::string entry = text(
       "extern \"C\" __global__ void {}__launch_bounds__({}) {}(const Arguments __grid_constant__ {}) {{\n"
-      "{}  wait_for_earlier_kernels();\n  {}\n}}\n",
-      glue.attributes, bounds, entry_name(spec), copies ? "given" : "args",
-      copies ? "  const Arguments args = given;\n" : "", glue.statement);
+      "{}  wait_for_earlier_kernels();\n{}  {}\n{}}}\n",
+      glue.attributes, bounds, entry_name(spec), copies || has_state ? "given" : "args",
+      copies ? "  const Arguments args = given;\n" : "", has_state ? state : "", glue.statement,
+      has_state ? "  state.fault.report(args.faults);\n" : "");
   return text(
       "namespace kiln::device::in_{0} {{\n\n{1}\n{2}\nusing Schedule = {3};\n{4}\n{5}\n}}  // namespace "
       "kiln::device::in_{0}\n",
@@ -79,7 +84,8 @@ std::string emit_source(std::span<const KernelSpec* const> specs, Library librar
     headers.push_back(glue.header);
     if (const std::optional<UserBody>& body = spec->program.body) {
       headers.emplace_back("templates/ops/promotion.h");
-      if (body->has_tables()) headers.emplace_back("templates/table.h");
+      if (body->has_tables()) headers.emplace_back("templates/tables/table.h");
+      if (spec->has_counters()) headers.emplace_back("templates/counter.h");
       names.add(body->definition->text());
     }
     source += heading(*spec) + "\n";

@@ -16,8 +16,18 @@ std::string_view enumerator(Enum value, Names... names) {
 
 std::string_view combine_name(Combine combine) { return combine_names[static_cast<std::size_t>(combine)]; }
 
+std::string counter_type(const KernelSpec& spec, std::size_t i) {
+  const auto& [dim, step, period, jump, columns] = spec.operands[i].counting;
+  const std::string steps =
+      text(", /*Step=*/{}, /*Period=*/{}, /*Jump=*/{}, /*IsAligned=*/{}", step, period, jump, columns > 0);
+  const bool starts_at_zero = step == 1 && jump == 0;
+  const int bits = starts_at_zero ? 0 : !dim && spec.wide ? 63 : spec.tables.each.empty() ? 32 : dim ? 30 : 31;
+  return text("Counter<{}, /*Bits=*/{}{}>", i, bits, step < 0 ? "" : steps);
+}
+
 std::string operand_type(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
+  if (spec.program.body && operand.access == AccessKind::counter) return counter_type(spec, i);
   std::vector<std::string> traits;
   for (const auto& [name, has] : {std::pair("staged", operand.staged),
                                   {"indexed", operand.mapping == Mapping::indexed},
@@ -48,9 +58,10 @@ std::string_view offset_type(const KernelSpec& spec) { return spec.wide ? "u64" 
 Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
   const bool is_general = walk.rank == device::max_rank;
   std::string schedule =
-      text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}>",
+      text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}{}>",
            offset_type(spec), is_general ? "max_rank" : std::to_string(walk.rank), walk.threads, walk.chunks,
-           walk.width, walk.spacing, enumerator(walk.rows, "whole", "crossed", "scattered"));
+           walk.width, walk.spacing, enumerator(walk.rows, "whole", "crossed", "scattered", "padded", "several"),
+           walk.length > 1 ? text(", /*Length=*/{}", walk.length) : "");
   // With a choice, the compiler would spill to make room for two blocks.
   if (spec.only_checks())
     return {"templates/schedules/index_check.h", schedule, "run_index_check<Schedule, Index>(args);", {}, 1};
@@ -66,6 +77,10 @@ Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
             {},
             0,
             !is_general};
+  }
+  if (!spec.tables.each.empty()) {
+    return {"templates/schedules/table_map.h", schedule,
+            text("run_table_map<Schedule, /*HasEffects=*/{}>(args, Operands{{}});", spec.program.body->has_effects())};
   }
   const auto is_plain = [](const OperandSpec& operand) {
     return operand.access == AccessKind::packed && !operand.reversed;
@@ -105,11 +120,7 @@ Glue glue_of(const KernelSpec& spec, const StagedGatherSchedule& /*staged*/) {
 // A user's body is checked as it runs.
 std::string audit_type(const KernelSpec& spec) {
   if (!spec.program.body) return "Unaudited";
-  const auto is_written_table = [](const Parameter& parameter) {
-    return parameter.is_table && parameter.role != Role::in;
-  };
-  return text("Audited</*WritesTables=*/{}>",
-              std::ranges::any_of(spec.program.body->analysis().signature.parameters, is_written_table));
+  return text("Audited</*WritesTables=*/{}>", spec.program.body->writes_tables());
 }
 
 Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
@@ -126,7 +137,8 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
       .blocks_at_once = row.span == Span::held && row.threads == 512 ? 2 : 0,
       .stores_in_steps = row.passes != Passes::reductions && !row.is_general};
   const bool relays = row.span == Span::relayed;
-  const std::size_t reductions = spec.program.reductions().size();
+  const std::string reductions =
+      text("Reductions</*Count=*/{}, /*Starts=*/{:#b}>", spec.program.reductions().size(), spec.program.pass_starts());
   if (const std::optional<Combine> scan = spec.program.scan()) {
     glue.header = relays ? "templates/schedules/relayed_scan.h" : "templates/schedules/scan.h";
     glue.statement = text("{}<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
@@ -136,11 +148,10 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
                           combine_name(*scan), row.in_one_run, output_type(spec));
   } else if (relays) {
     glue.header = "templates/schedules/relayed_row.h";
-    glue.statement +=
-        text("run_relayed_row<Schedule, /*Reductions=*/{}, {}>(args, Operands{{}});", reductions, audit_type(spec));
+    glue.statement += text("run_relayed_row<Schedule, {}, {}>(args, Operands{{}});", reductions, audit_type(spec));
   } else {
     glue.header = "templates/schedules/row.h";
-    glue.statement += text("run_row<Schedule, {}, /*Reductions=*/{}, /*HasEffects=*/{}, {}>(args, Operands{{}});",
+    glue.statement += text("run_row<Schedule, {}, {}, /*HasEffects=*/{}, {}>(args, Operands{{}});",
                            row.passes == Passes::elements ? "AlreadyMerged"
                            : row.span == Span::split      ? "SharedByLaunches"
                                                           : "Unshared",

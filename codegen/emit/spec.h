@@ -33,13 +33,15 @@ struct KernelSpec {
   bool gated = false;  // It does nothing once its call has met a bad index.
   Schedule schedule;
   OperandSpecs operands;
+  TableSpecs tables;
   bool wide = false;
   std::vector<ArgumentMember> arguments;
   std::vector<ArgumentMember> body_arguments;  // These come last, in the struct that computes an element.
   std::size_t argument_bytes = 0;
 
   [[nodiscard]] auto fields() const {
-    return std::tie(name, program, index, gated, schedule, operands, wide, arguments, body_arguments, argument_bytes);
+    return std::tie(name, program, index, gated, schedule, operands, tables, wide, arguments, body_arguments,
+                    argument_bytes);
   }
 
   // A user's, or null.
@@ -48,6 +50,7 @@ struct KernelSpec {
   [[nodiscard]] bool defines_functions() const { return program.body && program.body->analysis().may_define_functions; }
   // How many of the operands the program has. The rest belong to the index.
   [[nodiscard]] std::size_t program_operands() const { return operands.size() - (index ? index->reports ? 2 : 1 : 0); }
+  [[nodiscard]] bool has_counters() const { return program.body && operands.back().access == AccessKind::counter; }
   [[nodiscard]] bool only_checks() const { return program_operands() == 0; }
   [[nodiscard]] std::string_view schedule_name() const;
   [[nodiscard]] int threads() const;

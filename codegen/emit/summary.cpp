@@ -69,6 +69,8 @@ std::string details_of(const WalkSchedule& walk) {
          phrases({{", a warp apart", walk.spacing > 1},
                   {", which may run into the next row", walk.rows == Rows::crossed},
                   {", each located by itself", walk.rows == Rows::scattered},
+                  {", in rows that are padded", walk.rows == Rows::padded},
+                  {", which are several rows", walk.rows == Rows::several},
                   {", added in pairs", walk.adds_in_pairs}});
 }
 

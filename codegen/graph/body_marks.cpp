@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "codegen/graph/shared_passes.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -24,14 +25,21 @@ class BodyMarker {
     for (const std::size_t i : preamble.functions()) hidden_.insert(preamble.at(i));
     for (const Parameter& parameter : signature.parameters) {
       hidden_.insert(parameter.name);
+      unrolls_ |= parameter.is_table;
+      if (parameter.is_constant) constants_.insert(parameter.name);
       if (parameter.is_table && parameter.role != Role::in) written_tables_.insert(parameter.name);
     }
+    int fors = 0;
+    bool has_pragma = body.has_directives();
     for (std::size_t i = 0; i < body.size(); ++i) {
       if (body.at(i + 1) == "=") written_tables_.erase(body.at(i));
       if (body.at(i + 1) == "=" && body.at(i + 2) == "[") hidden_.insert(body.at(i));
       has_do_ |= body.at(i) == "do";
       may_jump_ |= body.at(i) == "goto";
+      fors += body.at(i) == "for" ? 1 : 0;
+      has_pragma |= body.at(i) == "_Pragma";
     }
+    unrolls_ &= fors <= 2 && !has_pragma && macros_.empty();
     may_jump_ |= !macros_.empty();
   }
 
@@ -62,6 +70,7 @@ class BodyMarker {
       replacements_[i] = text("this->{}", body_.at(i));
     }
     if (is_rowwise_ && around.holds_statements) guard_loop(i);
+    if (unrolls_ && body_.at(i) == "for" && is_short_count(i + 1)) replacements_[i] = "KILN_UNROLL_SHORT for";
     if (body_.partner(i) > i) {
       const bool is_class = body_.is_any(i - 2, {"struct", "class", "union"}) || body_.at(i - 1) == "struct";
       open_.push_back({i, around.holds_statements && opens_block(i), around.is_in_class || is_class, has_semicolon(i)});
@@ -74,6 +83,16 @@ class BodyMarker {
       ++statement_;
       if (around.holds_statements) end_statement(i);
     }
+  }
+
+  // Neighbouring elements share what they load only if such a loop is unrolled, and its checks make it look too long.
+  [[nodiscard]] bool is_short_count(std::size_t open) const {
+    const std::string_view counter = body_.at(open + 2);
+    for (std::size_t i = open + 2; i < body_.partner(open); ++i) {
+      const bool is_unknown = body_.is_name(i) && body_.at(i) != counter && !constants_.contains(body_.at(i));
+      if (is_unknown || (body_.is_literal(i) && body_.at(i).size() > 1)) return false;
+    }
+    return body_.at(open + 3) == "=";
   }
 
   // A loop that waits for a reduction's result to change would never end.
@@ -148,7 +167,7 @@ class BodyMarker {
     if (body_.at(name - 1) == "::") erase_qualifier(name);
     replacements_[name] = "KILN_REDUCE";
     replacements_[name + 1] = text("({}, {}, {}, ", marked_.reductions.size(), statement_, body_.at(name));
-    marked_.reductions.push_back({std::string(body_.at(name)), body_.line_of(name), close});
+    marked_.reductions.push_back({std::string(body_.at(name)), body_.line_of(name), name, close});
     needs_stop_ = true;
   }
 
@@ -163,7 +182,8 @@ class BodyMarker {
 
   const UserText& body_;
   bool is_rowwise_;
-  std::set<std::string_view> macros_, hidden_, written_tables_;
+  std::set<std::string_view> macros_, hidden_, written_tables_, constants_;
+  bool unrolls_ = false;
   bool has_do_ = false;
   bool may_jump_ = false;
   std::vector<Bracket> open_;
@@ -192,7 +212,9 @@ bool is_reduction_name(std::string_view name) { return std::ranges::count(reduct
 MarkedBody mark_body(const UserText& body, const UserText& preamble, const Signature& signature, bool is_rowwise) {
   refuse_thread_code(preamble);
   refuse_thread_code(body);
-  return BodyMarker(body, preamble, signature, is_rowwise).mark();
+  MarkedBody marked = BodyMarker(body, preamble, signature, is_rowwise).mark();
+  share_passes(body, preamble, signature, marked.reductions);
+  return marked;
 }
 
 }  // namespace kiln::detail

@@ -13,7 +13,8 @@ namespace kiln::detail {
 struct MarkedReduction {
   std::string name;
   int line;
-  std::size_t end;  // The token of its closing parenthesis.
+  std::size_t start, end;   // The tokens of its name and its closing parenthesis.
+  bool starts_pass = true;  // If not, it shares that of the one before.
 };
 
 struct MarkedBody {

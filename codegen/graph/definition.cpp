@@ -1,10 +1,11 @@
 #include "codegen/graph/definition.h"
 
-#include <llvm/ADT/StringRef.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SHA256.h>
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "core/text.h"
 #include "kiln/error.h"
@@ -30,22 +31,44 @@ std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
 }
 
 int cost_of_call(std::string_view function) {
+  if (function == "coord" || function == "size" || function == "flat_index") return 0;
   const auto found = std::ranges::find(pointwise_ops(), function, &Op::name);
   return found != pointwise_ops().end() ? found->cost : 10;
 }
 
+// Given the tokens after `coord(`. If they aren't a digit, a loop probably runs over the first few dimensions.
+void note_coordinate(std::span<const Token> tokens, std::vector<int>& dims) {
+  constexpr std::size_t most = 6;
+  const bool is_negative = !tokens.empty() && tokens[0].text == "-";
+  tokens = tokens.subspan(is_negative ? 1 : 0);
+  int dim = 0;
+  const bool is_digit =
+      tokens.size() > 1 && tokens[1].text == ")" && tokens[0].text.size() == 1 && llvm::to_integer(tokens[0].text, dim);
+  for (const int each : is_digit ? std::vector{is_negative ? -dim : dim} : std::vector{0, 1, 2, 3}) {
+    if (dims.size() < most && std::ranges::count(dims, each) == 0) dims.push_back(each);
+  }
+}
+
 void scan(std::string_view source, KernelAnalysis& analysis) {
   const std::vector<Token> tokens = tokenize(source);
-  for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const std::string_view word = tokens[i].text;
+    analysis.has_atomics |= word.starts_with("atomic") || word.starts_with("__threadfence");
+    analysis.prints |= word == "printf";
+    analysis.asserts |= word == "assert";
+    analysis.has_conditions |= word == "if" || word == "?";
+    if (i + 1 == tokens.size()) break;
     analysis.cost += i % 2 == 0 ? 1 : 0;
-    analysis.may_define_functions |= tokens[i].text == "auto";
-    analysis.prints |= tokens[i].text == "printf";
-    analysis.has_loops |= tokens[i].text == "for" || tokens[i].text == "while" || tokens[i].text == "goto";
+    analysis.may_define_functions |= word == "auto";
+    analysis.has_loops |= word == "for" || word == "while" || word == "goto";
     if (!tokens[i].is_identifier() || tokens[i + 1].text != "(") continue;
-    analysis.cost += cost_of_call(tokens[i].text);
-    const bool is_member = i > 0 && tokens[i - 1].text == ".";
-    analysis.uses_coordinates |=
-        !is_member && (tokens[i].text == "coord" || tokens[i].text == "size" || tokens[i].text == "flat_index");
+    analysis.cost += cost_of_call(word);
+    if (i > 0 && tokens[i - 1].text == ".") continue;
+    analysis.uses_coordinates |= word == "coord" || word == "size" || word == "flat_index";
+    analysis.uses_flat_index |= word == "flat_index";
+    if (word == "coord") note_coordinate(std::span(tokens).subspan(i + 2), analysis.coordinate_dims);
+    const auto parameter = std::ranges::find(analysis.signature.parameters, word, &Parameter::name);
+    if (parameter != analysis.signature.parameters.end() && parameter->is_table) ++analysis.table_accesses;
   }
 }
 

@@ -29,10 +29,16 @@ struct KernelAnalysis {
   MarkedBody body;
   std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
   bool uses_coordinates = false;
+  std::vector<int> coordinate_dims;  // What coord() is probably given. It serves others too, more slowly.
+  bool uses_flat_index = false;
   bool has_own_flat_index = false;
   bool may_define_functions = false;  // In a preamble, or as generic lambdas.
   bool prints = false;
+  bool asserts = false;
+  bool has_conditions = false;
   bool has_loops = false;
+  bool has_atomics = false;
+  int table_accesses = 0;
   std::vector<std::size_t> reduced_inputs;  // The elementwise inputs that are named before the last reduction ends.
   int cost = 0;                             // As Op::cost.
 };

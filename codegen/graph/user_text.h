@@ -22,6 +22,7 @@ class UserText {
   [[nodiscard]] std::size_t size() const { return tokens_.size(); }
   [[nodiscard]] std::string_view at(std::size_t i) const { return i < size() ? tokens_[i].text : ""; }
   [[nodiscard]] bool is_name(std::size_t i) const { return i < size() && tokens_[i].is_identifier(); }
+  [[nodiscard]] bool is_literal(std::size_t i) const { return i < size() && tokens_[i].type == Token::Type::literal; }
   [[nodiscard]] bool is_any(std::size_t i, std::initializer_list<std::string_view> words) const;
   // The bracket that matches this one, or else `i`.
   [[nodiscard]] std::size_t partner(std::size_t i) const { return i < size() ? partners_[i] : i; }

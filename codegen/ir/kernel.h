@@ -44,7 +44,8 @@ enum class FlagUse : std::uint8_t { none, sets, clears_and_sets, obeys };
 struct IrKernel {
   std::string_view name;  // For messages and symbols only.
   IntList domain;
-  std::optional<DimSet> row_dims;  // In a kernel that has rows.
+  std::optional<DimSet> row_dims;          // In a kernel that has rows.
+  llvm::SmallVector<int, 4> counted_dims;  // Those whose coordinates the loops give to a body, as it names them.
   std::vector<ViewAccess> loads, stores, tables;
   std::optional<KernelIndex> index;
   Program program;
@@ -52,6 +53,11 @@ struct IrKernel {
   int cost = 0;                                      // As Op::cost.
   FlagUse flag = FlagUse::none;
 
+  // A negative one counts from the end.
+  [[nodiscard]] std::optional<std::size_t> dim_named(int dim) const {
+    const auto found = static_cast<std::size_t>(dim < 0 ? dim + std::ssize(domain) : dim);
+    return found < domain.size() ? std::optional(found) : std::nullopt;
+  }
   [[nodiscard]] bool scatters() const { return !stores.empty() && stores[0].mapping == Mapping::indexed; }
   [[nodiscard]] bool only_checks() const { return index && stores.empty(); }
   // A bad index, or a row body that breaks a rule.

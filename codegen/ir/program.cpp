@@ -6,6 +6,12 @@ namespace kiln::detail {
 
 bool UserBody::has_tables() const { return std::ranges::count(bindings, Binding::Source::table, &Binding::source) > 0; }
 
+bool UserBody::writes_tables() const {
+  return std::ranges::any_of(analysis().signature.parameters, [](const Parameter& parameter) {
+    return parameter.is_table && parameter.role != Role::in;
+  });
+}
+
 bool UserBody::may_meet_bad_index() const {
   return std::ranges::any_of(bindings, [](const Binding& binding) {
     return binding.bounds != Bounds::skip && binding.bounds != Bounds::unchecked;
@@ -25,6 +31,14 @@ std::vector<std::string_view> Program::reductions() const {
   if (!body) return names;
   for (const MarkedReduction& reduction : body->analysis().body.reductions) names.emplace_back(reduction.name);
   return names;
+}
+
+std::uint32_t Program::pass_starts() const {
+  std::uint32_t starts = 0;
+  const std::size_t count = reductions().size();
+  for (std::size_t k = 0; k < count; ++k)
+    starts |= !body || body->analysis().body.reductions[k].starts_pass ? 1U << k : 0;
+  return starts;
 }
 
 std::optional<Combine> Program::scan() const {

@@ -66,6 +66,9 @@ struct UserBody {
 
   [[nodiscard]] const KernelAnalysis& analysis() const { return definition->analysis(); }
   [[nodiscard]] bool has_tables() const;
+  [[nodiscard]] bool writes_tables() const;
+  // Whether running it twice for one element would show.
+  [[nodiscard]] bool has_effects() const { return writes_tables() || analysis().prints; }
   [[nodiscard]] bool may_meet_bad_index() const;
   [[nodiscard]] auto fields() const { return std::tie(analysis().digest, bindings); }
 };
@@ -83,6 +86,8 @@ struct Program {
   [[nodiscard]] DType type_of(ValueId value) const { return instructions[value].type; }
   // The names of its reductions, the body's included, in order.
   [[nodiscard]] std::vector<std::string_view> reductions() const;
+  // A bit for each of those that is the first of its pass.
+  [[nodiscard]] std::uint32_t pass_starts() const;
   [[nodiscard]] std::optional<Combine> scan() const;
   [[nodiscard]] auto fields() const { return std::tie(instructions, numbers, body, result, mask, combine); }
 };

@@ -37,8 +37,8 @@ class UserKernelLowering {
     kernel.program.body = {call_.definition, bind_parameters()};
     kernel.domain.assign(shape_.begin(), shape_.end());
     if (is_rowwise()) kernel.row_dims = row_dims_;
-    // Each index of a table is checked, which its few tokens don't show.
-    kernel.cost += analysis_.cost * (kernel.tables.empty() ? 1 : 4);
+    kernel.cost += analysis_.cost;
+    count_coordinates(kernel);
     return std::move(kernel);
   }
 
@@ -50,6 +50,16 @@ class UserKernelLowering {
   }
   [[nodiscard]] bool is_elementwise(std::size_t i) const {
     return has_shape(i) && !parameters_[i].is_table && !parameters_[i].is_row;
+  }
+
+  // A counter has 30 bits, and a stride for each dimension among the launch's arguments.
+  void count_coordinates(IrKernel& kernel) const {
+    constexpr int most_dims = 6;
+    if (std::ranges::count_if(shape_, [](std::int64_t size) { return size > 1; }) > most_dims) return;
+    for (const int named : analysis_.coordinate_dims) {
+      const std::optional<std::size_t> dim = kernel.dim_named(named);
+      if (!dim || shape_[*dim] <= 1 << 30) kernel.counted_dims.push_back(named);
+    }
   }
 
   [[nodiscard]] std::string_view row_advice(const Dims& one, const Dims& other) const {

@@ -32,7 +32,11 @@ std::string number_type(NumberSpec number) {
 
 device::TableArguments<> table_record(const View& table) {
   device::TableArguments<> record{.data = table.place};
-  for (std::size_t d = 0; d < table.shape.size(); ++d) record.dim.push_back({table.shape[d], table.strides[d]});
+  for (std::size_t d = 0; d < table.shape.size(); ++d) {
+    const device::Divisor divisor = make_divisor(table.shape[d]);
+    record.dim.push_back({table.shape[d], table.strides[d], static_cast<std::uint32_t>(divisor.magic),
+                          static_cast<std::uint32_t>(divisor.shift)});
+  }
   if (record.dim.empty()) record.dim.emplace_back();
   return record;
 }
@@ -97,6 +101,7 @@ Launch make_launch(const IrKernel& kernel, const Stage& stage, const Pipeline& p
                          .gated = kernel.flag == FlagUse::obeys,
                          .schedule = stage.schedule,
                          .operands = stage.operands,
+                         .tables = stage.tables,
                          .wide = stage.wide},
                 .blocks = static_cast<std::uint32_t>(stage.blocks),
                 .reason = stage.reason};

@@ -15,7 +15,7 @@ namespace kiln::detail {
 // One launch of a kernel.
 struct Stage {
   Schedule schedule;
-  // The loads, the stores, the index, and a counter of row-major positions if one is needed.
+  // The loads, the stores, the index, and any counters: those of coordinates, then that of row-major positions.
   OperandSpecs operands;
   bool wide = false;  // 64-bit offsets.
   std::int64_t blocks = 0;
@@ -23,6 +23,7 @@ struct Stage {
   std::variant<device::WalkArguments<>, device::TileArguments<>, device::ExchangeArguments<>, device::RowArguments<>>
       space;
   std::optional<device::IndexArguments<>> index = {};
+  TableSpecs tables = {};
 };
 
 struct Choice {

@@ -17,6 +17,17 @@ namespace kiln::detail {
 enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, counter };
 enum class Holding : std::uint8_t { as_loaded, converted, reloaded };
 
+// Of a counter in a user's kernel: see templates/counter.h.
+struct Counting {
+  std::optional<int> dim = {};  // As coord() is given it. With none, it counts row-major positions.
+  int step = -1;
+  int period = 1;
+  int jump = 0;
+  int columns = 0;  // If not 0, a chunk has that many values, which follow each other from a multiple of it.
+
+  [[nodiscard]] auto fields() const { return std::tie(dim, step, period, jump, columns); }
+};
+
 struct OperandSpec {
   Role role = Role::in;
   DType dtype = DType::f32;
@@ -28,15 +39,37 @@ struct OperandSpec {
   bool staged = false;
   bool evict_first = false;
   Holding holding = Holding::as_loaded;
+  Counting counting = {};
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, mapping, access, reversed, gapless, staged, evict_first, holding);
+    return std::tie(role, dtype, value, mapping, access, reversed, gapless, staged, evict_first, holding, counting);
   }
 };
 using OperandSpecs = llvm::SmallVector<OperandSpec, 4>;
 
+// See templates/tables/table.h. As it starts, it serves any table.
+struct TableSpec {
+  bool wide = true;
+  bool may_be_empty = true;
+  int unit = -1;
+  int unit_size = 0;
+  int lined = -1;
+  bool holds_stores = false;
+
+  [[nodiscard]] auto fields() const { return std::tie(wide, may_be_empty, unit, unit_size, lined, holds_stores); }
+};
+
+struct TableSpecs {
+  llvm::SmallVector<TableSpec, 2> each;
+  std::optional<std::size_t> column = {};   // The counter that tables may be lined up with.
+  std::optional<std::size_t> guarded = {};  // The main table, if a condition may guard it.
+  int chunk_width = 1;
+
+  [[nodiscard]] auto fields() const { return std::tie(each, column, guarded, chunk_width); }
+};
+
 // See templates/schedules/walk_layout.h. With a rank of max_rank, it is the general kernel.
-enum class Rows : std::uint8_t { whole, crossed, scattered };
+enum class Rows : std::uint8_t { whole, crossed, scattered, padded, several };
 struct WalkSchedule {
   int rank = 1;
   int threads = 256;
@@ -44,12 +77,13 @@ struct WalkSchedule {
   int width = 1;
   int spacing = 1;
   Rows rows = Rows::whole;
+  int length = 1;
   // See indexed.h there.
   bool uniform_index = false;
   bool adds_in_pairs = false;
 
   [[nodiscard]] auto fields() const {
-    return std::tie(rank, threads, chunks, width, spacing, rows, uniform_index, adds_in_pairs);
+    return std::tie(rank, threads, chunks, width, spacing, rows, length, uniform_index, adds_in_pairs);
   }
 };
 

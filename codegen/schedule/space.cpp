@@ -74,8 +74,14 @@ std::vector<Operand> operands_of(const IrKernel& kernel) {
   for (const ViewAccess& load : kernel.loads) operands.push_back(operand_of(load, kernel.domain));
   for (const ViewAccess& store : kernel.stores) operands.push_back(operand_of(store, kernel.domain));
   const std::optional<UserBody>& body = kernel.program.body;
-  if (body && (body->may_meet_bad_index() || body->analysis().uses_coordinates || operands.empty()))
-    operands.push_back(counter_operand(counter_view(kernel.domain)));
+  if (!body || !(body->has_tables() || body->analysis().uses_coordinates || operands.empty())) return operands;
+  for (const int named : kernel.counted_dims) {
+    View steps{.shape = kernel.domain, .strides = IntList(kernel.domain.size(), 0)};
+    if (const std::optional<std::size_t> dim = kernel.dim_named(named)) steps.strides[*dim] = 1;
+    operands.push_back(counter_operand(steps));
+    operands.back().spec.counting.dim = named;
+  }
+  operands.push_back(counter_operand(counter_view(kernel.domain)));
   return operands;
 }
 

@@ -29,6 +29,15 @@ inline constexpr std::size_t common_rank = 6;
 inline constexpr std::int64_t brief_count = 1 << 17;
 }  // namespace walk
 
+namespace table {
+// The size of a table's contiguous dimension may be compiled in up to this.
+inline constexpr std::int64_t longest_fixed_dim = 16;
+// A chunk takes several rows of up to this length.
+inline constexpr std::int64_t longest_grouped_row = 7;
+// Of locating a chunk and what its elements share, in elements. It is an estimate from instruction counts.
+inline constexpr double chunk_cost = 2;
+}  // namespace table
+
 namespace index {
 // Above this, the few blocks that can clear the flag themselves would be slower than clearing it first.
 inline constexpr std::int64_t short_index = 1 << 19;

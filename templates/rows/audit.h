@@ -88,11 +88,12 @@ struct Audited {
   // A position is watched when a coordinate is taken from it.
   template <class Op, class Value>
   static KILN_FN decltype(auto) watched(Value&& value, ElementWatch watch) {
-    constexpr bool varies = Op::is_read && !Op::is_per_row && Op::access() != Access::counter;
-    if constexpr (Op::is_written) {
-      return varies ? value = watch.mark(value) : value;
+    if constexpr (!Op::is_read || Op::is_per_row || Op::access() == Access::counter) {
+      return If<Op::is_written, Value&, typename Op::Value>(value);
+    } else if constexpr (Op::is_written) {
+      return value = watch.mark(value);
     } else {
-      return typename Op::Value(varies ? watch.mark(value) : value);
+      return watch.mark(value);
     }
   }
 

@@ -78,6 +78,8 @@ KILN_FN Piece piece_of_block(const RowShare& share) {
 
 template <class S, class Arguments>
 struct RowPlace;
+template <class S, class Arguments>
+KILN_FN RowPlace<S, Arguments> place_in(const Arguments& space);
 
 // A thread's rows, and its block's segment of them. Past the last row it takes that one again, and stores nothing: so
 // loads need no test, and a body only ever sees real values.

@@ -1,5 +1,5 @@
-// What the reductions of a row body do in one run of it. In pass k, the earlier ones return their results, number k
-// hands its reducer and its argument to the schedule, and the body ends.
+// What the reductions of a row body do in one run of it. In the run for number k, those of earlier passes return their
+// results, number k hands its reducer and its argument to the schedule, and the body ends.
 #pragma once
 
 #include "templates/body_scope.h"
@@ -29,7 +29,17 @@
 
 namespace kiln::device {
 
-using ReducedState = Words<max_state_bytes>;
+// The result of a reduction.
+using Reduced = Words<max_state_bytes>;
+
+// Starts has a bit for each reduction that is the first of a pass. The others need no result of their own pass.
+template <int Count, u32 Starts>
+struct Reductions {
+  static KILN_FN constexpr bool starts_pass(int k) { return k >= Count || (Starts >> k & 1) != 0; }
+  static KILN_FN constexpr int pass_of(int k) { return k == 0 ? 0 : pass_of(k - 1) + starts_pass(k); }
+  static KILN_FN constexpr int first_in_pass_of(int k) { return starts_pass(k) ? k : first_in_pass_of(k - 1); }
+  enum : int { count = Count };
+};
 
 // Only the body knows a reduction's types, but all threads must merge together, whether or not they reach it. So
 // compiling the body defines this function, whose return type then names the reducer outside. It is a
@@ -42,7 +52,9 @@ struct ReductionOf {
 template <class Reduction, class Reducer>
 struct Announcement {
   template <class Unused>
-  friend __device__ auto reducer_of(Reduction, Unused) { return static_cast<Reducer*>(nullptr); }
+  friend __device__ auto reducer_of(Reduction, Unused) {
+    return static_cast<Reducer*>(nullptr);
+  }
 };
 
 // The Use of a run that is only compiled, to announce its reducers.
@@ -66,11 +78,12 @@ struct Printer {
 };
 // @end
 
-// `use` meets reduction Number, or in a run past the last, each of them. With a Trace, the run is noted for an audit.
-template <int Number, bool IsWhole, class Index, class Use>
+// `use` meets reduction Number, or in a run past the last, each of them. The first Known have their results. With a
+// Trace, the run is noted for an audit.
+template <int Number, int Known, bool IsWhole, class Index, class Use>
 struct Pass {
   enum : int { number = Number };
-  const ReducedState* reduced;
+  const Reduced* reduced;
   i64 length;
   Effects effects;
   Use use;
@@ -92,7 +105,8 @@ struct Pass {
     if constexpr (K == Number || IsWhole) use.template meet<K>(reducer, value);
     is_done |= K == Number || (reached >> K & 1) != 0;
     reached |= 1U << K;
-    return reducer.result(K < Number ? reduced[K].as(reducer.identity()) : reducer.identity(), length);
+    auto pending = reducer.result(reducer.identity(), length);
+    return K < Known ? reduced[K].as(pending) : pending;
   }
 
   // A result that isn't there yet is 1, which is safe to divide by.
@@ -100,7 +114,7 @@ struct Pass {
   KILN_FN auto take_number(const Reducer& reducer, const T& value) const {
     static_assert(is_number<Plain<T>>, "this reduction takes a number: for a struct, use reduce()");
     const auto result = take<K>(reducer, convert<typename Reducer::Value>(Plain<T>(value)));
-    return K < Number ? result : decltype(result)(1);
+    return K < Known ? result : decltype(result)(1);
   }
 
   // Each returns auto, or the survey would not compile it in time.
@@ -160,7 +174,7 @@ struct Pass {
     static_assert(!is_complex<Plain<T>>, "var() takes real values: add that of real(z) to that of imag(z)");
     using Real = Averaged<Plain<T>>;
     const Real variance = take<K>(Variance<Real>{}, convert<Real>(Plain<T>(value))).variance(correction);
-    return K < Number ? variance : Real(1);
+    return K < Known ? variance : Real(1);
   }
   // @when logsumexp
   template <int K, class T>

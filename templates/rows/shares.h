@@ -1,7 +1,8 @@
 // How the blocks that take a row come by the results of its reductions. Each way has:
-//   reduce<K>(reducer, place, team, states, accumulate)
-//       leaves reduction K in `states`, in every lane; accumulate() adds the thread's own elements to them
-//   ends_with(place, k)   whether the block is done after reduction k
+//   sweeps(place, pass)   whether the block adds its own elements to the reductions of that pass
+//   merge<K, Pass>(reducer, place, team, states)
+//                         leaves reduction K in `states`, in every lane
+//   ends_with(place, pass)
 //   passes                how many passes it may reach
 #pragma once
 
@@ -13,14 +14,16 @@ namespace kiln::device {
 struct Unshared {
   enum : int { passes = 1 << 20 };
 
-  template <int K, class Reducer, class Place, class S, class State, class Accumulate>
-  static KILN_FN void reduce(const Reducer& reducer, const Place& /*place*/, Team<S>& team, State (&states)[S::depth],
-                             const Accumulate& accumulate) {
-    accumulate();
+  template <class Place>
+  static KILN_FN bool sweeps(const Place& /*place*/, int /*pass*/) {
+    return true;
+  }
+  template <int K, int Pass, class Reducer, class Place, class S, class State>
+  static KILN_FN void merge(const Reducer& reducer, const Place& /*place*/, Team<S>& team, State (&states)[S::depth]) {
     team.merge_each(reducer, states);
   }
   template <class Place>
-  static KILN_FN bool ends_with(const Place& /*place*/, int /*k*/) {
+  static KILN_FN bool ends_with(const Place& /*place*/, int /*pass*/) {
     return false;
   }
 };
@@ -61,38 +64,43 @@ KILN_FN void leave_shares(const Place& place, int reduction, const State (&state
 // @when SharedByLaunches AlreadyMerged
 // Earlier launches have merged all shares into the first.
 struct AlreadyMerged : Unshared {
-  template <int K, class Reducer, class Place, class S, class State, class Accumulate>
-  static KILN_FN void reduce(const Reducer& /*reducer*/, const Place& place, Team<S>& /*team*/,
-                             State (&states)[S::depth], const Accumulate& /*accumulate*/) {
+  template <class Place>
+  static KILN_FN bool sweeps(const Place& /*place*/, int /*pass*/) {
+    return false;
+  }
+  template <int K, int Pass, class Reducer, class Place, class S, class State>
+  static KILN_FN void merge(const Reducer& /*reducer*/, const Place& place, Team<S>& /*team*/,
+                            State (&states)[S::depth]) {
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) states[d] = share_of<State>(place, K, d, 0).as(states[d]);
   }
 };
 
 // @when SharedByLaunches
-// Launch k leaves each block's share of reduction k, and later launches merge those.
+// A pass's launch leaves each block's share of its reductions, and later launches merge those.
 struct SharedByLaunches {
   enum : int { passes = Unshared::passes };
 
-  template <int K, class Reducer, class Place, class S, class State, class Accumulate>
-  static KILN_FN void reduce(const Reducer& reducer, const Place& place, Team<S>& team, State (&states)[S::depth],
-                             const Accumulate& accumulate) {
+  template <class Place>
+  static KILN_FN bool sweeps(const Place& place, int pass) {
+    return place.args.share.phase == pass && place.args.share.merges_from == 0;
+  }
+  template <int K, int Pass, class Reducer, class Place, class S, class State>
+  static KILN_FN void merge(const Reducer& reducer, const Place& place, Team<S>& team, State (&states)[S::depth]) {
     const RowShare& share = place.args.share;
-    const bool is_earlier = share.phase > K;
-    if (is_earlier && share.shares == 1) return AlreadyMerged::reduce<K>(reducer, place, team, states, accumulate);
+    const bool is_earlier = share.phase > Pass;
+    if (is_earlier && share.shares == 1) return AlreadyMerged::merge<K, Pass>(reducer, place, team, states);
     if (is_earlier || share.merges_from != 0) {
       const u32 apart = is_earlier ? 1 : share.merges_into;
       merge_shares(reducer, place, K, states, (is_earlier ? 0 : place.segment) + team.lane() * apart, S::lanes * apart,
                    is_earlier ? share.shares : share.merges_from);
-    } else {
-      accumulate();
     }
     team.merge_each(reducer, states);
     if (!is_earlier) leave_shares<S>(place, K, states);
   }
   template <class Place>
-  static KILN_FN bool ends_with(const Place& place, int k) {
-    return place.args.share.phase == k;
+  static KILN_FN bool ends_with(const Place& place, int pass) {
+    return place.args.share.phase == pass;
   }
 };
 // @end

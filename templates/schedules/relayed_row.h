@@ -11,15 +11,17 @@ template <int Pass>
 struct SharedInRelay {
   enum : int { passes = Pass + 1 };
 
-  template <int K, class Reducer, class Place, class S, class State, class Accumulate>
-  static KILN_FN void reduce(const Reducer& reducer, const Place& place, Team<S>& team, State (&states)[S::depth],
-                             const Accumulate& accumulate) {
+  template <class Place>
+  static KILN_FN bool sweeps(const Place& /*place*/, int pass) {
+    return pass == Pass;
+  }
+  template <int K, int ItsPass, class Reducer, class Place, class S, class State>
+  static KILN_FN void merge(const Reducer& reducer, const Place& place, Team<S>& team, State (&states)[S::depth]) {
     const Post<S, State, Place> post{place, K};
     const u32 result = place.args.share.segments;
-    if constexpr (K < Pass) {
+    if constexpr (ItsPass < Pass) {
       post.receive_in_team(result, team, states);
     } else {
-      accumulate();
       team.merge_each(reducer, states);
       if (team.lane() == 0) post.send(place.segment, states);
       if (place.segment + 1 != result) return;
@@ -32,26 +34,26 @@ struct SharedInRelay {
     }
   }
   template <class Place>
-  static KILN_FN bool ends_with(const Place& /*place*/, int k) {
-    return k == Pass;
+  static KILN_FN bool ends_with(const Place& /*place*/, int pass) {
+    return pass == Pass;
   }
 };
 
-template <class S, int Reductions, int Pass, class Audit, class Arguments, class... Ops>
+template <class S, class R, int Pass, class Audit, class Arguments, class... Ops>
 KILN_FN void run_pass(const Arguments& args, u32 pass, Piece piece) {
-  if constexpr (Pass < Reductions) {
-    if (pass > Pass) return run_pass<S, Reductions, Pass + 1, Audit, Arguments, Ops...>(args, pass, piece);
+  if constexpr (Pass < R::pass_of(R::count)) {
+    if (pass > Pass) return run_pass<S, R, Pass + 1, Audit, Arguments, Ops...>(args, pass, piece);
   }
-  RowKernel<S, SharedInRelay<Pass>, Reductions, Audit, Arguments, Ops...> kernel(args, piece);
+  RowKernel<S, SharedInRelay<Pass>, R, Audit, Arguments, Ops...> kernel(args, piece);
   kernel.template run<true>();
 }
 
-template <class S, int Reductions, class Audit, class Arguments, class... Ops>
+template <class S, class R, class Audit, class Arguments, class... Ops>
 KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/) {
   u32 pass;
   Piece piece;
-  if (find_work<Reductions + 1>(args.space.share, draw_ticket(args.space.partials), pass, piece))
-    run_pass<S, Reductions, 0, Audit, Arguments, Ops...>(args, pass, piece);
+  if (find_work<R::pass_of(R::count) + 1>(args.space.share, draw_ticket(args.space.partials), pass, piece))
+    run_pass<S, R, 0, Audit, Arguments, Ops...>(args, pass, piece);
 }
 
 }  // namespace kiln::device

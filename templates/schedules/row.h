@@ -1,4 +1,4 @@
-// Runs a row body: a pass for each of its reductions, one that stores, and one more run for the row's own outputs.
+// Runs a row body: the passes of its reductions, one that stores, and one more run for the row's own outputs.
 #pragma once
 
 #include "templates/rows/audit.h"
@@ -30,8 +30,41 @@ struct Ignore {
   KILN_FN void meet(const Reducer& /*reducer*/, const typename Reducer::Value& /*value*/) const {}
 };
 
-// Audit is Unaudited, or one of rows/audit.h.
-template <class S, class Sharing, int Reductions, class Audit, class Arguments, class... Ops>
+struct Nothing {};
+
+// The accumulation of two reductions in one pass.
+template <class First, class Second>
+struct Together {
+  enum : bool { is_last_pass = false };
+  First first;
+  Second second;
+
+  template <class Batch>
+  KILN_FN void operator()(Batch& batch) const {
+    first(batch), second(batch);
+  }
+  KILN_FN void add_edge() const { first.add_edge(), second.add_edge(); }
+};
+
+template <class First, class Second>
+KILN_FN auto together(const First& first, const Second& second) {
+  if constexpr (is_same<First, Nothing>) {
+    return second;
+  } else {
+    return Together<First, Second>{first, second};
+  }
+}
+
+// Only a body with tables has more to do: see tables/thread_state.h.
+template <class Body>
+KILN_FN void end_chunk(const Body& /*body*/) {}
+template <class Body, class RunChunk, class... First>
+KILN_FN void run_by_outcome(const Body& /*body*/, const RunChunk& run_chunk, First&&... /*first*/) {
+  run_chunk();
+}
+
+// R is its Reductions. Audit is Unaudited, or one of rows/audit.h.
+template <class S, class Sharing, class R, class Audit, class Arguments, class... Ops>
 class RowKernel {
  public:
   KILN_FN RowKernel(const Arguments& args, Piece piece) : args_(args), place_(args.space, piece) {
@@ -48,15 +81,15 @@ class RowKernel {
   template <bool HasEffects>
   KILN_FN void run() {
     if (!reduce_from<0>()) return;
-    if constexpr (Reductions < Sharing::passes) finish<HasEffects>();
+    if constexpr (R::pass_of(R::count) < Sharing::passes) finish<HasEffects>();
   }
 
  private:
   friend Audit;
   using Index = typename S::Index;
   using Body = decltype(Arguments::body);
-  enum : int { reductions = Reductions };
-  using Place = RowPlace<S, decltype(Arguments::space)>;
+  enum : int { reductions = R::count };
+  using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
   enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };
@@ -85,7 +118,8 @@ class RowKernel {
 
   template <int Number, class Use>
   KILN_FN auto pass(int d, Effects effects, const Use& use, Trace* trace = nullptr) const {
-    return Pass<Number, Number == Reductions, Index, Use>{reduced_[d], i64(place_.length()), effects, use, trace};
+    return Pass<Number, R::first_in_pass_of(Number), Number == reductions, Index, Use>{
+        reduced_[d], i64(place_.length()), effects, use, trace};
   }
 
   template <int Number, class Chunk, class Use>
@@ -162,20 +196,28 @@ class RowKernel {
       constexpr bool has_room = !S::held && !S::adjacent_rows && !stores_elements && sizeof(Value) <= 4 &&
                                 (S::width < 8 || Place::columns_rank == 1);
       constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
-      constexpr int together = S::width < group ? group / S::width : 1;
-      constexpr int grouped = Batch::certain / together * together;
-      if constexpr (grouped > 0) add<together>(batch, 0, grouped);
+      constexpr int at_once = S::width < group ? group / S::width : 1;
+      constexpr int grouped = Batch::certain / at_once * at_once;
+      if constexpr (grouped > 0) add<at_once>(batch, 0, grouped);
       if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);
-      constexpr int tested_grouped = Batch::certain + (S::chunks - Batch::certain) / together * together;
-      if constexpr (together > 1 && Reducer::prefers_groups && tested_grouped > Batch::certain) {
+      constexpr int tested_grouped = Batch::certain + (S::chunks - Batch::certain) / at_once * at_once;
+      if constexpr (at_once > 1 && Reducer::prefers_groups && tested_grouped > Batch::certain) {
         KILN_UNROLL
-        for (int c = Batch::certain; c < tested_grouped && batch.has(c); c += together) {
-          batch.has(c + together - 1) ? add<together>(batch, c, c + together) : add<1>(batch, c, c + together - 1);
+        for (int c = Batch::certain; c < tested_grouped && batch.has(c); c += at_once) {
+          batch.has(c + at_once - 1) ? add<at_once>(batch, c, c + at_once) : add<1>(batch, c, c + at_once - 1);
         }
         add<1>(batch, tested_grouped, S::chunks);
       } else if constexpr (Batch::certain < S::chunks) {
         add<1>(batch, Batch::certain, S::chunks);
       }
+    }
+
+    KILN_FN void add_edge() const {
+      if (!kernel.place_.has_edge) return;
+      Value value[1] = {};
+      kernel.template run_body<K>(kernel.edge_, 0, 0, Effects::held_back, KeepValue<Value>{value});
+      const auto at = [&](int /*n*/) { return kernel.place_.edge; };
+      states[0] = reducer.merge(states[0], reducer.add(reducer.identity(), value, at));
     }
   };
 
@@ -207,6 +249,7 @@ class RowKernel {
     }
     KILN_FN State identity() const { return run({}, nullptr); }
     KILN_FN State merge(State a, State b) const { return run(a, &b); }
+    KILN_FN State result(State state, i64 /*length*/) const { return state; }
     template <int Count, class At>
     KILN_FN State add(State state, const Value (&values)[Count], const At& /*at*/) const {
       KILN_UNROLL
@@ -215,55 +258,61 @@ class RowKernel {
     }
   };
 
-  template <int K, int Bytes>
-  KILN_FN void reduce_by(Words<Bytes>* /*announced*/) {
-    reduce<K>(OwnReducer<K, Words<Bytes>>{*this});
+  template <int K, int Bytes, class Earlier>
+  KILN_FN void reduce_by(Words<Bytes>* /*announced*/, const Earlier& earlier) {
+    reduce<K>(OwnReducer<K, Words<Bytes>>{*this}, earlier);
   }
   // @end
-  template <int K, class Reducer>
-  KILN_FN void reduce_by(Reducer* /*announced*/) {
-    reduce<K>(Reducer{});
+  template <int K, class Reducer, class Earlier>
+  KILN_FN void reduce_by(Reducer* /*announced*/, const Earlier& earlier) {
+    reduce<K>(Reducer{}, earlier);
   }
 
-  template <int K, class Reduction, class Announced = decltype(reducer_of(Reduction{}, 0))>
-  KILN_FN void reduce_if_announced(Reduction /*which*/, int /*preferred*/) {
-    reduce_by<K>(Announced{});
+  // Runs the reductions of a pass from number K on. `earlier` accumulates those before it.
+  template <int K, class Reduction, class Earlier, class Announced = decltype(reducer_of(Reduction{}, 0))>
+  KILN_FN void reduce_if_announced(Reduction /*which*/, const Earlier& earlier, int /*preferred*/) {
+    reduce_by<K>(Announced{}, earlier);
   }
   // It stands under an `if constexpr` or an #if that is false.
-  template <int K, class Reduction>
-  KILN_FN void reduce_if_announced(Reduction /*which*/, long /*otherwise*/) {}
+  template <int K, class Reduction, class Earlier>
+  KILN_FN void reduce_if_announced(Reduction /*which*/, const Earlier& earlier, long /*otherwise*/) {
+    reduce_after<K>(earlier);
+  }
 
-  template <int K, class Reducer>
-  KILN_FN void reduce(const Reducer& reducer) {
+  template <int K, class Reducer, class Earlier>
+  KILN_FN void reduce(const Reducer& reducer, const Earlier& earlier) {
     typename Reducer::State states[S::depth];
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) states[d] = reducer.identity();
-    Sharing::template reduce<K>(reducer, place_, team_, states, [&] {
-      for_each_batch(Accumulate<K, Reducer>{*this, reducer, states});
-      if constexpr (S::has_edges) add_edge<K>(reducer, states[0]);
-    });
+    reduce_after<K>(together(earlier, Accumulate<K, Reducer>{*this, reducer, states}));
+    Sharing::template merge<K, R::pass_of(K)>(reducer, place_, team_, states);
     KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) reduced_[d][K].set(states[d]);
+    for (int d = 0; d < S::depth; ++d) reduced_[d][K].set(reducer.result(states[d], i64(place_.length())));
   }
 
-  template <int K, class Reducer>
-  KILN_FN void add_edge(const Reducer& reducer, typename Reducer::State& state) {
-    if (!place_.has_edge) return;
-    typename Reducer::Value value[1] = {};
-    run_body<K>(edge_, 0, 0, Effects::held_back, KeepValue<typename Reducer::Value>{value});
-    state = reducer.merge(state, reducer.add(reducer.identity(), value, [&](int /*n*/) { return place_.edge; }));
+  template <int K, class Work>
+  KILN_FN void reduce_after(const Work& accumulate) {
+    if constexpr (!R::starts_pass(K + 1)) {
+      reduce_if_announced<K + 1>(ReductionOf<Body, K + 1>{}, accumulate, 0);
+    } else if constexpr (!is_same<Work, Nothing>) {
+      if (!Sharing::sweeps(place_, R::pass_of(K))) return;
+      for_each_batch(accumulate);
+      if constexpr (S::has_edges) accumulate.add_edge();
+    }
   }
 
   // Returns whether this launch goes on to the last pass.
   template <int K>
   KILN_FN bool reduce_from() {
-    if constexpr (K == Reductions || K == Sharing::passes) {
+    if constexpr (K == reductions || R::pass_of(K) == Sharing::passes) {
       return true;
+    } else if constexpr (!R::starts_pass(K)) {
+      return reduce_from<K + 1>();
     } else {
       // This compiles the body, which defines reducer_of(): see pass.h.
-      using Surveyed [[maybe_unused]] = decltype(run_body<Reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
-      reduce_if_announced<K>(ReductionOf<Body, K>{}, 0);
-      return !Sharing::ends_with(place_, K) && reduce_from<K + 1>();
+      using Surveyed [[maybe_unused]] = decltype(run_body<reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
+      reduce_if_announced<K>(ReductionOf<Body, K>{}, Nothing{}, 0);
+      return !Sharing::ends_with(place_, R::pass_of(K)) && reduce_from<K + 1>();
     }
   }
 
@@ -272,8 +321,19 @@ class RowKernel {
     if constexpr (Audit::watches_tables) {
       Audit::template run_rehearsed<Ops...>(*this, chunk, d, k, effects);
     } else {
-      run_body<Reductions>(chunk, d, k, effects, Ignore{});
+      run_body<reductions>(chunk, d, k, effects, Ignore{});
     }
+  }
+
+  template <class Chunk>
+  KILN_FN void run_last_on_row(Chunk& chunk, int d, Effects effects) {
+    const auto run_chunk = [&] {
+      KILN_UNROLL
+      for (int k = 0; k < S::width; ++k) run_last(chunk, d, k, effects);
+      end_chunk(args_.body);
+    };
+    run_by_outcome(args_.body, run_chunk, pass<reductions>(d, Effects::made_up, Ignore{}), args_.faults,
+                   argument<Ops>(chunk, d, 0)...);
   }
 
   struct LastPass {
@@ -289,11 +349,10 @@ class RowKernel {
         // A load can't be moved ahead of a store.
         if (c + 1 < S::chunks) batch.reload(kernel.place_, c + 1);
         KILN_UNROLL
-        for (int n = 0; n < S::depth * S::width; ++n) {
-          const bool is_real = kernel.place_.has_row(n / S::width);
+        for (int d = 0; d < S::depth; ++d) {
+          const bool is_real = kernel.place_.has_row(d);
           if (skips_spare_rows && !is_real) continue;
-          const Effects effects = is_real ? Effects::real : Effects::made_up;
-          kernel.run_last(batch.chunk[c], n / S::width, n % S::width, effects);
+          kernel.run_last_on_row(batch.chunk[c], d, is_real ? Effects::real : Effects::made_up);
         }
         batch.store(kernel.place_, c);
       }
@@ -304,6 +363,7 @@ class RowKernel {
   KILN_FN void store_edge() {
     if (!place_.has_edge || !place_.has_row(0)) return;
     run_last(edge_, 0, 0, Effects::real);
+    end_chunk(args_.body);
     edge_.template store<Taken::elements>(place_, place_.edge, 0);
   }
 
@@ -312,7 +372,7 @@ class RowKernel {
     if constexpr (S::lanes > 1 && ((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...)) __syncthreads();
     if (team_.lane() != 0 || place_.segment != 0) return;
     KILN_UNROLL
-    for (int d = 0; d < S::depth; ++d) run_body<Reductions>(sample_, d, 0, Effects::made_up, Ignore{});
+    for (int d = 0; d < S::depth; ++d) run_body<reductions>(sample_, d, 0, Effects::made_up, Ignore{});
     sample_.template store<Taken::per_row>(place_, 0, 0);
   }
 
@@ -323,17 +383,17 @@ class RowKernel {
   RowChunk<S, 1, Ops...> sample_;
   RowChunk<S, 1, Ops...> edge_;
   RowBatch<S, step, S::tested, Ops...> held_;
-  ReducedState reduced_[S::depth][Reductions + 1];
+  Reduced reduced_[S::depth][reductions + 1];
 };
 
 // @when run_row
 // HasEffects means that an element's run writes, prints or may report a fault.
-template <class S, class Sharing, int Reductions, bool HasEffects, class Audit, class Arguments, class... Ops>
+template <class S, class Sharing, class R, bool HasEffects, class Audit, class Arguments, class... Ops>
 KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/) {
   // Where there are no clusters, the first block of each streams the row alone.
   constexpr bool alone = S::cluster > 1 && !KILN_HAS_CLUSTERS;
   if (alone && blockIdx.x % S::cluster != 0) return;
-  RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, Reductions, Audit, Arguments, Ops...> kernel(
+  RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, R, Audit, Arguments, Ops...> kernel(
       args, S::split ? piece_of_block(args.space.share) : Piece{blockIdx.x / S::cluster, 0});
   kernel.template run<HasEffects>();
 }

@@ -36,6 +36,7 @@ KILN_FN Location<Index, Operands> locate(const WalkArguments<Operands, Rank>& ar
 // Where one chunk lies.
 template <class W, int Operands>
 struct Cursor {
+  using Layout = W;
   using Index = typename W::Index;
   enum : int {
     width = W::width,
@@ -47,21 +48,29 @@ struct Cursor {
   bool active;
   Location<Index, Operands> start;
 
-  template <class Op>
+  KILN_FN bool has(int k) const {
+    return W::rows() != Rows::padded || start.column + k * spacing < Index(args->extent.unpadded_row);
+  }
+
+  // For an element that doesn't exist, a load takes the chunk's first.
+  template <class Op, bool Stores>
   struct Run {
     const Cursor& cursor;
     typename Op::Stored* data;
 
-    KILN_FN bool has(int /*k*/) const { return true; }
+    KILN_FN bool has(int k) const { return !Stores || cursor.has(k); }
     KILN_FN Index left_in_row() const { return Index(cursor.args->size[0].size) - cursor.start.column; }
 
     KILN_FN auto offset(int k) const {
       constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
       const Index stride =
           contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
-      const Index along = k * W::spacing;
+      const Index along = Stores || cursor.has(k) ? k * W::spacing : 0;
       if constexpr (Op::is_gapless) {
         return to_signed((cursor.flat + along) * stride);
+      } else if constexpr (W::rows() == Rows::several) {
+        const Index down = k / W::length * Index(cursor.args->operand[Op::slot].stride[1]);
+        return to_signed(cursor.start.offset[Op::slot] + k % W::length * stride + down);
       } else if constexpr (W::rows() == Rows::scattered) {
         return to_signed(locate(*cursor.args, cursor.flat + along).offset[Op::slot]);
       } else {
@@ -82,8 +91,8 @@ struct Cursor {
     }
   };
 
-  template <class Op>
-  KILN_FN Run<Op> run() const {
+  template <class Op, bool Stores = false>
+  KILN_FN Run<Op, Stores> run() const {
     return {*this, static_cast<typename Op::Stored*>(args->operand[Op::slot].data)};
   }
 };

@@ -107,6 +107,24 @@ Tensor numbered(const Context& ctx, std::int64_t size) {
   return flat;
 }
 
+TEST_F(GpuHuge, TablesOfOver2To32ElementsAreReadAndWritten) {
+  const Context ctx = context();
+  constexpr std::int64_t rows = two_to_32 / 4096 + 40;
+  const Tensor flat = numbered(ctx, rows * 4096), table = flat.reshape({rows, 4096});
+  const Tensor ids = tensor_of<std::int64_t>(ctx, {rows - 1, rows, 3}).reshape({3, 1});
+  const Tensor y = ctx.empty({3, 4096}, DType::u8);
+  elementwise("read", "T t[], int64_t id -> T y", "y = t(id, coord(1));")(ctx, table, ids, y);
+  const std::optional<IndexError> fault = fault_of(ctx);
+  ASSERT_TRUE(fault);
+  EXPECT_EQ(fault->index(), rows);
+  EXPECT_THAT(ctx.download<int>(y.select(1, 4095)), ElementsAre((rows * 4096 - 1) % 251, 0, (4 * 4096 - 1) % 251));
+
+  const Tensor turned = ctx.empty({rows * 4096}, DType::u8);
+  elementwise("turn", "T from[wrap] -> T to[]", "to(coord(0), coord(1)) = from(flat_index() + 5);")
+      .over({rows, 4096})(ctx, flat, turned.reshape({rows, 4096}));
+  expect_around_the_edges(ctx, turned, [&](std::int64_t i) { return (i + 5) % (rows * 4096) % 251; });
+}
+
 TEST_F(GpuHuge, EachOfOver2To32ElementsIsUpdatedOnce) {
   const Context ctx = context();
   const Tensor x = numbered(ctx, two_to_32 + 100003);

@@ -7,6 +7,7 @@
 
 #include "tests/support/device.h"
 #include "tools/bench/trial.h"
+#include "tools/bench/workloads.h"
 
 namespace kiln::bench {
 namespace {
@@ -30,6 +31,22 @@ TEST(BenchmarkCheck, CountsANegativeDimFromTheEnd) {
       call["dim"] = dim;
       EXPECT_NO_THROW(check_trial(call)) << call;
     }
+  }
+}
+
+TEST(BenchmarkCheck, HoldsAUsersKernelToItsReference) {
+  const Context context = kiln::testing::context();
+  Workload workload = user_rows().at(0);
+  workload.call["args"] = nlohmann::json::parse(R"(["bf16:9x16", {"tensor": "i64:4x1", "below": 9}, "bf16:4x16"])");
+  EXPECT_NO_THROW(run_and_check(context, *make_trial(context, workload.call), workload.reference));
+  workload.call["body"] = "y = table(id, 15 - coord(1)) * 45.25f;";
+  EXPECT_THROW(run_and_check(context, *make_trial(context, workload.call), workload.reference), std::runtime_error);
+}
+
+TEST(BenchmarkWorkloads, OfUsersKernelsAreValidCalls) {
+  for (const std::vector<Workload>& section : {user_rows(), example_kernels(), table_variants()}) {
+    for (const Workload& workload : section)
+      EXPECT_NO_THROW(detail::read_calls(workload.call, {.other_keys = data_keys})) << workload.name;
   }
 }
 

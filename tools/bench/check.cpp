@@ -111,10 +111,12 @@ class Oracle {
 
 }  // namespace
 
-void run_and_check(const Context& context, const Node& call) {
-  const Node* rows = row_input(call);
-  const Dims& shape = (rows != nullptr ? *rows : call.definition ? *call.arguments.back() : call.argument(0)).shape();
-  std::int64_t count = call.is(Family::scatter) ? 16 : 128;
+void run_and_check(const Context& context, const Node& call, const Reference& reference) {
+  const bool has_own = reference.samples_at != nullptr;
+  const Node* rows = has_own ? nullptr : row_input(call);
+  const Node& shaped = call.definition && !has_own ? *call.arguments.back() : call.argument(reference.shaped);
+  const Dims& shape = (rows != nullptr ? *rows : shaped).shape();
+  std::int64_t count = has_own ? reference.places : call.is(Family::scatter) ? 16 : 128;
   if (rows != nullptr) {
     // Each sample downloads a row.
     const DimSet dims = call.definition ? DimSet(2) : row_dims(call.argument(1));
@@ -130,12 +132,14 @@ void run_and_check(const Context& context, const Node& call) {
       const std::uint64_t kind = i < 2 ? 1 - i : engine() % 8;
       place[d] = kind == 0 ? 0 : kind == 1 ? shape[d] - 1 : static_cast<std::int64_t>(engine() % shape[d]);
     }
-    for (Sample& sample : oracle.samples_at(call, place)) samples.push_back(std::move(sample));
+    for (Sample& sample : has_own ? reference.samples_at({context, call}, place) : oracle.samples_at(call, place))
+      samples.push_back(std::move(sample));
   }
   run(context, call);
   for (const Sample& sample : samples) {
     const DType dtype = sample.element.dtype();
-    const double tolerance = sample.terms * (dtype == DType::bf16               ? 8e-3
+    const double tolerance = sample.terms * (dtype == DType::f8e4m3             ? 7e-2
+                                             : dtype == DType::bf16             ? 8e-3
                                              : dtype == DType::f16              ? 1e-3
                                              : kind_of(dtype) == Kind::floating ? 1e-5
                                                                                 : 0);

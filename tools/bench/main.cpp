@@ -22,7 +22,8 @@ using namespace detail;
 using Report = nlohmann::ordered_json;
 
 struct Choices {
-  std::vector<std::string> sections{"latency", "rows", "sweep", "row_sweep", "index", "mid"};
+  std::vector<std::string> sections{"latency", "rows",      "user",  "examples", "tables",
+                                    "sweep",   "row_sweep", "index", "mid"};
   std::vector<std::string> only;
   std::uint64_t seed = 1;
   int sweep_calls = 200;
@@ -33,6 +34,9 @@ struct Choices {
 
   [[nodiscard]] std::vector<Workload> workloads(std::string_view section) const {
     std::vector<Workload> all = section == "rows"        ? table_rows()
+                                : section == "user"      ? user_rows()
+                                : section == "examples"  ? example_kernels()
+                                : section == "tables"    ? table_variants()
                                 : section == "sweep"     ? layout_sweep(seed, sweep_calls)
                                 : section == "row_sweep" ? row_sweep(seed, sweep_calls / 2)
                                 : section == "index"     ? index_sweep(seed, sweep_calls / 3)
@@ -84,12 +88,13 @@ class Benchmark {
   [[nodiscard]] Report measure(const Workload& workload) const {
     const Context& context = clock_.context();
     const NodePtr call = make_trial(context, workload.call);
-    run_and_check(context, *call);
+    run_and_check(context, *call, workload.reference);
     const double time = clock_.time([&] { run(context, *call); }, workload.in_graph);
     Report result{{"name", workload.name}, {"time_us", time}};
     std::string line = text("{:<24}{:9.1f} us", workload.name, time);
-    const bool is_indexed = call->is(Family::scatter) || call->argument(1).is(Family::gather);
-    if (workload.target > 0 || !(is_indexed || workload.in_graph)) {
+    const bool is_indexed =
+        call->is(Family::scatter) || (call->is(Family::assign) && call->argument(1).is(Family::gather));
+    if (workload.bytes > 0 || workload.target > 0 || !(is_indexed || workload.in_graph)) {
       const std::int64_t bytes = workload.bytes > 0 ? workload.bytes : bytes_to_move(*call);
       const double floor = static_cast<double>(bytes) / bandwidth_ / 1e3;
       result.update(Report{{"bytes", bytes}, {"floor_us", floor}, {"over_floor", time / floor}});
@@ -165,6 +170,9 @@ void run_sections(const Choices& choices) {
       table << text("{:<28}{:9.3f}\n", name, value.get<double>());
   }
   report["rows"] = benchmark.measure_all(choices.workloads("rows"));
+  for (const Report& result : benchmark.measure_all(choices.workloads("user"))) report["rows"].push_back(result);
+  for (const char* section : {"examples", "tables"})
+    report[section] = benchmark.measure_all(choices.workloads(section));
   for (const char* section : {"sweep", "row_sweep"}) {
     const Report sweep = benchmark.measure_all(choices.workloads(section));
     if (sweep.empty()) continue;

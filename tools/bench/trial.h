@@ -7,6 +7,7 @@
 #include "codegen/graph/node.h"
 #include "codegen/manifest/reader.h"
 #include "kiln/context.h"
+#include "tools/bench/reference.h"
 
 namespace kiln::bench {
 
@@ -19,7 +20,7 @@ Tensor random_tensor(const Context& context, DType dtype, std::int64_t count, co
 detail::NodePtr make_trial(const Context& context, const nlohmann::json& call);
 
 // Runs the call once, and compares a sample of its results with a naive computation. Throws std::runtime_error.
-void run_and_check(const Context& context, const detail::Node& call);
+void run_and_check(const Context& context, const detail::Node& call, const Reference& reference = {});
 
 // What the call must read and write: each 32-byte sector once, and twice if it is written in part.
 std::int64_t bytes_to_move(const detail::Node& call);

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/bench/reference.h"
+
 namespace kiln::bench {
 
 struct Workload {
@@ -15,10 +17,16 @@ struct Workload {
   double target = 0;       // Time over floor; 0 for none.
   std::int64_t bytes = 0;  // What it must move; 0 to count that from its operands.
   bool in_graph = false;
+  Reference reference = {};  // Without one, the check knows the call's ops.
 };
 
 // The rows of the table in docs/performance.md.
 std::vector<Workload> table_rows();
+
+// Users' kernels with coordinates, tables or several reductions. Only the first have targets and peers.
+std::vector<Workload> user_rows();
+std::vector<Workload> example_kernels();
+std::vector<Workload> table_variants();
 
 // Random pointwise calls of 200 MB or more.
 std::vector<Workload> layout_sweep(std::uint64_t seed, int count);

@@ -25,6 +25,17 @@ AccessKind row_access_of(const RowSpace& space, const RowSchedule& schedule, std
   return operand.stride(0) == 0 && !operand.is_written() ? AccessKind::broadcast : AccessKind::strided;
 }
 
+Counting counting_of(const RowSpace& space, const RowSchedule& schedule, std::size_t i) {
+  const Space& inner = schedule.has_adjacent_rows() ? space.rows : space.columns;
+  const int width = schedule.has_adjacent_rows() ? schedule.depth : schedule.width;
+  const std::int64_t step = inner.operands[i].stride(0);
+  Counting counting = inner.operands[i].spec.counting;
+  if (schedule.is_general || step < 0 || step > 1) return counting;
+  counting.step = counting.jump = static_cast<int>(step);
+  if (inner.count > 1 && width > 1 && schedule.peeled < 0 && can_pack(space, inner, i, width)) counting.columns = width;
+  return counting;
+}
+
 Holding holding_of(const RowProblem& problem, const RowChoice& choice, std::size_t i) {
   const Operand& operand = problem.space.columns.operands[i];
   if (operand.is_counter() || operand.is_per_row()) return Holding::as_loaded;
@@ -32,7 +43,8 @@ Holding holding_of(const RowProblem& problem, const RowChoice& choice, std::size
     return choice.holds_lead_only && operand.stride(0) != 0 ? Holding::reloaded : Holding::as_loaded;
   // The compiler doesn't see that the conversions of two passes agree, and would repeat all that follows from them.
   const bool is_dear = is_small_float(operand.spec.dtype) && operand.spec.dtype != DType::bf16;
-  const bool is_read_again = choice.schedule.span == Span::held && problem.work.reductions > 1 && operand.is_read();
+  const bool is_read_again =
+      choice.schedule.span == Span::held && problem.work.reducing_passes > 1 && operand.is_read();
   return is_dear && is_read_again ? Holding::converted : Holding::as_loaded;
 }
 
@@ -122,6 +134,7 @@ OperandSpecs row_operand_specs(const RowProblem& problem, const RowChoice& choic
     spec.reversed =
         (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && inner.operands[i].stride(0) < 0;
     spec.holding = holding_of(problem, choice, i);
+    if (spec.access == AccessKind::counter) spec.counting = counting_of(space, schedule, i);
     if (spec.holding == Holding::converted && spec.role == Role::in) spec.value = DType::f32;
   }
   specs = with_staging(std::move(specs), space, schedule);

@@ -40,6 +40,7 @@ RowWork work_of(const IrKernel& kernel) {
     return access.role != Role::in && access.mapping != Mapping::row;
   };
   return {.reductions = static_cast<int>(reductions.size()),
+          .reducing_passes = std::popcount(program.pass_starts()),
           .cost = kernel.cost,
           .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
                          std::ranges::any_of(kernel.tables, is_for_each_element) ||
@@ -87,7 +88,7 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
   const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
                                     operands <= 8 ? 2 * vector_bytes / widest : 1);
   // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
-  const bool stays_packed = widest == 2 && loaded_bytes == 4 && work.reductions == 1 &&
+  const bool stays_packed = widest == 2 && loaded_bytes == 4 && work.reducing_passes == 1 &&
                             space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
   most_elements = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
 }

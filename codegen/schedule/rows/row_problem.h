@@ -11,6 +11,7 @@ namespace kiln::detail {
 // What a kernel does with its rows.
 struct RowWork {
   int reductions = 0;
+  int reducing_passes = 0;
   int cost = 0;  // As Op::cost.
   bool scans = false;
   bool has_effects = false;         // An element's run writes, prints or may report a fault.
@@ -20,7 +21,7 @@ struct RowWork {
   bool reduces_one_tensor = false;  // Its other inputs are only used after the last reduction.
   int state_bytes = 0;              // No reduction keeps more.
 
-  [[nodiscard]] int passes() const { return reductions + (has_effects ? 1 : 0); }
+  [[nodiscard]] int passes() const { return reducing_passes + (has_effects ? 1 : 0); }
   // Whether a row that is split is read for its totals, and again to be written.
   [[nodiscard]] bool rereads() const { return has_effects && (scans || reductions > 0); }
 };

@@ -30,7 +30,7 @@ class RowStages {
       choice.stages.push_back(stage(share(0), choice_.schedule.cluster));
       return choice;
     }
-    choice.workspace_bytes = merges() * rows() * segments_ * problem_.work.state_bytes;
+    choice.workspace_bytes = states() * rows() * segments_ * problem_.work.state_bytes;
     if (problem_.work.scans && segments_ > 1) choice.stages.push_back(stage(share(0), segments_));
     if (problem_.work.scans) choice.stages.push_back(stage(share(1), segments_));
     if (!problem_.work.scans) choice.stages = split_passes();
@@ -38,7 +38,8 @@ class RowStages {
   }
 
  private:
-  [[nodiscard]] int merges() const { return problem_.work.scans ? 1 : problem_.work.reductions; }
+  [[nodiscard]] int merges() const { return problem_.work.scans ? 1 : problem_.work.reducing_passes; }
+  [[nodiscard]] int states() const { return problem_.work.scans ? 1 : problem_.work.reductions; }
   [[nodiscard]] std::int64_t rows() const { return problem_.space.rows.count; }
 
   void require_grid(std::int64_t blocks_of_group, std::int64_t more_blocks = 0) const {
@@ -91,7 +92,7 @@ class RowStages {
     relay.slot_bytes *= 2;
     const std::int64_t passes = merges() + 1;
     return {{stage(relay, passes * windows * choice_.window, Passes::all, passes * merges() * lag)},
-            device::ticket_bytes + merges() * rows() * slots * relay.slot_bytes,
+            device::ticket_bytes + states() * rows() * slots * relay.slot_bytes,
             true};
   }
 

@@ -63,7 +63,7 @@ bool should_hold_lead_only(const RowProblem& problem, int width) {
   if (problem.has_inout || problem.inputs < 2 || problem.inputs > 3) return false;
   if (space.length() <= longest_unsplit_row) {
     // Fewer lanes merge less. But a pass that loads an input again repeats all that follows from it.
-    const int most_lanes = work.reductions > 1 && work.reduces_one_tensor ? warp / 2 : tuning::row::most_lanes;
+    const int most_lanes = work.reducing_passes > 1 && work.reduces_one_tensor ? warp / 2 : tuning::row::most_lanes;
     return is_odd(problem, width) ||
            (work.passes() > 1 && lanes_to_hold(problem, width, problem.most_elements) > most_lanes);
   }

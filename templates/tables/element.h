@@ -1,20 +1,24 @@
-// A whole tensor in a user's kernel: T table[].
+// What table(i, j) gives for a table that can be written.
 #pragma once
 
 #include "templates/atomics.h"
 #include "templates/body_scope.h"
-#include "templates/bounds_check.h"
+#include "templates/tables/held_stores.h"
 
 namespace kiln::device {
 
-// An element of a table that can be written. Under a bad index it reads as zero and drops what is written.
+// Under a bad index it reads as zero and drops what is written.
 //
 // Only the expression t(i) itself writes to the table. A variable or parameter of this type is the value that was read.
-template <class Stored, class Value>
+template <class Stored, class Value, int Width>
 struct TableElement {
   const Value kiln_value;
-  Stored* at = nullptr;
+  Stored* data = nullptr;
+  i64 offset = 0;
+  bool is_in_range = false;
   bool has_effect = false;
+  HeldStores<Stored, Value, Width>* held = nullptr;  // If none, a store goes to memory at once.
+  int lane = 0;
   Trace* trace = nullptr;
   u64 table_bit = 0;
 
@@ -54,28 +58,29 @@ struct TableElement {
 
   // `update` changes the element atomically, and returns what it held.
   template <class Update>
-  KILN_FN Value atomically(const Update& update) const {
+  KILN_FN Value atomically(const Update& update, Value otherwise = {}) const {
     if (trace != nullptr) trace->may_see_effects = true;
-    return at != nullptr && has_effect ? convert<Value>(update(at)) : Value{};
+    return has_effect ? convert<Value>(update(data + offset)) : otherwise;
   }
 
  private:
   KILN_FN Value store(Value value) const {
     if (trace != nullptr) trace->written_tables |= table_bit;
-    if (at != nullptr && has_effect) *at = convert<Stored>(value);
+    if (held != nullptr) held->add(lane, offset, value, has_effect);
+    if (held == nullptr && has_effect) data[offset] = convert<Stored>(value);
     return value;
   }
 };
 
-template <class Stored, class Value>
-struct Unwrapped<TableElement<Stored, Value>> {
+template <class Stored, class Value, int Width>
+struct Unwrapped<TableElement<Stored, Value, Width>> {
   using Type = Value;
 };
 
 // @when atomic_add atomic_max atomic_min
 #define KILN_ATOMIC(name, How)                                                                                         \
-  template <class Stored, class Value, class T>                                                                        \
-  KILN_FN Value name(const TableElement<Stored, Value>&& element, const T& value) {                                    \
+  template <class Stored, class Value, int Width, class T>                                                             \
+  KILN_FN Value name(const TableElement<Stored, Value, Width>&& element, const T& value) {                             \
     return element.atomically([&](Stored* at) { return combine_atomically<How>(at, convert<Stored>(Value(value))); }); \
   }
 KILN_ATOMIC(atomic_add, Combine::sum)
@@ -83,8 +88,8 @@ KILN_ATOMIC(atomic_max, Combine::amax)
 KILN_ATOMIC(atomic_min, Combine::amin)
 
 // @when atomic_exchange
-template <class Stored, class Value, class T>
-KILN_FN Value atomic_exchange(const TableElement<Stored, Value>&& element, const T& value) {
+template <class Stored, class Value, int Width, class T>
+KILN_FN Value atomic_exchange(const TableElement<Stored, Value, Width>&& element, const T& value) {
   const auto replace = [&](Stored /*old*/) { return convert<Stored>(Value(value)); };
   return element.atomically([&](Stored* at) { return update_atomically(at, replace); });
 }
@@ -100,59 +105,15 @@ KILN_FN bool has_same_bits(T a, T b) {
 }
 
 // It has stored `desired` exactly if it returns the bits of `expected`.
-template <class Stored, class Value, class E, class D>
-KILN_FN Value atomic_cas(const TableElement<Stored, Value>&& element, const E& expected, const D& desired) {
+template <class Stored, class Value, int Width, class E, class D>
+KILN_FN Value atomic_cas(const TableElement<Stored, Value, Width>&& element, const E& expected, const D& desired) {
   const auto replace = [&](Stored old) {
     return has_same_bits(convert<Value>(old), Value(expected)) ? convert<Stored>(Value(desired)) : old;
   };
-  return element.atomically([&](Stored* at) { return update_atomically(at, replace); });
+  // A run of a row body that has no effects must still leave a loop that tries until it succeeds.
+  const Value otherwise = element.is_in_range ? Value(expected) : Value{};
+  return element.atomically([&](Stored* at) { return update_atomically(at, replace); }, otherwise);
 }
 // @end
-
-// Argument is the parameter's place in the signature, and `position` the element being computed; both are for reports.
-template <int Argument, class Stored, class Value, int Rank, Bounds Mode, bool Writable>
-struct Table {
-  const TableArguments<Rank>& args;
-  const FaultSink& faults;
-  i64 position;
-  Effects effects = Effects::real;
-  Trace* trace = nullptr;
-
-  // A dimension that isn't there has size 1.
-  KILN_FN i64 size(int dim) const {
-    const int d = dim < 0 ? dim + Rank : dim;
-    return d >= 0 && d < Rank ? args.dim[d].size : 1;
-  }
-
-  template <class... Indices>
-  KILN_FN auto operator()(const Indices&... indices) const {
-    static_assert(sizeof...(Indices) == Rank, "a table takes one index for each dimension of its tensor");
-    static_assert(((is_integer<Plain<Indices>> || is_same<Plain<Indices>, bool>)&&...), "an index must be an integer");
-    i64 offset = 0;
-    int dim = 0;
-    const bool usable = (step(Plain<Indices>(indices), dim++, offset) && ...);
-    Stored* const at = usable ? static_cast<Stored*>(args.data) + offset : nullptr;
-    const Value value = at != nullptr ? convert<Value>(*at) : Value{};
-    if constexpr (Writable) {
-      constexpr u64 bit = u64(1) << Argument;
-      if (trace != nullptr && (trace->written_tables & bit) != 0) trace->may_see_effects = true;
-      return TableElement<Stored, Value>{value, at, effects == Effects::real, trace, bit};
-    } else {
-      return value;
-    }
-  }
-
- private:
-  template <class Index>
-  KILN_FN bool step(Index index, int dim, i64& offset) const {
-    const i64 size = args.dim[dim].size;
-    const bool distrusts = Mode == Bounds::unchecked && effects == Effects::made_up;
-    const CheckedIndex checked =
-        distrusts ? check_index<Bounds::skip, false>(index, size) : check_index<Mode, false>(index, size);
-    if (checked.fault && effects == Effects::real) report_fault(faults, Argument, index, dim, size, position);
-    offset += checked.value * args.dim[dim].stride;
-    return checked.usable;
-  }
-};
 
 }  // namespace kiln::device

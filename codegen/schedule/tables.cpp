@@ -1,0 +1,104 @@
+#include "codegen/schedule/tables.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/schedule/hardware.h"
+#include "codegen/schedule/tuning.h"
+
+namespace kiln::detail {
+namespace {
+
+// The last dimension with that stride. One of size 1 has no stride to speak of.
+std::optional<int> dim_with_stride(const View& table, std::int64_t stride) {
+  for (std::size_t d = table.shape.size(); d-- > 0;) {
+    if (table.shape[d] > 1 && table.strides[d] == stride) return static_cast<int>(d);
+  }
+  return std::nullopt;
+}
+
+bool needs_wide_offsets(const View& table) {
+  const std::optional<Reach> reach = reach_of(table.shape, table.strides, 1);
+  return !reach || reach->highest - reach->lowest >= INT32_MAX ||
+         std::ranges::any_of(table.shape, [](std::int64_t size) { return size >= INT32_MAX; });
+}
+
+// How many elements a thread runs the body for, one after another, before its schedule ends the chunk.
+int chunk_width(const Schedule& schedule) {
+  if (const auto* walk = std::get_if<WalkSchedule>(&schedule)) return walk->width;
+  const auto* row = std::get_if<RowSchedule>(&schedule);
+  return row != nullptr && !row->has_adjacent_rows() ? row->width : 1;
+}
+
+std::optional<std::size_t> largest_lined_table(const IrKernel& kernel, const TableSpecs& specs) {
+  std::optional<std::size_t> largest;
+  const auto elements = [&](std::size_t i) { return count_elements(kernel.tables[i].view.shape, kernel.name); };
+  for (std::size_t i = 0; i < specs.each.size(); ++i) {
+    if (specs.each[i].lined >= 0 && (!largest || elements(i) > elements(*largest))) largest = i;
+  }
+  return largest;
+}
+
+}  // namespace
+
+std::optional<int> lined_dim(const View& table, std::int64_t extent, int columns) {
+  const std::optional<int> unit = dim_with_stride(table, 1);
+  if (!unit) return std::nullopt;
+  const auto follows = [&](int dim) {
+    const std::int64_t size = table.shape[dim];
+    return size % columns == 0 && (size == extent || (table.shape.size() > 1 && size % extent == 0));
+  };
+  const bool has_few = table.shape[*unit] <= tuning::table::longest_fixed_dim;
+  const std::optional<int> lined = follows(*unit) ? unit
+                                   : has_few      ? dim_with_stride(table, table.shape[*unit])
+                                                  : std::nullopt;
+  if (!lined || !follows(*lined)) return std::nullopt;
+  const std::int64_t alignment = std::gcd(columns * table.strides[*lined] * table.bytes(), vector_bytes);
+  for (int d = 0; d < std::ssize(table.shape); ++d) {
+    if (d != unit && d != lined && table.shape[d] > 1 && table.strides[d] % alignment * table.bytes() % alignment != 0)
+      return std::nullopt;
+  }
+  return table.address % static_cast<std::uintptr_t>(alignment) == 0 ? lined : std::nullopt;
+}
+
+std::optional<std::size_t> column_counter(const IrKernel& kernel, const OperandSpecs& operands) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Counting& counting = operands[i].counting;
+    if (counting.columns > 1 && (counting.dim || kernel.program.body->analysis().uses_flat_index)) return i;
+  }
+  return std::nullopt;
+}
+
+std::int64_t counter_extent(const IrKernel& kernel, const Counting& counting) {
+  if (!counting.dim) return count_elements(kernel.domain, kernel.name);
+  const std::optional<std::size_t> dim = kernel.dim_named(*counting.dim);
+  return dim ? kernel.domain[*dim] : 1;
+}
+
+TableSpecs table_specs(const IrKernel& kernel, const Stage& stage) {
+  if (kernel.tables.empty()) return {};
+  const KernelAnalysis& analysis = kernel.program.body->analysis();
+  TableSpecs specs{.column = column_counter(kernel, stage.operands), .chunk_width = chunk_width(stage.schedule)};
+  for (const ViewAccess& table : kernel.tables) {
+    const View& view = table.view;
+    TableSpec& spec = specs.each.emplace_back();
+    if (std::ranges::count(view.shape, 0) > 0) continue;
+    spec = {.wide = needs_wide_offsets(view), .may_be_empty = false, .unit = dim_with_stride(view, 1).value_or(-1)};
+    if (specs.column) {
+      const Counting& column = stage.operands[*specs.column].counting;
+      spec.lined = lined_dim(view, counter_extent(kernel, column), column.columns).value_or(-1);
+    }
+    // A loop over a few elements is then unrolled.
+    const bool fixes_size = analysis.has_loops || (spec.lined >= 0 && spec.lined != spec.unit);
+    if (fixes_size && spec.unit >= 0 && view.shape[spec.unit] <= tuning::table::longest_fixed_dim)
+      spec.unit_size = static_cast<int>(view.shape[spec.unit]);
+    // An atomic must follow the stores before it.
+    spec.holds_stores = table.role != Role::in && spec.lined >= 0 && specs.chunk_width > 1 && !analysis.has_atomics;
+  }
+  // A trial run must leave nothing behind. One that keeps a loop would cost more than it saves.
+  if (analysis.has_conditions && !analysis.has_loops && !analysis.has_atomics && !analysis.prints && !analysis.asserts)
+    specs.guarded = largest_lined_table(kernel, specs);
+  return specs;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,44 @@
+// The counters of a user's kernel: operands with no memory, which give an element's position or one of its coordinates.
+#pragma once
+
+#include "templates/divide.h"
+#include "templates/fragment.h"
+
+namespace kiln::device {
+
+// The value is in two parts, so that the compiler sees what a chunk's elements share.
+struct Count {
+  i64 first = 0;  // That of the chunk's first element.
+  i64 ahead = 0;
+  int lane = 0;  // The element's place in its chunk.
+  bool is_aligned = false;
+
+  KILN_FN i64 value() const { return first + ahead; }
+};
+
+// A chunk's first value has at most Bits bits. Unless Step is -1, that of a chunk's element k is ahead of the first by
+// k % Period * Step + k / Period * Jump. If it IsAligned, the first is a multiple of the number of values in a chunk.
+// With 32 bits the sum stays short, which is cheaper where no table needs its parts.
+template <int Slot, int Bits, int Step = -1, int Period = 1, int Jump = 0, bool IsAligned = false>
+struct Counter : Operand<Slot, Role::in, u8, Count, Access::counter> {};
+
+template <int Slot, int Bits, int Step, int Period, int Jump, bool IsAligned, int Width>
+struct Loaded<Counter<Slot, Bits, Step, Period, Jump, IsAligned>, Width, Access::counter> {
+  i64 first[Step < 0 ? Width : 1];
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    using Enough = Unsigned<(Bits <= 32 ? 4 : 8)>;
+    KILN_UNROLL
+    for (int k = 0; k < (Step < 0 ? Width : 1); ++k)
+      first[k] = i64((Enough(reinterpret_cast<u64>(run.data)) + Enough(run.offset(k))) & Enough((u64(1) << Bits) - 1));
+  }
+  KILN_FN Count get(int k) const {
+    if (Step < 0) return {first[k], 0, k};
+    const int ahead = k % Period * Step + k / Period * Jump;
+    if (Bits == 32) return {u32(first[0]) + ahead, 0, k};
+    return {first[0], ahead, k, IsAligned && Width > 1};
+  }
+};
+
+}  // namespace kiln::device

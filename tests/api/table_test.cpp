@@ -1,0 +1,76 @@
+// What a body sees of its own stores to a table, and of coordinates that the loops don't count.
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+#include <vector>
+
+#include <kiln/kiln.h>
+
+#include "tests/support/bodies.h"
+
+namespace kiln::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+
+TEST(HeldStores, AreSeenByTheirElementAndKeepTheirOrder) {
+  const Context ctx = context();
+  const Tensor table = ctx.upload(std::vector<float>(4UL * 64, 7), {4, 64}, DType::f16),
+               y = ctx.empty({64}, DType::f32);
+  const Kernel kernel = elementwise("own", "-> float y, inout float t[]", R"(
+    t(0, coord(0)) = 2049; y = t(0, coord(0));
+    for (int i = 1; i < 4; ++i) t(i, coord(0)) = t(i - 1, coord(0)) / 2 + t(i, coord(0));
+    t(1, coord(0)) = 3; t(1, coord(0)) += t(0, coord(0)) > 0;)");
+  run_and_compile(ctx, [&](const Context& on) { kernel(on, y, table); });
+  EXPECT_THAT(ctx.download<float>(y), Each(2048));
+  EXPECT_THAT(ctx.download<float>(table.select(1, 37)), ElementsAre(2048, 4, 522.5, 268.25));
+}
+
+TEST(Tables, ReportAnUnsignedIndexAlongTheColumnByItsValue) {
+  const Context ctx = context();
+  const Tensor table = ctx.upload(std::vector<float>(64, 1), {64}), y = ctx.empty({64}, DType::f32);
+  elementwise("before", "T t[] -> T y", "y = t(uint64_t(coord(0)) - 1);")(ctx, table, y);
+  const std::optional<IndexError> fault = fault_of(ctx);
+  ASSERT_TRUE(fault);
+  EXPECT_THAT(fault->what(), ::testing::HasSubstr("18446744073709551615"));
+
+  std::vector<float> places(64);
+  std::iota(places.begin(), places.end(), 0);
+  elementwise("before", "T t[clamp] -> T y", "y = t(uint64_t(coord(0)) - 1);")(ctx, tensor_of(ctx, places), y);
+  EXPECT_THAT(ctx.download<float>(y.slice(0, 0, 3)), ElementsAre(63, 0, 1));
+  elementwise("before", "T t[wrap] -> T y", "y = t(uint64_t(coord(0)) - 1);")(
+      ctx, tensor_of(ctx, places).slice(0, 0, 12), y.slice(0, 0, 12));
+  EXPECT_THAT(ctx.download<float>(y.slice(0, 0, 3)), ElementsAre(UINT64_MAX % 12, 0, 1));
+}
+
+TEST(Tables, LetARowBodyLoopUntilItsCompareAndSwapSucceeds) {
+  const Context ctx = context();
+  const Tensor total = tensor_of<int>(ctx, {5});
+  rowwise("swap", "int x -> inout int t[]", R"(
+    int add = x + amax(x), old = t(0);
+    for (int seen; (seen = atomic_cas(t(0), old, old + add)) != old;) old = seen;)")(
+      ctx, tensor_of<int>(ctx, {1, 2, 3}), total);
+  rowwise("swap", "int x -> inout int t[]", R"(
+    int add = amax(x), old;
+    do old = t(0); while (atomic_cas(t(0), old, old + add) != old);)")(ctx, tensor_of<int>(ctx, {100}), total);
+  EXPECT_THAT(ctx.download<int>(total), ElementsAre(120));
+}
+
+TEST(Coordinates, AreRightWhateverNamesTheDimension) {
+  const Context ctx = context();
+  const Layout layout = dense(DType::i64, {2, 3, 2, 2, 5, 4});
+  const Kernel kernel = elementwise("place", "int first -> int64_t y", R"(
+    for (int d = first; d < 7; ++d) y = y * size(d) + coord(d);
+    y += coord(-1) - coord(5) + coord(9) + coord(-9);)");
+  const Shape places = iota(layout.numel());
+  for (const Layout& output : {layout, layout.stored({5, 1, 0, 4, 2, 3}).flipped(4)}) {
+    const Buffer y(ctx, output);
+    kernel(ctx, 0, y.tensor());
+    EXPECT_TRUE(y.holds(Values(places.begin(), places.end())));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::testing
