@@ -16,9 +16,9 @@ struct Count {
   KILN_FN i64 value() const { return first + ahead; }
 };
 
-// A chunk's first value has at most Bits bits. Unless Step is -1, that of a chunk's element k is ahead of the first by
-// k % Period * Step + k / Period * Jump. If it IsAligned, the first is a multiple of the number of values in a chunk.
-// With 32 bits the sum stays short, which is cheaper where no table needs its parts.
+// Its values have at most Bits bits. With 32 the two parts are added as that, which is cheaper where no table needs
+// them. Unless Step is -1, a chunk's element k is ahead of the first by k % Period * Step + k / Period * Jump. If it
+// IsAligned, the first is a multiple of the number of values in a chunk.
 template <int Slot, int Bits, int Step = -1, int Period = 1, int Jump = 0, bool IsAligned = false>
 struct Counter : Operand<Slot, Role::in, u8, Count, Access::counter> {};
 
@@ -35,6 +35,8 @@ struct Loaded<Counter<Slot, Bits, Step, Period, Jump, IsAligned>, Width, Access:
   }
   KILN_FN Count get(int k) const {
     if (Step < 0) return {first[k], 0, k};
+    // It counts along rows that a chunk holds whole.
+    if (Width > 1 && Step == 1 && Jump == 0) return {0, k % Period, k};
     const int ahead = k % Period * Step + k / Period * Jump;
     if (Bits == 32) return {u32(first[0]) + ahead, 0, k};
     return {first[0], ahead, k, IsAligned && Width > 1};

@@ -143,8 +143,10 @@ class UserBodyText {
         text("{{frame, position.value(), {{{}}}{}}}", joined(counted), kernel_.is_rowwise ? ", pass.trace" : "");
     const std::string call =
         text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
-    return text("namespace user {{\n\n{}{}\n{}\n}}  // namespace user\n\n{}",
-                joined(variables_, "") + overloaded_names(kernel_), preamble, element,
+    std::string forgotten;
+    for (const std::string& macro : analysis_.macros) forgotten += text("#undef {}\n", macro);
+    return text("namespace user {{\n\n{}{}\n{}{}\n}}  // namespace user\n\n{}",
+                joined(variables_, "") + overloaded_names(kernel_), preamble, element, forgotten,
                 tables_ > 0 ? body_with_tables(call) : body_struct(spec_, call));
   }
 
@@ -177,7 +179,8 @@ class UserBodyText {
     const TableSpec& table = all.each[n];
     const std::string types = text("{}, {}", stored_type(binding.stored), value_type(binding.seen));
     declarations_ += text(
-        "  using KilnLayout{} =\n      TableLayout<{}, /*Rank=*/{}, /*Unit=*/{}, /*UnitSize=*/{}, /*Lined=*/{}, "
+        "  using KilnLayout{} =\n      device::TableLayout<{}, /*Rank=*/{}, /*Unit=*/{}, /*UnitSize=*/{}, "
+        "/*Lined=*/{}, "
         "/*Columns=*/{}, /*MayBeEmpty=*/{}>;\n",
         n, table.wide ? "u64" : "u32", binding.payload, table.unit, table.unit_size, table.lined,
         table.lined >= 0 ? spec_.operands[*all.column].counting.columns : 1, table.may_be_empty);

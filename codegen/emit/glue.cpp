@@ -20,8 +20,7 @@ std::string counter_type(const KernelSpec& spec, std::size_t i) {
   const auto& [dim, step, period, jump, columns] = spec.operands[i].counting;
   const std::string steps =
       text(", /*Step=*/{}, /*Period=*/{}, /*Jump=*/{}, /*IsAligned=*/{}", step, period, jump, columns > 0);
-  const bool starts_at_zero = step == 1 && jump == 0;
-  const int bits = starts_at_zero ? 0 : !dim && spec.wide ? 63 : spec.tables.each.empty() ? 32 : dim ? 30 : 31;
+  const int bits = !dim && spec.wide ? 63 : spec.tables.each.empty() ? 32 : dim ? 30 : 31;
   return text("Counter<{}, /*Bits=*/{}{}>", i, bits, step < 0 ? "" : steps);
 }
 
@@ -57,11 +56,11 @@ std::string_view offset_type(const KernelSpec& spec) { return spec.wide ? "u64" 
 
 Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
   const bool is_general = walk.rank == device::max_rank;
-  std::string schedule =
-      text("Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}{}>",
-           offset_type(spec), is_general ? "max_rank" : std::to_string(walk.rank), walk.threads, walk.chunks,
-           walk.width, walk.spacing, enumerator(walk.rows, "whole", "crossed", "scattered", "padded", "several"),
-           walk.length > 1 ? text(", /*Length=*/{}", walk.length) : "");
+  std::string schedule = text(
+      "Walk<{}, /*Rank=*/{}, /*Threads=*/{}, /*Chunks=*/{}, /*Width=*/{}, /*Spacing=*/{}, Rows::{}{}>",
+      offset_type(spec), is_general ? "max_rank" : std::to_string(walk.rank), walk.threads, walk.chunks, walk.width,
+      walk.spacing, enumerator(walk.rows, "whole", "crossed", "parted", "scattered", "padded", "several"),
+      walk.length > 1 ? text(", /*Length=*/{}", walk.length) : "");
   // With a choice, the compiler would spill to make room for two blocks.
   if (spec.only_checks())
     return {"templates/schedules/index_check.h", schedule, "run_index_check<Schedule, Index>(args);", {}, 1};

@@ -54,6 +54,13 @@ std::string layout_of(const OperandSpec& operand) {
                   {" (first to leave the cache)", operand.evict_first}});
 }
 
+std::string tables_of(const KernelSpec& spec) {
+  std::vector<std::string> tables;
+  for (const TableSpec& table : spec.tables.each)
+    tables.push_back(table.lined >= 0 ? text("in vectors along dimension {}", table.lined) : "by single elements");
+  return tables.empty() ? "" : "; tables " + joined(tables);
+}
+
 std::string bounds_of(const KernelSpec& spec) {
   std::vector<std::string> modes;
   if (spec.index) modes.emplace_back(bounds_name(spec.index->bounds));
@@ -68,6 +75,7 @@ std::string details_of(const WalkSchedule& walk) {
   return text("{}-D, {} x {} elements a thread", walk.rank, walk.chunks, walk.width) +
          phrases({{", a warp apart", walk.spacing > 1},
                   {", which may run into the next row", walk.rows == Rows::crossed},
+                  {", or one by one at the end of a row", walk.rows == Rows::parted},
                   {", each located by itself", walk.rows == Rows::scattered},
                   {", in rows that are padded", walk.rows == Rows::padded},
                   {", which are several rows", walk.rows == Rows::several},
@@ -115,7 +123,7 @@ Summary summarize(const KernelSpec& spec) {
   return {.op = quoted.substr(1, quoted.size() - 2),
           .definition = definition_of(spec.program),
           .dtypes = joined(dtypes[0], ",") + "->" + joined(dtypes[1], ","),
-          .layout = text("reads {}; writes {}", listed(layouts[0]), listed(layouts[1])),
+          .layout = text("reads {}; writes {}", listed(layouts[0]), listed(layouts[1])) + tables_of(spec),
           .bounds = bounds_of(spec),
           .schedule = text("{}, {}", spec.schedule_name(), details) +
                       phrases({{", stored under a mask", spec.program.mask.has_value()},

@@ -101,6 +101,8 @@ KernelAnalysis analyse(const KernelText& kernel) {
   const UserText body(kernel.name, "body", kernel.body, preamble.has_directives());
   analysis.has_own_flat_index =
       std::ranges::any_of(preamble.functions(), [&](std::size_t i) { return preamble.at(i) == "flat_index"; });
+  for (const UserText* part : {&preamble, &body})
+    analysis.macros.insert(analysis.macros.end(), part->macros().begin(), part->macros().end());
   analysis.body = mark_body(body, preamble, analysis.signature, kernel.is_rowwise);
   if (!analysis.body.reductions.empty())
     analysis.reduced_inputs = inputs_before(body, analysis.body.reductions.back().end, analysis.signature);

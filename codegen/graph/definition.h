@@ -30,6 +30,7 @@ struct KernelAnalysis {
   std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
   bool uses_coordinates = false;
   std::vector<int> coordinate_dims;  // What coord() is probably given. It serves others too, more slowly.
+  std::vector<std::string> macros;
   bool uses_flat_index = false;
   bool has_own_flat_index = false;
   bool may_define_functions = false;  // In a preamble, or as generic lambdas.

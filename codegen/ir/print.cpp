@@ -40,10 +40,13 @@ std::string instruction_text(const IrKernel& kernel, const Instruction& instruct
 std::string user_body_text(const IrKernel& kernel, const UserBody& body) {
   using Source = Binding::Source;
   constexpr std::array verbs{"reads", "writes", "updates"};
-  const std::vector<std::string_view> reductions = kernel.program.reductions();
-  std::string lines = reductions.empty()
-                          ? "  body\n"
-                          : text("  body, which reduces by {}\n", joined({reductions.begin(), reductions.end()}));
+  std::string lines = "  body";
+  if (!kernel.counted_dims.empty())
+    lines += text(", with coordinates along {}", IntList(kernel.counted_dims.begin(), kernel.counted_dims.end()));
+  const std::vector<MarkedReduction>& reductions = body.analysis().body.reductions;
+  for (std::size_t k = 0; k < reductions.size(); ++k)
+    lines += (k == 0 ? ", which reduces by " : reductions[k].starts_pass ? ", then " : " and ") + reductions[k].name;
+  lines += "\n";
   auto table = kernel.tables.begin();
   for (std::size_t i = 0; i < body.bindings.size(); ++i) {
     const Binding& binding = body.bindings[i];

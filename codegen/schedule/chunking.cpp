@@ -67,7 +67,8 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
   if (can_pack(space, operand, chunking)) return AccessKind::packed;
   if (operand.is_written() || operand.is_indexed() || chunking.width == 1) return AccessKind::strided;
   const bool gapless = is_flat(space, operand);
-  const bool stays_in_row = chunking.rows == Rows::whole || chunking.rows == Rows::padded;
+  const bool stays_in_row =
+      chunking.rows == Rows::whole || chunking.rows == Rows::parted || chunking.rows == Rows::padded;
   if (operand.stride(0) == 0 && (gapless || stays_in_row)) return AccessKind::broadcast;
   if (chunking.rows == Rows::several) return AccessKind::strided;
   const bool long_rows = gapless || space.sizes[0] >= tuning::walk::shifted_row_chunks * chunking.width;

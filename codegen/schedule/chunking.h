@@ -27,6 +27,7 @@ Chunking packed_chunking(const Space& space, int most_elements, bool adds_in_pai
 
 // For a body with coordinates or tables, which should see how those of a chunk's elements differ.
 Chunking counted_chunking(const IrKernel& kernel, const Space& space, int most_elements);
+bool has_lined_table(const IrKernel& kernel, const Space& space, const Chunking& chunking);
 Counting counting_of(const Space& space, const Operand& counter, const Chunking& chunking);
 
 }  // namespace kiln::detail

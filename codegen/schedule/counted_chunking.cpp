@@ -24,20 +24,49 @@ std::optional<Chunking> several_rows(const IrKernel& kernel, const Space& space,
   return pays && chunking.width <= 2 * most_elements ? std::optional(chunking) : std::nullopt;
 }
 
-// Stores that can't go as vectors fill whole sectors only if neighbouring threads take neighbouring elements. So do
-// atomics, but one that doesn't follow the column goes anywhere.
-bool suits_written_tables(const IrKernel& kernel, const Space& space, const Chunking& chunking) {
+// For each table, whether it would be lined up with the column. Nothing if there is no column.
+std::optional<std::vector<bool>> lined_tables(const IrKernel& kernel, const Space& space, const Chunking& chunking) {
   OperandSpecs specs = space.specs();
   for (std::size_t i = 0; i < specs.size(); ++i) {
     if (space.operands[i].is_counter()) specs[i].counting = counting_of(space, space.operands[i], chunking);
   }
   const std::optional<std::size_t> column = column_counter(kernel, specs);
-  return std::ranges::all_of(kernel.tables, [&](const ViewAccess& table) {
-    if (table.role == Role::in) return true;
-    if (kernel.program.body->analysis().has_atomics) return !column;
-    return column && chunking.width * table.view.bytes() <= vector_bytes &&
-           lined_dim(table.view, counter_extent(kernel, specs[*column].counting), chunking.width);
-  });
+  if (!column) return std::nullopt;
+  const Counting& counting = specs[*column].counting;
+  std::vector<bool> lined;
+  lined.reserve(kernel.tables.size());
+  for (const ViewAccess& table : kernel.tables)
+    lined.push_back(lined_dim(table.view, counter_extent(kernel, counting), counting.columns).has_value());
+  return lined;
+}
+
+// Stores that can't go as vectors fill whole sectors only if neighbouring threads take neighbouring elements. So do
+// atomics, but one that doesn't follow the column goes anywhere.
+bool suits_written_tables(const IrKernel& kernel, const Space& space, const Chunking& chunking) {
+  const std::optional<std::vector<bool>> lined = lined_tables(kernel, space, chunking);
+  if (kernel.program.body->analysis().has_atomics) return !lined && chunking.rows == Rows::whole;
+  for (std::size_t i = 0; i < kernel.tables.size(); ++i) {
+    const bool goes_in_vectors = lined && (*lined)[i] && chunking.width * kernel.tables[i].view.bytes() <= vector_bytes;
+    if (kernel.tables[i].role != Role::in && !goes_in_vectors) return false;
+  }
+  return true;
+}
+
+// Of vectors that keep to one row.
+std::optional<Chunking> packed_in_one_row(const IrKernel& kernel, const Space& space, int most_elements) {
+  const int widest = std::min(vector_bytes / widest_bytes(space), most_elements);
+  for (int width = widest; width >= std::min(widest, 4) && width > 1; width /= 2) {
+    const Chunking chunking = packed_chunking(space, width);
+    if (chunking.spacing == 1 && chunking.width == width && chunking.rows == Rows::whole &&
+        suits_written_tables(kernel, space, chunking))
+      return chunking;
+  }
+  Chunking chunking = packed_chunking(space, most_elements);
+  if (chunking.spacing != 1 || chunking.rows != Rows::crossed ||
+      space.sizes[0] < tuning::table::fewest_warps_in_parted_row * warp * chunking.width)
+    return std::nullopt;
+  chunking.rows = Rows::parted;
+  return suits_written_tables(kernel, space, chunking) ? std::optional(chunking) : std::nullopt;
 }
 
 // The width that does the least work, padding included.
@@ -48,7 +77,7 @@ Chunking spaced_in_one_row(const Space& space, int most_elements) {
     return static_cast<double>(padded) * (1 + tuning::table::chunk_cost / chunking.width);
   };
   Chunking best;
-  for (int width = 2; width <= std::min(widest_bytes(space) <= 4 ? 8 : 4, most_elements); width *= 2) {
+  for (int width = 2; width <= std::min(4, most_elements); width *= 2) {
     const Chunking chunking{width, warp, 0, length % (std::int64_t{width} * warp) == 0 ? Rows::whole : Rows::padded};
     if (work(chunking) < work(best)) best = chunking;
   }
@@ -60,15 +89,13 @@ Chunking spaced_in_one_row(const Space& space, int most_elements) {
 Chunking counted_chunking(const IrKernel& kernel, const Space& space, int most_elements) {
   if (const std::optional<Chunking> several = several_rows(kernel, space, most_elements)) return *several;
   if (kernel.tables.empty()) return packed_chunking(space, most_elements);
-  const int widest = widest_bytes(space);
-  for (int width = std::min(vector_bytes / widest, most_elements); width > 1; width /= 2) {
-    const Chunking chunking = packed_chunking(space, width);
-    if (chunking.spacing == 1 && chunking.width == width && chunking.rows == Rows::whole &&
-        suits_written_tables(kernel, space, chunking))
-      return chunking;
-    if (width <= 4) break;
-  }
+  if (const std::optional<Chunking> packed = packed_in_one_row(kernel, space, most_elements)) return *packed;
   return space.rank() == 1 ? spaced_chunking(space, most_elements) : spaced_in_one_row(space, most_elements);
+}
+
+bool has_lined_table(const IrKernel& kernel, const Space& space, const Chunking& chunking) {
+  const std::optional<std::vector<bool>> lined = lined_tables(kernel, space, chunking);
+  return lined && std::ranges::count(*lined, true) > 0;
 }
 
 Counting counting_of(const Space& space, const Operand& counter, const Chunking& chunking) {
@@ -86,8 +113,9 @@ Counting counting_of(const Space& space, const Operand& counter, const Chunking&
     return counting;
   }
   // Padding repeats the chunk's first element.
-  const bool is_even =
-      chunking.rows == Rows::padded ? counter.stride(0) == 0 : chunking.rows == Rows::whole || is_flat(space, counter);
+  const bool is_even = chunking.rows == Rows::padded
+                           ? counter.stride(0) == 0
+                           : chunking.rows == Rows::whole || chunking.rows == Rows::parted || is_flat(space, counter);
   if (!is_even || !is_step(counter.stride(0))) return counting;
   counting.step = counting.jump = static_cast<int>(counter.stride(0)) * chunking.spacing;
   if (counter.stride(0) == 1 && can_pack(space, counter, chunking)) counting.columns = chunking.width;

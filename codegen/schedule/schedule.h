@@ -69,7 +69,7 @@ struct TableSpecs {
 };
 
 // See templates/schedules/walk_layout.h. With a rank of max_rank, it is the general kernel.
-enum class Rows : std::uint8_t { whole, crossed, scattered, padded, several };
+enum class Rows : std::uint8_t { whole, crossed, parted, scattered, padded, several };
 struct WalkSchedule {
   int rank = 1;
   int threads = 256;

@@ -34,6 +34,10 @@ namespace table {
 inline constexpr std::int64_t longest_fixed_dim = 16;
 // A chunk takes several rows of up to this length.
 inline constexpr std::int64_t longest_grouped_row = 7;
+// Loads in flight for each thread. Those of a table most often wait for an index first.
+inline constexpr int bytes = 64;
+// One warp in each row then goes element by element. It is an estimate from instruction counts.
+inline constexpr std::int64_t fewest_warps_in_parted_row = 6;
 // Of locating a chunk and what its elements share, in elements. It is an estimate from instruction counts.
 inline constexpr double chunk_cost = 2;
 }  // namespace table
@@ -115,6 +119,8 @@ constexpr std::int64_t wanted_threads(const Target& target, bool past_cache) {
 }
 // Wide loads across rows do best in a single wave of blocks, which has this many threads.
 constexpr std::int64_t wave_threads(const Target& target) { return std::int64_t{target.multiprocessors} * 1024; }
+// The same for several reductions with a spread among them, which take more registers.
+constexpr std::int64_t heavy_wave_threads(const Target& target) { return std::int64_t{target.multiprocessors} * 768; }
 inline constexpr std::int64_t scan_segments_per_lane = 8;
 // For each thread: what it holds, the least that it loads, and what it streams at once.
 inline constexpr int register_bytes = 128;

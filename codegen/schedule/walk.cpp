@@ -29,7 +29,7 @@ int table_bytes(const IrKernel& kernel, const Space& space) {
 
 int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost) {
   const bool loops_over_tables = !kernel.tables.empty() && kernel.program.body->analysis().has_loops;
-  if (loops_over_tables || chunking.rows == Rows::padded) return 1;
+  if (loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {
     const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
@@ -39,7 +39,8 @@ int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& ch
                         std::ranges::all_of(space.operands, [&](const Operand& operand) {
                           return access_of(space, operand, chunking) != AccessKind::strided;
                         });
-  const int bytes = is_light ? tuning::walk::light_bytes : tuning::walk::bytes;
+  const bool has_lined = !kernel.tables.empty() && has_lined_table(kernel, space, chunking);
+  const int bytes = has_lined ? tuning::table::bytes : is_light ? tuning::walk::light_bytes : tuning::walk::bytes;
   const int wanted = loaded == 0 ? tuning::walk::chunks_without_loads
                                  : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(bytes, loaded))));
   int most = chunking.width == 1 ? 8 : chunking.spacing > 1 ? 16 / chunking.width : 4;
@@ -56,7 +57,7 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
   if (chunking.rows == Rows::scattered)
     return "outputs are contiguous and rows are shorter than a vector, so other operands are located element by "
            "element";
-  if (chunking.rows == Rows::crossed)
+  if (chunking.rows == Rows::crossed || chunking.rows == Rows::parted)
     return "outputs are contiguous and rows are odd, so vectors run across the ends of rows";
   return space.rank() == 1 ? "the operands merge into one dimension, which is taken in vectors"
                            : "the innermost dimension is taken in whole vectors";
@@ -64,7 +65,9 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 
 int most_elements_each(const Space& space, int cost) {
   // Each operand's chunks take registers.
-  const int most = std::min(unroll_limit(cost), power_at_most(128 / std::ssize(space.operands)));
+  const auto operands =
+      std::ranges::count_if(space.operands, [](const Operand& operand) { return !operand.spec.counting.dim; });
+  const int most = std::min(unroll_limit(cost), power_at_most(128 / operands));
   const auto is_scattered = [](const Operand& operand) {
     return std::abs(operand.stride(0)) * operand.bytes() >= sector_bytes;
   };

@@ -15,9 +15,16 @@ struct TableWork {
   template <class At, int Chunks>
   KILN_FN void operator()(const At (&cursors)[Chunks]) const {
     if (!cursors[0].active || !cursors[0].has(0)) return;
+    using W = typename At::Layout;
+    if constexpr (W::rows() == Rows::parted) {
+      static_assert(Chunks == 1);
+      if (cursors[0].start.column + W::width > typename W::Index(args.space.size[0].size))
+        return run_singly<W, /*Stores=*/true>(cursors[0].flat);
+    }
     constexpr bool flags = !HasEffects && At::width * Chunks > 1;
     u32 has_fault = 0;
-    const auto body = args.body.template as < flags ? RunKind::flagging : RunKind::full > (has_fault);
+    constexpr RunKind kind = flags ? RunKind::flagging : RunKind::full;
+    const auto body = args.body.template as<kind>(has_fault);
     Fragments<At::width, Ops...> chunk[Chunks];
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
@@ -42,7 +49,8 @@ struct TableWork {
       }
     }
     if constexpr (flags) {
-      if (has_fault != 0) describe_fault<typename At::Layout>(cursors[0].flat);
+      // A fault's details would take most of a gather's instructions, so they are found by running again.
+      if (has_fault != 0) run_singly<W, /*Stores=*/false>(cursors[0].flat);
     }
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
@@ -50,9 +58,8 @@ struct TableWork {
     }
   }
 
-  // The details would take most of a gather's instructions, so a thread that has a fault runs its elements again.
-  template <class W>
-  KILN_FN void describe_fault(typename W::Index first) const {
+  template <class W, bool Stores>
+  KILN_FN void run_singly(typename W::Index first) const {
     KILN_NO_UNROLL
     for (int n = 0; n < W::chunks * W::width; ++n) {
       const auto start = first + n / W::width * (W::threads * W::width);
@@ -63,6 +70,8 @@ struct TableWork {
       Fragments<1, Ops...> element;
       (element.template of<Ops>().load(one.template run<Ops>()), ...);
       args.body(args.faults, element.template of<Ops>().argument(0)...);
+      end_chunk(args.body);
+      if constexpr (Stores) (element.template of<Ops>().store(one.template run<Ops>()), ...);
     }
   }
 };

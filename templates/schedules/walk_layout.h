@@ -9,6 +9,7 @@ namespace kiln::device {
 enum class Rows {
   whole,      // No chunk leaves its row.
   crossed,    // A chunk may run into the next row.
+  parted,     // The same, but such a chunk is taken element by element.
   scattered,  // Rows are shorter than a chunk, so each element is located by itself.
   padded,     // Rows count as if they were longer, so that no chunk leaves one. Its last elements may not exist.
   several,    // A chunk is several whole rows, of Length elements each.

@@ -18,50 +18,53 @@ struct AfterWait {
   }
 };
 
-template <class T, int Count>
-KILN_FN Pack<T, Count> load_shared(const T* from, [[maybe_unused]] AfterWait after) {
-  Pack<T, Count> pack;
+// They are no array, which a choice among them would put in local memory.
+struct FourWords {
+  u32 a = 0, b = 0, c = 0, d = 0;
+
+  KILN_FN u32 at(u32 n) const { return pick(n & 2, pick(n & 1, a, b), pick(n & 1, c, d)); }
+  static KILN_FN u32 pick(u32 second, u32 one, u32 other) { return second != 0 ? other : one; }
+};
+
+template <int Bytes>
+KILN_FN FourWords load_shared(const void* from, [[maybe_unused]] AfterWait after) {
+  FourWords w;
 #ifdef __CUDA_ARCH__
-  constexpr int bytes = Pack<T, Count>::bytes;
-  u32* w = pack.held.word;
   const u64 at = __cvta_generic_to_global(from);
-  if constexpr (bytes == 1) asm("ld.global.u8 %0, [%1];" : "=r"(w[0]) : "l"(at), "r"(after.token));
-  if constexpr (bytes == 2) asm("ld.global.u16 %0, [%1];" : "=r"(w[0]) : "l"(at), "r"(after.token));
-  if constexpr (bytes == 4) asm("ld.global.u32 %0, [%1];" : "=r"(w[0]) : "l"(at), "r"(after.token));
-  if constexpr (bytes == 8 && alignof(T) * Count >= 8)
-    asm("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(at), "r"(after.token));
-  if constexpr (bytes == 16 && alignof(T) * Count >= 16) {
+  if constexpr (Bytes == 1) asm("ld.global.u8 %0, [%1];" : "=r"(w.a) : "l"(at), "r"(after.token));
+  if constexpr (Bytes == 2) asm("ld.global.u16 %0, [%1];" : "=r"(w.a) : "l"(at), "r"(after.token));
+  if constexpr (Bytes == 4) asm("ld.global.u32 %0, [%1];" : "=r"(w.a) : "l"(at), "r"(after.token));
+  if constexpr (Bytes == 8) asm("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w.a), "=r"(w.b) : "l"(at), "r"(after.token));
+  if constexpr (Bytes == 16) {
     asm("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-        : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+        : "=r"(w.a), "=r"(w.b), "=r"(w.c), "=r"(w.d)
         : "l"(at), "r"(after.token));
   }
 #else
-  KILN_MEMCPY(&pack, from, Count * sizeof(T));
+  // Through its type, so that a sanitizer checks the alignment.
+  struct alignas(Bytes) Piece {
+    u8 byte[Bytes];
+  };
+  const Piece piece = *static_cast<const Piece*>(from);
+  KILN_MEMCPY(&w, &piece, Bytes);
 #endif
-  return pack;
+  return w;
 }
 
 // Loads the aligned Count elements around one, so that those who want its neighbours share the load.
 template <int Count, class T, class Offset>
 KILN_FN T load_among(const T* aligned, Offset place, bool usable, AfterWait after) {
-  constexpr int in_word = sizeof(T) < 4 ? 4 / sizeof(T) : 1;
-  const Pack<T, Count> pack = load_shared<T, Count>(aligned + place / Count * Count, after);
-  if constexpr (in_word == 1 || Count == 1) {
-    T element = pack.get(0);
-    KILN_UNROLL
-    for (int k = 1; k < Count; ++k) element = place % Count == k ? pack.get(k) : element;
-    return usable ? element : T{};
-  } else {
-    u32 word = pack.held.word[0];
-    KILN_UNROLL
-    for (int w = 1; w < pack.words; ++w) word = place % Count / in_word == w ? pack.held.word[w] : word;
-    u32 mask = usable ? ~0U : 0;
+  const FourWords words = load_shared<Count * sizeof(T)>(aligned + place / Count * Count, after);
+  const u32 byte = u32(place % Count * sizeof(T));
+  u32 mask = usable ? ~0U : 0;
 #ifdef __CUDA_ARCH__
-    // Or each element is zeroed by itself.
-    asm("" : "+r"(mask));
+  // Or each of a word's elements is zeroed by itself.
+  if constexpr (sizeof(T) < 4 && Count > 1) asm("" : "+r"(mask));
 #endif
-    return Pack<T, 1>{{(word & mask) >> place % Count % in_word * (32 / in_word)}}.get(0);
-  }
+  Pack<T, 1> element;
+  KILN_UNROLL
+  for (int w = 0; w < element.words; ++w) element.held.word[w] = (words.at(byte / 4 + w) & mask) >> byte % 4 * 8;
+  return element.get(0);
 }
 
 }  // namespace kiln::device

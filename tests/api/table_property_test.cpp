@@ -239,7 +239,7 @@ TEST_P(RandomTables, AgreeWithANaiveLoop) {
     Random random("tables", round);
     Shape shape;
     for (std::int64_t d = random.between(0, 2); d > 0; --d) shape.push_back(random.pick({1, 2, 5, 8, 16}));
-    shape.push_back(random.pick({2, 3, 3, 4, 8, 16, 32, 37, 64, 100, 128, 272, 1000}));
+    shape.push_back(random.pick({2, 3, 3, 4, 8, 16, 32, 37, 64, 100, 128, 272, 1000, 1537}));
     const DType dtype = random.pick({DType::u8, DType::f16, DType::bf16, DType::f32, DType::f32, DType::f64});
     check(random_case(random, shape), often_dense(random, dtype, shape), random, round);
   }

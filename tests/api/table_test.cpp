@@ -58,6 +58,31 @@ TEST(Tables, LetARowBodyLoopUntilItsCompareAndSwapSucceeds) {
   EXPECT_THAT(ctx.download<int>(total), ElementsAre(120));
 }
 
+TEST(Tables, LeaveABodyItsOwnNames) {
+  const Context ctx = context();
+  const Tensor y = ctx.empty({4}, DType::f32);
+  const Kernel kernel = elementwise(
+      "names", "T t[] -> T y", "y = t(coord(0)) * Count + State + fault + TableLayout{}.n;",
+      {.preamble = "#define Count 2\n#define State 10\n#define fault 100\nstruct TableLayout { int n = 1000; };"});
+  run_and_compile(ctx, [&](const Context& on) { kernel(on, tensor_of<float>(ctx, {0, 1, 2, 3}), y); });
+  EXPECT_THAT(ctx.download<float>(y), ElementsAre(1110, 1112, 1114, 1116));
+}
+
+// A thread takes four pixels, and those that are left over or have a fault go one element at a time.
+TEST(Coordinates, AreRightInShortRowsThatAreTakenSingly) {
+  const Context ctx = context();
+  const Shape places = iota(7UL * 3);
+  const Tensor image = ctx.upload(places, {7, 3}, DType::f32), y = ctx.empty({7, 3}, DType::f32);
+  const Kernel kernel =
+      elementwise("pixels", "T t[], int bad -> T y", "y = t(coord(0), coord(1) + (flat_index() == bad));");
+  kernel(ctx, image, -1, y);
+  EXPECT_EQ(ctx.download<std::int64_t>(y), places);
+  kernel(ctx, image, 5, y);
+  const std::optional<IndexError> fault = fault_of(ctx);
+  ASSERT_TRUE(fault);
+  EXPECT_THAT(std::vector({fault->position(), fault->index()}), ElementsAre(5, 3));
+}
+
 TEST(Coordinates, AreRightWhateverNamesTheDimension) {
   const Context ctx = context();
   const Layout layout = dense(DType::i64, {2, 3, 2, 2, 5, 4});

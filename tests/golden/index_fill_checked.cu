@@ -28,7 +28,7 @@ struct Arguments {
   IndexArguments<2, 1> index;
   Body body;
 };
-static_assert(sizeof(Arguments) == 224);
+static_assert(sizeof(Arguments) == 232);
 
 using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/1024, /*Chunks=*/4, /*Width=*/2, /*Spacing=*/1, Rows::whole>;
 using Index = Indexing<Operand<0, Role::in, i64, i64, Access::packed, gapless>, Bounds::check,
@@ -56,7 +56,7 @@ struct Arguments {
   IndexArguments<2, 1> index;
   Body body;
 };
-static_assert(sizeof(Arguments) == 264);
+static_assert(sizeof(Arguments) == 272);
 
 using Schedule = Walk<u32, /*Rank=*/2, /*Threads=*/256, /*Chunks=*/2, /*Width=*/1, /*Spacing=*/1, Rows::whole>;
 using Operands = List<

@@ -34,7 +34,7 @@ struct Arguments {
   RowArguments<2, 1, 1> space;
   Body body;
 };
-static_assert(sizeof(Arguments) == 336);
+static_assert(sizeof(Arguments) == 352);
 
 using Schedule = RowLayout<u32, /*Threads=*/128, /*Lanes=*/128, /*Cluster=*/1, /*Depth=*/1, /*Chunks=*/4,
                            /*Width=*/8, /*Tested=*/0, Teams::along, Span::held, /*Peeled=*/-1, /*Ragged=*/false>;
@@ -45,7 +45,7 @@ using Operands = List<
 extern "C" __global__ void __launch_bounds__(128) kiln_softmax_held_HASH(const Arguments __grid_constant__ given) {
   const Arguments args = given;
   wait_for_earlier_kernels();
-  run_row<Schedule, Unshared, /*Reductions=*/2, /*HasEffects=*/true, Unaudited>(args, Operands{});
+  run_row<Schedule, Unshared, Reductions</*Count=*/2, /*Starts=*/0b11>, /*HasEffects=*/true, Unaudited>(args, Operands{});
 }
 
 }  // namespace kiln::device::in_kiln_softmax_held_HASH

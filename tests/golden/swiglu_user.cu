@@ -34,10 +34,10 @@ y = silu(gate) * up;
 }  // namespace user
 
 struct Body {
-  KILN_FN void operator()(const FaultSink& faults, bf16 in0, bf16 in1, float& out2) const {
+  KILN_FN void operator()(const FaultSink&, bf16 in0, bf16 in1, float& out2) const {
     const float v1 = convert<float>(in0);
     const float v3 = convert<float>(in1);
-    return user::KilnElement{}.kiln_body(v1, v3, out2);
+    user::KilnElement{}.kiln_body(v1, v3, out2);
   }
 };
 
@@ -46,7 +46,7 @@ struct Arguments {
   WalkArguments<3, 2> space;
   Body body;
 };
-static_assert(sizeof(Arguments) == 200);
+static_assert(sizeof(Arguments) == 208);
 
 using Schedule = Walk<u32, /*Rank=*/2, /*Threads=*/256, /*Chunks=*/1, /*Width=*/8, /*Spacing=*/1, Rows::whole>;
 using Operands = List<

@@ -24,7 +24,7 @@ struct Arguments {
   WalkArguments<3, 1> space;
   Body body;
 };
-static_assert(sizeof(Arguments) == 152);
+static_assert(sizeof(Arguments) == 160);
 
 using Schedule = Walk<u32, /*Rank=*/1, /*Threads=*/256, /*Chunks=*/1, /*Width=*/8, /*Spacing=*/1, Rows::whole>;
 using Operands = List<

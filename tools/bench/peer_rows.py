@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from peer_timing import Call, attempt, time_us
-from peer_workloads import WORKLOADS, Op, cupy
+from peer_user_rows import ALL_WORKLOADS
+from peer_workloads import Op, cupy
 
 # Each holds a CUDA context and up to 2 GB of operands.
 MAX_WORKERS = 11
@@ -43,7 +44,7 @@ PEERS = {"eager_us": eager_call, "cupy_us": cupy_call, "inductor_us": inductor_c
 
 
 def for_each_peer(name: str, use: Callable[[Call], float | None]) -> dict[str, float | None]:
-    workload = WORKLOADS[name]
+    workload = ALL_WORKLOADS[name]
     operands = attempt(f"{name} operands", workload.operands)
     if operands is None:
         return dict.fromkeys(PEERS)

@@ -21,7 +21,7 @@ from peer_calls import time_call
 from peer_latency import time_latency
 from peer_rows import PEERS, compile_ahead, time_row
 from peer_timing import attempt
-from peer_workloads import WORKLOADS
+from peer_user_rows import ALL_WORKLOADS
 
 SECTIONS = ["rows", "cub", "latency", "midsize"]
 
@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON file to write")
     parser.add_argument(
-        "--rows", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME", help="only these rows"
+        "--rows", nargs="+", choices=ALL_WORKLOADS, default=list(ALL_WORKLOADS), metavar="NAME", help="only these rows"
     )
     parser.add_argument(
         "--sections",

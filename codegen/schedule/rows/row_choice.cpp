@@ -19,6 +19,8 @@ std::int64_t segments_to_fill_waves(std::int64_t threads, std::int64_t wave) {
 std::int64_t wanted_segments(const RowProblem& problem, Teams teams, std::int64_t threads) {
   const RowWork& work = problem.work;
   const std::int64_t wave = tuning::row::wave_threads(problem.target);
+  if (work.has_spread && work.shares_passes() && work.passes() == 1)
+    return segments_to_fill_waves(threads, tuning::row::heavy_wave_threads(problem.target));
   if (teams == Teams::across_in_vectors && work.passes() == 1 && !work.scans)
     return work.has_spread ? segments_to_fill_waves(threads, wave) : wave / threads;
   const bool merges_are_dear = work.has_spread || work.has_own_merge || teams == Teams::interleaved;

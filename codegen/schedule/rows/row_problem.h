@@ -22,6 +22,7 @@ struct RowWork {
   int state_bytes = 0;              // No reduction keeps more.
 
   [[nodiscard]] int passes() const { return reducing_passes + (has_effects ? 1 : 0); }
+  [[nodiscard]] bool shares_passes() const { return reductions > reducing_passes; }
   // Whether a row that is split is read for its totals, and again to be written.
   [[nodiscard]] bool rereads() const { return has_effects && (scans || reductions > 0); }
 };

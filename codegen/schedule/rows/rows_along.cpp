@@ -149,8 +149,8 @@ std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedu
   if (!takes_clusters) return std::nullopt;
   schedule.cluster =
       std::min(power_at_least(ceil_div(length * problem.lead_bytes, row::cluster_block_bytes)), largest_cluster);
-  // Two weights that are shifted into place take many registers.
-  return RowChoice{batched(problem.inputs > 2 && schedule.peeled >= 0 ? 2 : 1),
+  // Two weights that are shifted into place take many registers, and so do two reductions at once.
+  return RowChoice{batched((problem.inputs > 2 && schedule.peeled >= 0) || problem.work.shares_passes() ? 2 : 1),
                    "a cluster of blocks streams each row, so that few are under way and later passes find them in L2"};
 }
 
