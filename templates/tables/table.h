@@ -98,7 +98,7 @@ struct Table {
     constexpr int count = vector_alignment(Layout::columns * stride * sizeof(Stored)) / sizeof(Stored);
     const Stored* vector = data() + to_signed(spot.vector);
     const auto element = [&](Offset step) { return spot.within + step * stride; };
-    if constexpr (Width > 0) {
+    if constexpr (Width > 0 || Layout::may_be_empty) {
       const Stored loaded = vector[element(spot.step())];
       return spot.usable ? loaded : Stored{};
     } else if constexpr (Layout::lined >= 0) {
@@ -120,7 +120,8 @@ struct Table {
     const Offset size = size_of(dim);
     bool usable = true;
     if (dim == Layout::lined && run.column.is_aligned) {
-      usable = step_along_column(If < is_signed<Index> || sizeof(Index) < 8, i64, u64 > (index), spot);
+      using Widened = If<is_signed<Index> || (sizeof(Index) < 8), i64, u64>;
+      usable = step_along_column(Widened(index), spot);
     } else if (const Offset at = confine(index, dim, usable); dim == Layout::lined) {
       spot.along = at;
     } else if (dim == Layout::unit) {
@@ -153,7 +154,8 @@ struct Table {
     return usable | is_own;
   }
 
-  // The index is a multiple of Step, and so are the size and the result.
+  // The index is a multiple of Step, and so are the size and the result. An unchecked one is confined too: a run may be
+  // made up, and the compiler may take a shared load out from under its condition.
   template <int Step = 1, class Index>
   KILN_FN Offset confine(Index index, int dim, bool& usable) const {
     const Offset size = size_of(dim);
@@ -164,8 +166,7 @@ struct Table {
     } else if constexpr (Mode == Bounds::wrap) {
       return wrapped(index, dim, size);
     } else {
-      if (Mode == Bounds::unchecked && run.effects != Effects::made_up) return Offset(index);
-      usable = is_inside;
+      usable = is_inside || Mode == Bounds::unchecked;
       return Offset(index) < size - Step ? Offset(index) : size - Step;
     }
   }
