@@ -91,7 +91,7 @@ struct Coordinates {
     i64 place = 0;
     int n = 0;
     ((place = dim == Counted ? kiln_counted[n] : place, ++n), ...);
-    if (((dim != Counted) && ...) && found != nullptr) {
+    if (((dim != Counted) && ...) && found != nullptr && found->size.size > 0) {
       Index steps = divide(Index(kiln_position), found->step);
       place = i64(peel(steps, found->size));
     }

@@ -100,8 +100,8 @@ class BodyMarker {
     const std::size_t close = body_.partner(i + 1);
     const bool ends_do = has_do_ && body_.at(i) == "while" && body_.is_any(close + 1, {";", ""});
     if (body_.is_any(i, {"for", "while"}) && body_.at(close) == ")" && !ends_do)
-      replacements_[close] = ") KILN_STOP_IF_DONE else";
-    if (body_.at(i) == "do") replacements_[i] = "do KILN_STOP_IF_DONE else";
+      replacements_[close] = ") KILN_STOP_IF_DONE else ";
+    if (body_.at(i) == "do") replacements_[i] = "do KILN_STOP_IF_DONE else ";
     if (body_.at(i) == "goto") replacements_[i] = "KILN_STOP_IF_DONE else goto";
   }
 
@@ -175,7 +175,7 @@ class BodyMarker {
   void end_statement(std::size_t i) {
     if (!needs_stop_ || body_.at(i + 1) == "else" || (has_do_ && body_.at(i + 1) == "while")) return;
     const bool is_past_all = open_.empty() && !may_jump_;
-    replacements_[i] = is_past_all ? text("{} KILN_STOP_AFTER({})", body_.at(i), marked_.reductions.size() - 1)
+    replacements_[i] = is_past_all ? text("{} KILN_STOP_AFTER({}) ", body_.at(i), marked_.reductions.size() - 1)
                                    : text("{} KILN_STOP_IF_DONE ", body_.at(i));
     needs_stop_ = !is_past_all;
   }

@@ -5,6 +5,7 @@
 #include "codegen/graph/shared_passes.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "codegen/graph/pointwise_ops.h"
@@ -80,7 +81,7 @@ class PassSharing {
         i = inner == by_start_.end() || inner->first > found->second->end ? found->second->end : i + 1;
       } else if (body_.is_any(i, {"=", "+=", "-=", "*="}) && is_fresh_target(begin, i - 1)) {
         clause.assigned.push_back(body_.at(i - 1));
-      } else if (body_.is_any(i, {"?", ":", "&&", "||"})) {
+      } else if (body_.is_any(i, {"?", ":", "&&", "||", "and", "or"})) {
         clause.first_condition = std::min(clause.first_condition, i);
       } else if (body_.is_any(i, {"/", "%"})) {
         if (may_be_zero(i + 1)) clause.plain_until = std::min(clause.plain_until, end_of_operand(i + 1));
@@ -101,7 +102,8 @@ class PassSharing {
   [[nodiscard]] bool may_be_zero(std::size_t divisor) const {
     if (by_start_.contains(divisor) || (body_.at(divisor) == "size" && body_.at(divisor + 1) == "(")) return false;
     return end_of_operand(divisor) != divisor || pending_.contains(body_.at(divisor)) ||
-           body_.is_any(divisor, {"-", "+", "~", "!", "*", "::"}) || body_.is_any(divisor + 1, {"<", "::"});
+           body_.is_any(divisor, {"-", "+", "~", "!", "*", "::", "not", "compl"}) ||
+           body_.is_any(divisor + 1, {"<", "::"});
   }
 
   [[nodiscard]] std::size_t end_of_operand(std::size_t i) const {
@@ -110,6 +112,7 @@ class PassSharing {
 
   [[nodiscard]] bool is_plain(std::size_t i) const {
     if (body_.at(i) == "(") return is_pure_callee(i - 1);
+    if (body_.is_any(i, {"bitand", "and_eq", "or_eq", "xor_eq"})) return false;
     return body_.is_name(i) || body_.is_literal(i) ||
            body_.is_any(i, {")", ",", "+", "-", "*", "<", ">", "<=", ">=", "==", "!=", "!", "~", "^", "|", "<<", "::"});
   }
@@ -135,11 +138,17 @@ class PassSharing {
   bool is_open_ = false;
 };
 
+// Macros, spliced lines and digraphs make the compiler see other tokens.
+bool is_as_tokenized(const UserText& code) {
+  const auto is_there = [&](std::string_view part) { return code.source().find(part) != std::string_view::npos; };
+  return !code.has_directives() && std::ranges::none_of(std::array{"\\", "<:", "<%", "%:"}, is_there);
+}
+
 }  // namespace
 
 void share_passes(const UserText& body, const UserText& preamble, const Signature& signature,
                   std::span<MarkedReduction> reductions) {
-  if (reductions.size() > 1 && !body.has_directives() && !preamble.has_directives())
+  if (reductions.size() > 1 && is_as_tokenized(body) && is_as_tokenized(preamble))
     PassSharing(body, preamble, signature, reductions).run();
 }
 

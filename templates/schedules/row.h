@@ -145,7 +145,7 @@ class RowKernel {
     }
   }
 
-  // An empty row has no element to run the body on, so it gets ones.
+  // An empty row has no element to run the body on, so it gets ones, and its own coordinates.
   template <class Op>
   KILN_FN void make_up() {
     if constexpr (!S::adjacent_rows && !Op::is_per_row && Op::is_read) {
@@ -153,7 +153,11 @@ class RowKernel {
       for (int d = 0; d < S::depth; ++d) {
         auto& loaded = sample_.template of<Op>(d).loaded;
         loaded = {};
-        if constexpr (Op::access() != Access::counter) loaded.element[0] = convert<typename Op::Stored>(1);
+        if constexpr (Op::access() == Access::counter) {
+          loaded.load(place_.template run<Op>(d, 0, 0));
+        } else {
+          loaded.element[0] = convert<typename Op::Stored>(1);
+        }
       }
     }
   }

@@ -114,6 +114,10 @@ TEST(RowRules, LetEachRowTakeItsOwnBranch) {
   }
 }
 
+TEST(RowRules, NeedNoSpaceAfterALoopsHeadOrAStatement) {
+  EXPECT_EQ(of_row("auto m=amax(1);y=0;for(int c=0;c<3;++c)y+=m;int n=0;while(n++<2)y+=m;"), 5);
+}
+
 TEST(RowRules, TakeNoNoticeOfComments) {
   const auto schedule = [](const char* body) {
     return explain("sm_90",

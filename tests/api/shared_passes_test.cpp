@@ -60,6 +60,12 @@ TEST(SharedPasses, LeaveOutAReductionThatAResultMayReach) {
            {"int a = 0, m = amax(x); if (m > 1) a = 4; y = amin(x - a);", 2, -3},
            {"int m = amax(x); y = m > 1 ? amin(x + 1) : 0;", 2, 2},
            {"int m = amax(x); y = amax(m > 1 ? amin(x + 1) : 0);", 3, 2},
+           {"y = any(x < 0) or all(x > 0);", 2, 1},
+           {"y = amax(x) > 3 and any(x > 3);", 2, 1},
+           {"int a = 0, b = a or_eq(amax(x)); y = amin(x - a);", 2, -3},
+           {"int a = 64; a >>= amax(x); y = amin(x - a);", 2, -3},
+           {"int a<:1:> = <%amax(x)%>; y = amin(x - a<:0:>);", 2, -3},
+           {"int ab = amax(x); y = amin(x - a\\\nb);", 2, -3},
            {"int m = amax(x); if (m == 1) return; y = amin(x + 1);", 2, 2},
            {"int m = amax(x), q = 6 / (m - 1); y = q + amin(x);", 2, 3},
            {"int m = amax(x) - 1; int q = 6 / m; y = q + amin(x);", 2, 3}})

@@ -83,6 +83,16 @@ TEST(Coordinates, AreRightInShortRowsThatAreTakenSingly) {
   EXPECT_THAT(std::vector({fault->position(), fault->index()}), ElementsAre(5, 3));
 }
 
+TEST(Coordinates, OfAnEmptyRowAreItsOwn) {
+  const Context ctx = context();
+  const Tensor x = ctx.empty({2, 3, 0}, DType::f32), y = ctx.empty({2, 3}, DType::i64);
+  for (const char* body :
+       {"y = sum(x) + t(coord(0)) + coord(1) + coord(2);", "y = t(coord(d)) + coord(d + 1) + coord(d + 2);"}) {
+    rowwise("empty", "float x, int t[], int d -> row int64_t y", body)(ctx, x, tensor_of<int>(ctx, {10, 20}), -3, y);
+    EXPECT_THAT(ctx.download<int>(y), ElementsAre(10, 11, 12, 20, 21, 22));
+  }
+}
+
 TEST(Coordinates, AreRightWhateverNamesTheDimension) {
   const Context ctx = context();
   const Layout layout = dense(DType::i64, {2, 3, 2, 2, 5, 4});
