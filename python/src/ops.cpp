@@ -112,7 +112,7 @@ class OpFunction {
                               positional.size());
     llvm::SmallVector<nb::handle, 8> values(parameters_.size());
     for (std::size_t i = 0; i < positional.size(); ++i) values[i] = positional[i];
-    if (named.size() == 0) return values;
+    if (named.empty()) return values;
     for (const auto [key, value] : named) {
       const std::string name = word_from(key, {});
       if (name == "stream" && op_.writes()) {

@@ -220,6 +220,7 @@ std::string check(Case kernel, const Layout& x_layout, Random& random, int round
     defined(ctx, x.tensor(), id.tensor(), y.tensor(), table.tensor());
   };
   call(memory.context);
+  if (!on_gpu() && round % 4 == 0) precompile("sm_90", call);
   const std::optional<IndexError> fault = fault_of(memory.context);
   EXPECT_EQ(fault.has_value(), !expected.faults.empty());
   if (fault) {
