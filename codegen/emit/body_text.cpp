@@ -118,11 +118,11 @@ class UserBodyText {
 
   [[nodiscard]] std::string str() const {
     const bool coordinates = analysis_.uses_coordinates;
-    std::vector<std::string> counted_dims{spec_.wide ? "u64" : "u32"};
+    std::vector<std::string> coordinates_parameters{spec_.wide ? "u64" : "u32"};
     std::vector<std::string> counted;
     for (std::size_t i = 0; i < spec_.operands.size(); ++i) {
       if (!spec_.operands[i].counting.dim) continue;
-      counted_dims.push_back(std::to_string(*spec_.operands[i].counting.dim));
+      coordinates_parameters.push_back(std::to_string(*spec_.operands[i].counting.dim));
       counted.push_back(operand_name(spec_, i) + ".value()");
     }
     const std::string preamble =
@@ -132,7 +132,7 @@ class UserBodyText {
         kernel_.is_rowwise ? "  template <class KilnPass>\n  KILN_FN auto" : "  KILN_FN void";
     const std::string element =
         text("struct KilnElement{} {{\n{}{}\n{} kiln_body({}) const {{\n{}{}{}  }}\n}};\n",
-             coordinates ? text(" : Coordinates<{}>", joined(counted_dims)) : "", declarations_,
+             coordinates ? text(" : Coordinates<{}>", joined(coordinates_parameters)) : "", declarations_,
              coordinates && !analysis_.has_own_flat_index
                  ? "  KILN_FN i64 flat_index() const { return kiln_watched(kiln_position, true); }\n"
                  : "",
@@ -180,8 +180,7 @@ class UserBodyText {
     const std::string types = text("{}, {}", stored_type(binding.stored), value_type(binding.seen));
     declarations_ += text(
         "  using KilnLayout{} =\n      device::TableLayout<{}, /*Rank=*/{}, /*Unit=*/{}, /*UnitSize=*/{}, "
-        "/*Lined=*/{}, "
-        "/*Columns=*/{}, /*MayBeEmpty=*/{}>;\n",
+        "/*Lined=*/{}, /*Columns=*/{}, /*MayBeEmpty=*/{}>;\n",
         n, table.wide ? "u64" : "u32", binding.payload, table.unit, table.unit_size, table.lined,
         table.lined >= 0 ? spec_.operands[*all.column].counting.columns : 1, table.may_be_empty);
     pass(text("device::Table<{}, {}, KilnLayout{}, Bounds::{}, {}> {}", i, types, n, bounds_name(binding.bounds),

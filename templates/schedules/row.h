@@ -1,6 +1,7 @@
 // Runs a row body: the passes of its reductions, one that stores, and one more run for the row's own outputs.
 #pragma once
 
+#include "templates/rows/accumulate.h"
 #include "templates/rows/audit.h"
 #include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
@@ -16,44 +17,10 @@
 
 namespace kiln::device {
 
-template <class Value>
-struct KeepValue {
-  Value* kept;
-  template <int K, class Reducer>
-  KILN_FN void meet(const Reducer& /*reducer*/, const Value& value) const {
-    *kept = value;
-  }
-};
-
 struct Ignore {
   template <int K, class Reducer>
   KILN_FN void meet(const Reducer& /*reducer*/, const typename Reducer::Value& /*value*/) const {}
 };
-
-struct Nothing {};
-
-// The accumulation of two reductions in one pass.
-template <class First, class Second>
-struct Together {
-  enum : bool { is_last_pass = false };
-  First first;
-  Second second;
-
-  template <class Batch>
-  KILN_FN void operator()(Batch& batch) const {
-    first(batch), second(batch);
-  }
-  KILN_FN void add_edge() const { first.add_edge(), second.add_edge(); }
-};
-
-template <class First, class Second>
-KILN_FN auto together(const First& first, const Second& second) {
-  if constexpr (is_same<First, Nothing>) {
-    return second;
-  } else {
-    return Together<First, Second>{first, second};
-  }
-}
 
 // Only a body with tables has more to do: see tables/thread_state.h.
 template <class Body>
@@ -86,6 +53,8 @@ class RowKernel {
 
  private:
   friend Audit;
+  template <class, class, int, class>
+  friend struct Accumulate;
   using Index = typename S::Index;
   using Body = decltype(Arguments::body);
   enum : int { reductions = R::count };
@@ -162,69 +131,6 @@ class RowKernel {
     }
   }
 
-  template <int K, class Reducer>
-  struct Accumulate {
-    using Value = typename Reducer::Value;
-    enum : bool { is_last_pass = false };
-    RowKernel& kernel;
-    const Reducer& reducer;
-    typename Reducer::State (&states)[S::depth];
-
-    // Hands the reducer the elements of Count chunks at a time.
-    template <int Count, class Batch>
-    KILN_FN void add(Batch& batch, int from, int to) const {
-      KILN_UNROLL
-      for (int c = from; c < to; c += Count) {
-        if ((Reducer::prefers_groups || !S::held) && !batch.has(c)) return;
-        KILN_UNROLL
-        for (int n = 0; n < Count; ++n) batch.reload(kernel.place_, c + n);
-        KILN_UNROLL
-        for (int d = 0; d < S::depth; ++d) {
-          Value values[Count * S::width] = {};
-          KILN_UNROLL
-          for (int n = 0; n < Count * S::width; ++n) {
-            kernel.template run_body<K>(batch.chunk[c + n / S::width], d, n % S::width, Effects::held_back,
-                                        KeepValue<Value>{values + n});
-          }
-          const Index first = batch.first + c * step;
-          const auto added = reducer.add(states[d], values,
-                                         [=](int n) { return first + u32(n) / S::width * step + u32(n) % S::width; });
-          if (batch.has(c)) states[d] = added;
-        }
-      }
-    }
-
-    template <class Batch>
-    KILN_FN void operator()(Batch& batch) const {
-      // A kernel that only streams and reduces has the registers for larger groups, unless it locates wide chunks.
-      constexpr bool has_room = !S::held && !S::adjacent_rows && !stores_elements && sizeof(Value) <= 4 &&
-                                (S::width < 8 || Place::columns_rank == 1);
-      constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
-      constexpr int at_once = S::width < group ? group / S::width : 1;
-      constexpr int grouped = Batch::certain / at_once * at_once;
-      if constexpr (grouped > 0) add<at_once>(batch, 0, grouped);
-      if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);
-      constexpr int tested_grouped = Batch::certain + (S::chunks - Batch::certain) / at_once * at_once;
-      if constexpr (at_once > 1 && Reducer::prefers_groups && tested_grouped > Batch::certain) {
-        KILN_UNROLL
-        for (int c = Batch::certain; c < tested_grouped && batch.has(c); c += at_once) {
-          batch.has(c + at_once - 1) ? add<at_once>(batch, c, c + at_once) : add<1>(batch, c, c + at_once - 1);
-        }
-        add<1>(batch, tested_grouped, S::chunks);
-      } else if constexpr (Batch::certain < S::chunks) {
-        add<1>(batch, Batch::certain, S::chunks);
-      }
-    }
-
-    KILN_FN void add_edge() const {
-      if (!kernel.place_.has_edge) return;
-      Value value[1] = {};
-      kernel.template run_body<K>(kernel.edge_, 0, 0, Effects::held_back, KeepValue<Value>{value});
-      const auto at = [&](int /*n*/) { return kernel.place_.edge; };
-      states[0] = reducer.merge(states[0], reducer.add(reducer.identity(), value, at));
-    }
-  };
-
   // @when reduce
   // The author's own merge, which is reached through a run of the body on the sample.
   template <int K, class Held>
@@ -288,7 +194,7 @@ class RowKernel {
     typename Reducer::State states[S::depth];
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) states[d] = reducer.identity();
-    reduce_after<K>(together(earlier, Accumulate<K, Reducer>{*this, reducer, states}));
+    reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, Reducer>{*this, reducer, states}));
     Sharing::template merge<K, R::pass_of(K)>(reducer, place_, team_, states);
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) reduced_[d][K].set(reducer.result(states[d], i64(place_.length())));
