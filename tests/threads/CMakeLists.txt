@@ -2,7 +2,7 @@
 add_executable(threads_tests threads_test.cpp)
 target_link_libraries(threads_tests PRIVATE kiln_gtest kiln::kiln fake_cuda)
 kiln_test(threads threads_tests --gtest_brief=1 LABELS threads ENVIRONMENT KILN_DEVICE=
-          "TSAN_OPTIONS=halt_on_error=1 suppressions=${CMAKE_CURRENT_SOURCE_DIR}/suppressions.txt")
+          "TSAN_OPTIONS=halt_on_error=1 intercept_tls_get_addr=0 suppressions=${CMAKE_CURRENT_SOURCE_DIR}/suppressions.txt")
 set_tests_properties(threads PROPERTIES ENVIRONMENT_MODIFICATION
                      LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
 
