@@ -39,6 +39,22 @@ Tensor Context::eval(const Expr& value) const {
   return result;
 }
 
+void Context::assign(const std::vector<std::pair<Tensor, Expr>>& assignments) const {
+  detail::Arguments pairs;
+  for (const auto& [out, value] : assignments) pairs.append({detail::leaf(out), detail::Access::node(value)});
+  if (!pairs.empty()) run(*this, *build_assignments(std::move(pairs)));
+}
+
+std::vector<Tensor> Context::eval(const std::vector<Expr>& values) const {
+  std::vector<Tensor> results;
+  std::vector<std::pair<Tensor, Expr>> assignments;
+  assignments.reserve(values.size());
+  for (const Expr& value : values)
+    assignments.emplace_back(results.emplace_back(empty(value.shape(), value.dtype())), value);
+  assign(assignments);
+  return results;
+}
+
 void Context::synchronize() const {
   state_->synchronize();
   check();

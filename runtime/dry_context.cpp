@@ -59,9 +59,10 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
     const detail::NoFork no_fork;
     const detail::KernelSpec& spec = launch.spec;
     const detail::Summary summary = summarize(spec);
-    kernels.push_back({std::string(spec.name), emit_source(spec),
-                       detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason,
-                                    summary.schedule, summary.layout, summary.offsets)});
+    std::string schedule = detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason,
+                                        summary.schedule, summary.layout, summary.offsets);
+    for (const std::string& cut : launch.cuts) schedule += ". Cut: " + cut;
+    kernels.push_back({std::string(spec.name), emit_source(spec), std::move(schedule)});
   }
   return kernels;
 }

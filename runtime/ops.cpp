@@ -1,5 +1,6 @@
 // The public ops: each hands its arguments to its row of the op tables.
 #include "codegen/graph/definition.h"
+#include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
@@ -28,6 +29,16 @@ void perform(const Context& context, const detail::Op& op, const Options& option
 
 Options along(const Dims& dims, bool keepdim) {
   return {.dims = detail::IntList(dims.begin(), dims.end()), .keepdim = keepdim};
+}
+
+Expr view_of(const detail::Op& op, const Expr& input, const Dims& integers) {
+  return make_expr(op, {.integers = {integers.begin(), integers.end()}}, input);
+}
+
+Expr join(const detail::Op& op, const std::vector<Expr>& inputs, std::int64_t dim) {
+  detail::Arguments nodes;
+  for (const Expr& input : inputs) nodes.push_back(node_of(input));
+  return Access::expr(build(op, std::move(nodes), {.dim = dim}));
 }
 
 }  // namespace
@@ -145,6 +156,24 @@ Expr layer_norm(const Expr& input, const OptionalExpr& weight, const OptionalExp
 
 Expr rms_norm(const Expr& input, const OptionalExpr& weight, std::optional<double> eps) {
   return make_expr(KILN_THIS_OP, {}, input, weight, OptionalExpr(eps));
+}
+
+Expr Expr::transpose(std::int64_t dim0, std::int64_t dim1) const { return view_of(KILN_THIS_OP, *this, {dim0, dim1}); }
+Expr Expr::permute(const Dims& dims) const { return view_of(KILN_THIS_OP, *this, dims); }
+Expr Expr::slice(std::int64_t dim, std::int64_t start, std::int64_t stop, std::int64_t step) const {
+  return view_of(KILN_THIS_OP, *this, {dim, start, stop, step});
+}
+Expr Expr::select(std::int64_t dim, std::int64_t index) const { return view_of(KILN_THIS_OP, *this, {dim, index}); }
+Expr Expr::flip(std::int64_t dim) const { return view_of(KILN_THIS_OP, *this, {dim}); }
+Expr Expr::unsqueeze(std::int64_t dim) const { return view_of(KILN_THIS_OP, *this, {dim}); }
+Expr Expr::expand(const Dims& shape) const { return view_of(KILN_THIS_OP, *this, shape); }
+Expr Expr::reshape(const Dims& shape) const { return view_of(KILN_THIS_OP, *this, shape); }
+
+Expr cat(const std::vector<Expr>& inputs, std::int64_t dim) { return join(KILN_THIS_OP, inputs, dim); }
+Expr stack(const std::vector<Expr>& inputs, std::int64_t dim) { return join(KILN_THIS_OP, inputs, dim); }
+
+Expr arange(const Expr& start, const Expr& stop, const Expr& step) {
+  return make_expr(KILN_THIS_OP, {}, start, stop, step);
 }
 
 void Kernel::call(const Context& context, std::span<const OptionalExpr> arguments) const {

@@ -1,4 +1,5 @@
-// The counters of a user's kernel: operands with no memory, which give an element's position or one of its coordinates.
+// The counters that a program reads: operands with no memory, which give an element's position or one of its
+// coordinates.
 #pragma once
 
 #include "templates/divide.h"

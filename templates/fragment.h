@@ -225,7 +225,7 @@ struct Fragment {
 
   template <class Run>
   KILN_FN void store(const Run& run) const {
-    if constexpr (Op::is_written) device::store<Op>(run, result);
+    if constexpr (Op::is_written && !Op::is_per_column) device::store<Op>(run, result);
   }
 };
 

@@ -26,6 +26,7 @@ enum : int {
   reloaded = 32,      // Rows share it, so a row that is held takes it from the cache when it is needed.
   staged = 64,        // It goes through shared memory.
   evict_first = 128,  // It is not needed again, and other data has more use for the cache.
+  per_column = 256,   // Its values are summed over rows, and only the sums are stored.
 };
 
 // Stored is the type in memory, and Value the type that the body sees.
@@ -41,6 +42,7 @@ struct Operand {
     is_reversed = (Traits & reversed) != 0,
     is_gapless = (Traits & gapless) != 0,
     is_per_row = (Traits & per_row) != 0,
+    is_per_column = (Traits & per_column) != 0,
     is_converted = (Traits & converted) != 0,
     is_staged = (Traits & staged) != 0,
     is_reloaded = (Traits & reloaded) != 0,

@@ -5,79 +5,11 @@
 #include <cmath>
 
 #include "codegen/emit/body_names.h"
+#include "codegen/emit/program_text.h"
 #include "core/text.h"
 
 namespace kiln::detail {
 namespace {
-
-std::string operand_name(const KernelSpec& spec, std::size_t i) {
-  const OperandSpec& operand = spec.operands[i];
-  if (operand.access != AccessKind::counter) return text("{}{}", operand.role == Role::in ? "in" : "out", i);
-  const std::optional<int> dim = operand.counting.dim;
-  return !dim ? "position" : text("coord{}{}", *dim < 0 ? "_minus" : "", std::abs(*dim));
-}
-
-std::string store_name(const KernelSpec& spec, std::size_t store) {
-  const auto* first =
-      std::ranges::find_if(spec.operands, [](const OperandSpec& operand) { return operand.role != Role::in; });
-  return operand_name(spec, static_cast<std::size_t>(first - spec.operands.begin()) + store);
-}
-
-std::string value_name(const KernelSpec& spec, ValueId id) {
-  using Code = Instruction::Code;
-  const Instruction& instruction = spec.program.instructions[id];
-  const std::uint32_t first = instruction.arguments[0];
-  switch (instruction.code) {
-    case Code::load: return operand_name(spec, first);
-    case Code::literal: return text("{}({})", value_type(instruction.type), first);
-    case Code::number:
-      return instruction.type == DType::c128 ? text("c128(number{0}[0], number{0}[1])", first)
-                                             : text("number{}", first);
-    // The schedule scans what is stored.
-    case Code::scan: return value_name(spec, first);
-    default: return text("v{}", id);
-  }
-}
-
-std::string statements(const KernelSpec& spec) {
-  using Code = Instruction::Code;
-  std::string lines;
-  int reductions = 0;
-  for (ValueId id = 0; id < spec.program.instructions.size(); ++id) {
-    const auto& [code, dtype, name, values] = spec.program.instructions[id];
-    if (code < Code::convert || code == Code::scan) continue;
-    std::vector<std::string> arguments;
-    for (const ValueId value : values) arguments.push_back(value_name(spec, value));
-    const std::string_view type = value_type(dtype);
-    const std::string function = code == Code::convert  ? text("convert<{}>", type)
-                                 : code == Code::call   ? text("op::{}", name)
-                                 : code == Code::reduce ? text("pass.template {}<{}>", name, reductions)
-                                                        : text("pass.template {}<{}, {}>", name, reductions, type);
-    lines +=
-        text("    const {} v{} = {}({});\n", code == Code::summarize ? "auto" : type, id, function, joined(arguments));
-    if (code >= Code::reduce) lines += text("    if constexpr (Pass::number <= {}) return;\n", reductions++);
-  }
-  return lines;
-}
-
-std::string body_struct(const KernelSpec& spec, const std::string& last_statement) {
-  std::vector<std::string> parameters{"const FaultSink&"};
-  const bool has_passes = std::holds_alternative<RowSchedule>(spec.schedule) && !spec.program.scan();
-  if (has_passes) parameters.insert(parameters.begin(), "const Pass& pass");
-  if (!spec.tables.each.empty()) parameters.insert(parameters.begin(), "const Run& running");
-  for (std::size_t i = 0; i < spec.program_operands(); ++i) {
-    const std::string_view reference = spec.operands[i].role == Role::in ? "" : "&";
-    parameters.push_back(text("{}{} {}", operand_value_type(spec, i), reference, operand_name(spec, i)));
-  }
-  std::vector<std::string> types;
-  if (!spec.tables.each.empty()) types.emplace_back("class Run");
-  if (has_passes) types.emplace_back("class Pass");
-  const std::string start = !types.empty()      ? text("template <{}>\n  KILN_FN auto", joined(types))
-                            : spec.program.mask ? "KILN_FN bool"
-                                                : "KILN_FN void";
-  return text("struct Body {{\n{}  {} operator()({}) const {{\n{}    {}\n  }}\n}};\n",
-              members_text(spec.body_arguments), start, joined(parameters), statements(spec), last_statement);
-}
 
 std::string constant_text(const Binding& binding) {
   const std::string_view type = value_type(binding.seen);
@@ -169,7 +101,7 @@ class UserBodyText {
     } else {
       pass(text("{} {}", type, parameter.name), binding.source == Source::absent
                                                     ? text("{}({})", seen, *parameter.fallback)
-                                                    : value_name(spec_, static_cast<ValueId>(binding.payload)));
+                                                    : value_name(spec_, binding.value));
     }
   }
 
@@ -178,11 +110,7 @@ class UserBodyText {
     const std::size_t n = tables_++;
     const TableSpec& table = all.each[n];
     const std::string types = text("{}, {}", stored_type(binding.stored), value_type(binding.seen));
-    declarations_ += text(
-        "  using KilnLayout{} =\n      device::TableLayout<{}, /*Rank=*/{}, /*Unit=*/{}, /*UnitSize=*/{}, "
-        "/*Lined=*/{}, /*Columns=*/{}, /*MayBeEmpty=*/{}>;\n",
-        n, table.wide ? "u64" : "u32", binding.payload, table.unit, table.unit_size, table.lined,
-        table.lined >= 0 ? spec_.operands[*all.column].counting.columns : 1, table.may_be_empty);
+    declarations_ += text("  using KilnLayout{} =\n      device::{};\n", n, table_layout(spec_, n, binding.payload));
     pass(text("device::Table<{}, {}, KilnLayout{}, Bounds::{}, {}> {}", i, types, n, bounds_name(binding.bounds),
               parameter.role != Role::in ? all.chunk_width : 0, parameter.name),
          text("{{table{}, run, {}{}}}", n,
@@ -198,13 +126,9 @@ class UserBodyText {
     const std::string run = text("const TableRun run = running.start(fault, {}{});",
                                  operand_name(spec_, all.column.value_or(spec_.operands.size() - 1)),
                                  kernel_.is_rowwise ? ", pass.effects, pass.trace" : "");
-    const std::string state = text(
-        "struct State : CommonState<{}> {{\n  enum : bool {{ has_guards = {} }};\n  const Body& body;\n{}"
-        "  KILN_FN void end_chunk() {{\n{}  }}\n}};\n",
-        spec_.wide ? "u64" : "u32", all.guarded.has_value(), held_, flushes_);
     const std::string statements =
         text("NotedFault fault;\n    {}\n    {}\n    running.finish(fault, position);", run, call);
-    return body_struct(spec_, statements) + "\n" + state;
+    return body_struct(spec_, statements) + state_struct(spec_, held_, flushes_);
   }
 
   void pass(std::string parameter, std::string argument) {
@@ -222,25 +146,6 @@ class UserBodyText {
 
 }  // namespace
 
-std::string members_text(const std::vector<ArgumentMember>& members) {
-  std::string lines;
-  for (const auto& [type, name] : members) lines += text("  {} {};\n", type, name);
-  return lines;
-}
-
-std::string operand_value_type(const KernelSpec& spec, std::size_t i) {
-  const OperandSpec& operand = spec.operands[i];
-  if (spec.program.body && operand.access == AccessKind::counter) return "Count";
-  const bool is_product =
-      spec.program.scan() == Combine::prod && operand.role != Role::in && kind_of(operand.value) >= Kind::floating;
-  return is_product ? text("Product<{}>", value_type(operand.value)) : std::string(value_type(operand.value));
-}
-
-std::string body_text(const KernelSpec& spec) {
-  const Program& program = spec.program;
-  if (program.body) return UserBodyText(spec).str();
-  const std::string store = text("{} = {};", store_name(spec, 0), value_name(spec, program.result));
-  return body_struct(spec, program.mask ? text("{}\n    return {};", store, value_name(spec, *program.mask)) : store);
-}
+std::string body_text(const KernelSpec& spec) { return UserBodyText(spec).str(); }
 
 }  // namespace kiln::detail

@@ -1,4 +1,4 @@
-// The part of a kernel's source that computes one element.
+// A user's body as source, in the struct that computes one element.
 #pragma once
 
 #include <string>
@@ -7,11 +7,6 @@
 #include "codegen/emit/spec.h"
 
 namespace kiln::detail {
-
-std::string members_text(const std::vector<ArgumentMember>& members);
-
-// The type in which the body has an operand.
-std::string operand_value_type(const KernelSpec& spec, std::size_t i);
 
 // A line that the emitter replaces with a #line directive, to get back from a user's text.
 inline constexpr std::string_view resume_marker = "#line kiln_resume\n";

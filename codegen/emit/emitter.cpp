@@ -5,6 +5,7 @@
 #include "codegen/emit/body_names.h"
 #include "codegen/emit/body_text.h"
 #include "codegen/emit/glue.h"
+#include "codegen/emit/program_text.h"
 #include "codegen/emit/summary.h"
 #include "codegen/emit/template_library.h"
 #include "core/text.h"
@@ -28,8 +29,7 @@ std::string heading(const KernelSpec& spec) {
 
 // A local copy costs nothing unless it is very large or is indexed at run time, as a frame and a table may be.
 bool can_copy_arguments(const KernelSpec& spec) {
-  const std::optional<UserBody>& body = spec.program.body;
-  const bool has_dimensions = body && (body->analysis().uses_coordinates || body->has_tables());
+  const bool has_dimensions = spec.program.analysis().uses_coordinates || !spec.tables.each.empty();
   return !has_dimensions && spec.operands.size() + spec.program.numbers.size() <= 16;
 }
 
@@ -53,8 +53,11 @@ std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
   return text(
       "namespace kiln::device::in_{0} {{\n\n{1}\n{2}\nusing Schedule = {3};\n{4}\n{5}\n}}  // namespace "
       "kiln::device::in_{0}\n",
-      entry_name(spec), spec.only_checks() ? "struct Body {};\n" : body_text(spec), arguments, glue.schedule,
-      operand_types(spec), entry);
+      entry_name(spec),
+      spec.only_checks()  ? "struct Body {};\n"
+      : spec.program.body ? body_text(spec)
+                          : program_text(spec),
+      arguments, glue.schedule, operand_types(spec), entry);
 }
 
 void number_resumed_lines(std::string& source) {
@@ -84,10 +87,10 @@ std::string emit_source(std::span<const KernelSpec* const> specs, Library librar
     headers.push_back(glue.header);
     if (const std::optional<UserBody>& body = spec->program.body) {
       headers.emplace_back("templates/ops/promotion.h");
-      if (body->has_tables()) headers.emplace_back("templates/tables/table.h");
-      if (spec->has_counters()) headers.emplace_back("templates/counter.h");
       names.add(body->definition->text());
     }
+    if (!spec->tables.each.empty()) headers.emplace_back("templates/tables/table.h");
+    if (spec->has_counters()) headers.emplace_back("templates/counter.h");
     source += heading(*spec) + "\n";
     kernels += "\n" + kernel_text(*spec, glue);
   }

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "codegen/emit/body_text.h"
+#include "codegen/emit/program_text.h"
+#include "codegen/schedule/tuning.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -17,20 +18,22 @@ std::string_view enumerator(Enum value, Names... names) {
 std::string_view combine_name(Combine combine) { return combine_names[static_cast<std::size_t>(combine)]; }
 
 std::string counter_type(const KernelSpec& spec, std::size_t i) {
-  const auto& [dim, step, period, jump, columns] = spec.operands[i].counting;
+  const auto& [dim, load_bits, step, period, jump, columns] = spec.operands[i].counting;
   const std::string steps =
       text(", /*Step=*/{}, /*Period=*/{}, /*Jump=*/{}, /*IsAligned=*/{}", step, period, jump, columns > 0);
-  const int bits = !dim && spec.wide ? 63 : spec.tables.each.empty() ? 32 : dim ? 30 : 31;
+  const int needed = load_bits > 0 ? load_bits : dim ? 30 : spec.wide ? 63 : 31;
+  const int bits = spec.tables.each.empty() ? std::max(needed, 32) : needed;
   return text("Counter<{}, /*Bits=*/{}{}>", i, bits, step < 0 ? "" : steps);
 }
 
 std::string operand_type(const KernelSpec& spec, std::size_t i) {
   const OperandSpec& operand = spec.operands[i];
-  if (spec.program.body && operand.access == AccessKind::counter) return counter_type(spec, i);
+  if (!spec.index && operand.access == AccessKind::counter) return counter_type(spec, i);
   std::vector<std::string> traits;
   for (const auto& [name, has] : {std::pair("staged", operand.staged),
                                   {"indexed", operand.mapping == Mapping::indexed},
                                   {"per_row", operand.mapping == Mapping::row},
+                                  {"per_column", operand.mapping == Mapping::column},
                                   {"gapless", operand.gapless},
                                   {"reversed", operand.reversed},
                                   {"converted", operand.holding == Holding::converted},
@@ -79,7 +82,8 @@ Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
   }
   if (!spec.tables.each.empty()) {
     return {"templates/schedules/table_map.h", schedule,
-            text("run_table_map<Schedule, /*HasEffects=*/{}>(args, Operands{{}});", spec.program.body->has_effects())};
+            text("run_table_map<Schedule, /*HasEffects=*/{}>(args, Operands{{}});",
+                 spec.program.body && spec.program.body->has_effects())};
   }
   const auto is_plain = [](const OperandSpec& operand) {
     return operand.access == AccessKind::packed && !operand.reversed;
@@ -137,7 +141,8 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
       .stores_in_steps = row.passes != Passes::reductions && !row.is_general};
   const bool relays = row.span == Span::relayed;
   const std::string reductions =
-      text("Reductions</*Count=*/{}, /*Starts=*/{:#b}>", spec.program.reductions().size(), spec.program.pass_starts());
+      text("Reductions</*Count=*/{}, /*Starts=*/{:#b}{}>", spec.program.reductions().size(), spec.program.pass_starts(),
+           spec.program.scans() != 0 ? text(", /*Scans=*/{:#b}", spec.program.scans()) : "");
   if (const std::optional<Combine> scan = spec.program.scan()) {
     glue.header = relays ? "templates/schedules/relayed_scan.h" : "templates/schedules/scan.h";
     glue.statement = text("{}<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
@@ -145,6 +150,10 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
                           : row.span == Span::split ? "run_split_scan"
                                                     : "run_scan",
                           combine_name(*scan), row.in_one_run, output_type(spec));
+  } else if (std::ranges::count(spec.operands, Mapping::column, &OperandSpec::mapping) > 0) {
+    glue.header = "templates/schedules/column_sums.h";
+    glue.statement = text("run_rows_and_sum_columns<Schedule, {}>(args, Operands{{}});", reductions);
+    glue.blocks_at_once = tuning::row::summing_blocks(row.threads);
   } else if (relays) {
     glue.header = "templates/schedules/relayed_row.h";
     glue.statement += text("run_relayed_row<Schedule, {}, {}>(args, Operands{{}});", reductions, audit_type(spec));

@@ -1,6 +1,7 @@
 // A KernelSpec names a class of launches. It is all that the emitter sees, and all of it is in the cache key.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,7 +51,9 @@ struct KernelSpec {
   [[nodiscard]] bool defines_functions() const { return program.body && program.body->analysis().may_define_functions; }
   // How many of the operands the program has. The rest belong to the index.
   [[nodiscard]] std::size_t program_operands() const { return operands.size() - (index ? index->reports ? 2 : 1 : 0); }
-  [[nodiscard]] bool has_counters() const { return program.body && operands.back().access == AccessKind::counter; }
+  [[nodiscard]] bool has_counters() const {
+    return !index && std::ranges::count(operands, AccessKind::counter, &OperandSpec::access) > 0;
+  }
   [[nodiscard]] bool only_checks() const { return program_operands() == 0; }
   [[nodiscard]] std::string_view schedule_name() const;
   [[nodiscard]] int threads() const;

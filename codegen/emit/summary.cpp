@@ -48,6 +48,7 @@ std::string layout_of(const OperandSpec& operand) {
                   {" in one run", operand.gapless},
                   {" at an index", operand.mapping == Mapping::indexed},
                   {" for each row", operand.mapping == Mapping::row},
+                  {" summed over rows", operand.mapping == Mapping::column},
                   {" through shared memory", operand.staged},
                   {" (converted once)", operand.holding == Holding::converted},
                   {" (loaded in each pass)", operand.holding == Holding::reloaded},
@@ -64,6 +65,9 @@ std::string tables_of(const KernelSpec& spec) {
 std::string bounds_of(const KernelSpec& spec) {
   std::vector<std::string> modes;
   if (spec.index) modes.emplace_back(bounds_name(spec.index->bounds));
+  for (const Instruction& instruction : spec.program.instructions) {
+    if (instruction.code == Instruction::Code::check) modes.emplace_back(bounds_name(instruction.rule.bounds));
+  }
   for (const Binding& binding : spec.program.body ? spec.program.body->bindings : std::vector<Binding>()) {
     if (binding.source == Binding::Source::table) modes.emplace_back(bounds_name(binding.bounds));
   }

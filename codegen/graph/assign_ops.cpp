@@ -33,7 +33,7 @@ constexpr std::array assign_table{
        .required = 2,
        .build = build_assign},
     Op{.name = "masked_fill_",
-       .family = Family::assign,
+       .family = Family::masked_fill,
        .parameters = {"self", "mask", "value"},
        .required = 3,
        .build = build_masked_fill},
@@ -42,5 +42,16 @@ constexpr std::array assign_table{
 }  // namespace
 
 std::span<const Op> assign_ops() { return assign_table; }
+
+NodePtr build_assignments(Arguments&& pairs) {
+  const Op& op = assign_table[0];
+  if (pairs.size() == 2) return build(op, std::move(pairs));
+  if (pairs.empty() || pairs.size() > 2 * max_operands)
+    fail<ValueError>("{}: a call has from 1 to {} outputs, not {}", op.name, max_operands, pairs.size() / 2);
+  // Each is checked as if it were alone.
+  for (std::size_t i = 0; i < pairs.size(); i += 2) build(op, arguments_of(pairs[i], pairs[i + 1]));
+  const DType dtype = pairs[0]->dtype;
+  return std::make_shared<Node>(op, std::move(pairs), Options(), dtype, Dims());
+}
 
 }  // namespace kiln::detail

@@ -61,6 +61,8 @@ void Call::visit(const Node* node) {
     fingerprint_.push_back(reinterpret_cast<std::uintptr_t>(node->op));
     if (node->op->options != 0 || node->options.choice) add_options(*node);
     if (node->definition) add_constants(*node);
+    if (node->is(Family::assign) || node->is(Family::join)) fingerprint_.push_back(node->arguments.size());
+    if (node->is(Family::range)) fingerprint_.push_back(static_cast<std::uint64_t>(node->shape()[0]));
     for (const NodePtr& argument : node->arguments) visit(argument.get());
   }
 }
@@ -96,7 +98,9 @@ void Call::add_options(const Node& node) {
   const std::uint64_t over = options.over ? options.over->size() + 1 : 0;
   const std::uint64_t dims = options.dims ? options.dims->size() + 1 : 0;
   fingerprint_.push_back(code_of(options.bounds) | code_of(options.dtype) << 8 | code_of(options.choice) << 16 |
-                         over << 24 | dims << 32 | (options.dim ? 1UL : 0) << 40 | (options.keepdim ? 1UL : 0) << 41);
+                         over << 24 | dims << 32 | (options.dim ? 1UL : 0) << 40 | (options.keepdim ? 1UL : 0) << 41 |
+                         options.integers.size() << 42);
+  fingerprint_.append(options.integers.begin(), options.integers.end());
   if (options.dims) fingerprint_.append(options.dims->begin(), options.dims->end());
   if (options.dim) fingerprint_.push_back(static_cast<std::uint64_t>(*options.dim));
   if (options.over) fingerprint_.append(options.over->begin(), options.over->end());

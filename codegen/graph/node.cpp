@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/graph/definition.h"
 #include "core/number.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -19,17 +20,45 @@ Number canonical(const Number& number) {
   return wide != nullptr && *wide <= INT64_MAX ? Number(static_cast<std::int64_t>(*wide)) : number;
 }
 
+bool keeps_values(const Node& node) {
+  if (node.op->form == Form::cast) return true;
+  const bool selects = node.op->typing == Typing::selected;
+  if (!selects && (set_of(node.op->family) & set_of(Family::view, Family::join, Family::gather)) == 0) return false;
+  return std::ranges::all_of(node.arguments, [&](const NodePtr& argument) {
+    return kind_of(argument->dtype) != Kind::floating || (argument->is_exact && argument->dtype == node.dtype);
+  });
+}
+
 }  // namespace
 
 Node::Node(const Tensor& tensor)
-    : op(&tensor_op), dtype(Access::data(tensor).dtype), operand_dtype(dtype), payload_(tensor) {}
+    : op(&tensor_op),
+      dtype(Access::data(tensor).dtype),
+      operand_dtype(dtype),
+      families(set_of(Family::tensor)),
+      payload_(tensor) {}
 
 Node::Node(const Number& number)
-    : op(&number_op), dtype(weak_dtype(canonical(number))), operand_dtype(dtype), payload_(canonical(number)) {}
+    : op(&number_op),
+      dtype(weak_dtype(canonical(number))),
+      operand_dtype(dtype),
+      families(set_of(Family::number)),
+      payload_(canonical(number)) {}
 
 Node::Node(const Op& op, Arguments&& arguments, const Options& options, DType dtype, const Dims& shape)
-    : op(&op), dtype(dtype), operand_dtype(dtype), arguments(std::move(arguments)), options(options), payload_(shape) {
-  for (const NodePtr& argument : this->arguments) depth = std::max(depth, argument ? argument->depth : 0);
+    : op(&op),
+      dtype(dtype),
+      operand_dtype(dtype),
+      families(set_of(op.family)),
+      arguments(std::move(arguments)),
+      options(options),
+      payload_(shape) {
+  for (const NodePtr& argument : this->arguments) {
+    if (!argument) continue;
+    depth = std::max(depth, argument->depth);
+    families |= argument->families;
+  }
+  is_exact = !is_small_float(dtype) || keeps_values(*this);
   if (!op.writes() && ++depth > max_nodes) {
     fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", op.name,
                      max_nodes);
@@ -46,19 +75,29 @@ Strength Node::strength() const {
   return is(Family::number) ? Strength::number : shape().empty() ? Strength::zero_dim : Strength::tensor;
 }
 
+bool Node::writes_argument(std::size_t i) const {
+  if (definition) return definition->analysis().signature.parameters[i].role != Role::in;
+  return is(Family::assign) ? i % 2 == 0 : op->writes() && i == 0;
+}
+
 NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
-  const std::size_t arity = op.arity();
+  const bool takes_any_number = op.family == Family::join;
+  const std::size_t arity = takes_any_number ? std::max<std::size_t>(arguments.size(), 1) : op.arity();
+  const auto name_of_argument = [&](std::size_t i) {
+    return takes_any_number ? text("input {}", i) : std::string(op.parameters[i]);
+  };
   if (arguments.size() > arity) {
     fail<TypeError>("{}: was given {} arguments, but takes only: {}", op.name, arguments.size(),
                     joined({op.parameters.begin(), op.parameters.begin() + arity}));
   }
   arguments.resize(arity);
-  for (std::size_t i = 0; i < op.required; ++i) {
-    if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, op.parameters[i]);
+  for (std::size_t i = 0; i < (takes_any_number ? arity : op.required); ++i) {
+    if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, name_of_argument(i));
   }
   for (std::size_t i = 0; i < arity; ++i) {
     if (arguments[i] && arguments[i]->op->writes()) {
-      fail<TypeError>("{}: {} is a call of {}, which has no value", op.name, op.parameters[i], arguments[i]->op->name);
+      fail<TypeError>("{}: {} is a call of {}, which has no value", op.name, name_of_argument(i),
+                      arguments[i]->op->name);
     }
   }
   if (options.bounds) bounds_name(*options.bounds);

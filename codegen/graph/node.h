@@ -25,6 +25,8 @@ struct Node {
   DType dtype;
   DType operand_dtype;  // What a pointwise op's operands are converted to.
   int depth = 0;
+  FamilySet families;    // Its own, and those of all that it reads.
+  bool is_exact = true;  // Its dtype holds its value. Arithmetic on small floats keeps more bits.
   Arguments arguments;
   Options options;
   std::shared_ptr<const Definition> definition;
@@ -35,6 +37,7 @@ struct Node {
   [[nodiscard]] const Number& number() const { return std::get<Number>(payload_); }
   [[nodiscard]] const Node& argument(std::size_t i) const { return *arguments[i]; }
   [[nodiscard]] Strength strength() const;
+  [[nodiscard]] bool writes_argument(std::size_t i) const;
 
  private:
   std::variant<Dims, Tensor, Number> payload_;
@@ -53,6 +56,9 @@ Arguments arguments_of(Nodes&&... nodes) {
 
 // Checks the number of arguments, then does what Op::build does.
 NodePtr build(const Op& op, Arguments&& arguments, const Options& options = {});
+
+// The root of a call that stores several values. They and their outputs alternate, from an output on.
+NodePtr build_assignments(Arguments&& pairs);
 
 // Throws TypeError unless the node is a tensor, and ValueError if that is read-only.
 void require_output(const Node* node, std::string_view op, std::string_view argument);

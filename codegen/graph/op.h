@@ -4,6 +4,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,6 +14,7 @@
 
 #include "core/dtypes.h"
 #include "kiln/bounds.h"
+#include "kiln/tensor.h"
 
 namespace kiln::detail {
 
@@ -29,12 +31,21 @@ enum class Family : std::uint8_t {
   gather,
   row,
   scan,
-  // These write to their first argument, and have no value.
-  assign,
+  view,
+  join,
+  range,
+  // These write, and have no value.
+  assign,  // Its arguments are pairs of an output and a value.
+  masked_fill,
   scatter,
   // A user's kernel.
   kernel,
 };
+
+using FamilySet = unsigned;
+constexpr FamilySet set_of(std::same_as<Family> auto... families) {
+  return ((1U << static_cast<unsigned>(families)) | ...);
+}
 
 // What a call takes beside tensors and numbers. In a manifest each is a key.
 struct Options {
@@ -45,10 +56,11 @@ struct Options {
   std::optional<IntList> over;
   std::optional<IntList> dims;  // Of a reduction, or those that a kernel runs along.
   bool keepdim = false;
+  IntList integers;  // Of a view.
 };
 
 namespace takes {
-constexpr unsigned dim = 1, bounds = 2, dtype = 4, over = 8, along = 16, dims = 32;
+constexpr unsigned dim = 1, bounds = 2, dtype = 4, over = 8, along = 16, dims = 32, list = 64, integers = 128;
 }
 
 // A set of Kinds.
@@ -95,6 +107,7 @@ enum class Form : std::uint8_t {
   log_softmax,
   layer_norm,
   rms_norm,
+  regrouping,  // A view that only a row-major tensor is sure to have.
 };
 
 // How a store or a scan merges a value with the one before it. It mirrors the enum in templates/combine.h.
@@ -127,6 +140,9 @@ struct Op {
   // An option that is one of a few words.
   std::string_view choice_key = {};
   std::array<std::string_view, 4> choices = {};
+  // A view takes one list or several integers, which have these names.
+  std::array<std::string_view, 4> integer_keys = {};
+  Tensor (*view)(const Tensor& tensor, const Dims& integers) = nullptr;
 
   [[nodiscard]] std::size_t arity() const;
   [[nodiscard]] bool writes() const { return family >= Family::assign; }
@@ -138,6 +154,7 @@ std::span<const Op> pointwise_ops();
 std::span<const Op> assign_ops();
 std::span<const Op> index_ops();
 std::span<const Op> row_ops();
+std::span<const Op> shape_ops();
 
 const std::vector<const Op*>& all_ops();
 

@@ -195,6 +195,12 @@ constexpr std::array pointwise_table{
 
 std::span<const Op> pointwise_ops() { return pointwise_table; }
 
+int cost_of(const Node& node) {
+  // Wide and complex arithmetic takes several instructions for each of f32's.
+  const DType type = compute_type(node.operand_dtype);
+  return node.op->cost * (kind_of(type) == Kind::complex ? 8 : type == DType::f64 ? 2 : 1);
+}
+
 NumberForm form_of_number(const Op& op, std::size_t i, DType operand_dtype, const Node& other_operand) {
   const bool compares = op.result == Result::boolean && op.typing == Typing::common && op.required == 2;
   if (compares && kind_of(other_operand.dtype) <= Kind::integer && kind_of(operand_dtype) != Kind::complex)

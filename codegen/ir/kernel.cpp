@@ -1,5 +1,7 @@
 #include "codegen/ir/kernel.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "core/text.h"
@@ -8,16 +10,103 @@
 namespace kiln::detail {
 namespace {
 
+using Code = Instruction::Code;
+
 constexpr std::int64_t scratch_alignment = 256;
 
 [[noreturn]] void refuse_scratch(std::string_view call) {
   fail<ValueError>("{}: the call needs 2^63 bytes of scratch or more", call);
 }
 
+void add_if_buffer(std::vector<std::uint32_t>& buffers, const View& view) {
+  if (view.place.in == Place::In::buffer) buffers.push_back(view.place.number);
+}
+
 }  // namespace
 
+ValueId IrKernel::load(const View& view, Mapping mapping) {
+  const DType type = view.is_counter() ? DType::i64 : view.dtype;
+  loads.push_back({view, mapping, Role::in, type});
+  return program.add({.code = Code::load, .type = type, .slot = static_cast<std::uint32_t>(loads.size() - 1)});
+}
+
+ValueId IrKernel::number(NumberSpec spec, NumberSource source) {
+  program.numbers.push_back(spec);
+  numbers.push_back(source);
+  return program.add(
+      {.code = Code::number, .type = spec.dtype, .slot = static_cast<std::uint32_t>(numbers.size() - 1)});
+}
+
+ValueId IrKernel::literal(std::uint32_t value, DType type) {
+  return program.add({.code = Code::literal, .type = type, .slot = value});
+}
+
+ValueId IrKernel::convert(ValueId value, DType type) {
+  return program.type_of(value) == type ? value : program.add({Code::convert, type, {}, {value}});
+}
+
+ValueId IrKernel::call(std::string_view function, DType type, llvm::ArrayRef<ValueId> arguments, int cost) {
+  return program.add({.code = Code::call,
+                      .type = type,
+                      .function = function,
+                      .arguments = {arguments.begin(), arguments.end()},
+                      .cost = cost});
+}
+
+ValueId IrKernel::lookup(const View& table, llvm::ArrayRef<ValueId> indices) {
+  View moving{table.place, table.address, table.dtype};
+  std::optional<View> counted = moving.broadcast_to(domain);
+  Instruction lookup{.code = Code::lookup, .type = table.dtype, .slot = static_cast<std::uint32_t>(tables.size())};
+  for (std::size_t d = 0; d < indices.size(); ++d) {
+    if (table.shape[d] == 1 || table.strides[d] == 0) continue;
+    moving.shape.push_back(table.shape[d]);
+    moving.strides.push_back(table.strides[d]);
+    lookup.arguments.push_back(indices[d]);
+    const View* counter = counter_of(indices[d]);
+    if (counter == nullptr || counter->highest_count() >= table.shape[d]) counted.reset();
+    if (!counted) continue;
+    const View steps = counter->broadcast_to(domain);
+    counted->advance(steps.place.offset * table.strides[d]);
+    for (std::size_t along = 0; along < domain.size(); ++along)
+      counted->strides[along] += steps.strides[along] * table.strides[d];
+  }
+  if (counted) return load(*counted);
+  if (!table.is_counter()) {
+    tables.push_back({moving, Mapping::table});
+    return program.add(std::move(lookup));
+  }
+  ValueId count = fixed(table.place.offset);
+  for (std::size_t d = 0; d < moving.shape.size(); ++d)
+    count = call("add", DType::i64, {count, call("mul", DType::i64, {lookup.arguments[d], fixed(moving.strides[d])})});
+  return count;
+}
+
+void IrKernel::store(ValueId value, const View& view, Mapping mapping) {
+  program.results.push_back(value);
+  stores.push_back({view, mapping, Role::out, program.type_of(value)});
+}
+
+const View* IrKernel::counter_of(ValueId value) const {
+  const Instruction& instruction = program.instructions[value];
+  const bool counts = instruction.code == Code::load && loads[instruction.slot].view.is_counter();
+  return counts ? &loads[instruction.slot].view : nullptr;
+}
+
+std::vector<std::uint32_t> IrKernel::buffers_read() const {
+  std::vector<std::uint32_t> buffers;
+  for (const ViewAccess& access : llvm::concat<const ViewAccess>(loads, tables)) add_if_buffer(buffers, access.view);
+  if (index) add_if_buffer(buffers, index->view);
+  return buffers;
+}
+
+std::vector<std::uint32_t> IrKernel::buffers_written() const {
+  std::vector<std::uint32_t> buffers;
+  for (const ViewAccess& access : stores) add_if_buffer(buffers, access.view);
+  return buffers;
+}
+
 bool IrKernel::reports_faults() const {
-  return program.body ? row_dims || program.body->may_meet_bad_index() : index && index->reports;
+  return (program.body && row_dims) || program.reports_bad_index() || (index && index->reports);
 }
 
 bool IrKernel::has_work() const {
@@ -52,18 +141,16 @@ View Pipeline::add_copy(const View& view, Ints order_of) {
   const View layout = view.packed(order_of);
   const DType bits = raw_type(view.bytes());
   const Place place = add_buffer(bits, layout.shape).place;
-  IrKernel copy{.name = "copy",
-                .domain = layout.shape,
-                .loads = {{{view.place, view.address, bits, layout.shape, view.strides}}},
-                .stores = {{{place, 0, bits, layout.shape, layout.strides}, Mapping::element, Role::out}}};
-  copy.program.add({Instruction::Code::load, bits, {}, {0}});
+  IrKernel copy{.name = "copy", .domain = layout.shape};
+  copy.store(copy.load({view.place, view.address, bits, layout.shape, view.strides}),
+             {place, 0, bits, layout.shape, layout.strides});
   kernels.push_back(std::move(copy));
   return {place, 0, view.dtype, view.shape, layout.strides};
 }
 
 IrKernel fill_kernel(const View& view, std::uint32_t value) {
-  IrKernel fill{.name = "fill", .domain = view.shape, .stores = {{view, Mapping::element, Role::out}}};
-  fill.program.add({Instruction::Code::literal, view.dtype, {}, {value}});
+  IrKernel fill{.name = "fill", .domain = view.shape};
+  fill.store(fill.literal(value, view.dtype), view);
   return fill;
 }
 

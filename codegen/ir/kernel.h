@@ -17,7 +17,8 @@ enum class Mapping : std::uint8_t {
   element,  // Its own: the view broadcasts to the domain.
   row,      // Its row's: the same, and the view has size 1 along the row.
   indexed,  // The kernel's index gives one coordinate, and the point gives the others.
-  table,    // Any that a user's body asks for.
+  table,    // Any that a lookup or a user's body asks for.
+  column,   // Its column's, which takes the sum of some rows: see IrKernel::partial_rows.
 };
 
 struct ViewAccess {
@@ -25,6 +26,16 @@ struct ViewAccess {
   Mapping mapping = Mapping::element;
   Role role = Role::in;
   DType value = view.dtype;  // What the program has.
+
+  friend bool operator==(const ViewAccess&, const ViewAccess&) = default;
+};
+
+// One of the call's numbers, or else an i64 that follows from its sizes.
+struct NumberSource {
+  std::optional<std::uint32_t> slot;  // In Call::numbers().
+  std::int64_t fixed = 0;
+
+  friend bool operator==(const NumberSource&, const NumberSource&) = default;
 };
 
 struct KernelIndex {
@@ -49,17 +60,39 @@ struct IrKernel {
   std::vector<ViewAccess> loads, stores, tables;
   std::optional<KernelIndex> index;
   Program program;
-  llvm::SmallVector<std::uint32_t, 2> number_slots;  // Of each of the program's, in Call::numbers().
-  int cost = 0;                                      // As Op::cost.
+  llvm::SmallVector<NumberSource, 2> numbers;  // The program's.
   FlagUse flag = FlagUse::none;
+  // A column store fills this many dense rows, whose sum is that of all the kernel's rows.
+  std::int64_t partial_rows = 0;
 
+  // These add to the program.
+  ValueId load(const View& view, Mapping mapping = Mapping::element);
+  ValueId number(NumberSpec spec, NumberSource source);
+  ValueId fixed(std::int64_t value) { return number({DType::i64, NumberForm::value}, {.fixed = value}); }
+  ValueId literal(std::uint32_t value, DType type);
+  ValueId convert(ValueId value, DType type);
+  ValueId call(std::string_view function, DType type, llvm::ArrayRef<ValueId> arguments, int cost = 0);
+  // It takes an i64 for each dimension. Where those only count, it is a load.
+  ValueId lookup(const View& table, llvm::ArrayRef<ValueId> indices);
+  void store(ValueId value, const View& view, Mapping mapping = Mapping::element);
+  // Null unless the value is the load of one.
+  [[nodiscard]] const View* counter_of(ValueId value) const;
+
+  [[nodiscard]] std::int64_t elements() const { return count_elements(domain, name); }
   // A negative one counts from the end.
   [[nodiscard]] std::optional<std::size_t> dim_named(int dim) const {
     const auto found = static_cast<std::size_t>(dim < 0 ? dim + std::ssize(domain) : dim);
     return found < domain.size() ? std::optional(found) : std::nullopt;
   }
+  // The row's dimensions, less those of size 1.
+  [[nodiscard]] DimSet long_row_dims() const { return row_dims.value_or(DimSet()) & dims_longer_than_one(domain); }
+  // Whether its domain may be rearranged, and it may have any number of stores.
+  [[nodiscard]] bool is_plain() const { return !index && !program.body && !program.mask; }
   [[nodiscard]] bool scatters() const { return !stores.empty() && stores[0].mapping == Mapping::indexed; }
   [[nodiscard]] bool only_checks() const { return index && stores.empty(); }
+  // One for each access.
+  [[nodiscard]] std::vector<std::uint32_t> buffers_read() const;
+  [[nodiscard]] std::vector<std::uint32_t> buffers_written() const;
   // A bad index, or a row body that breaks a rule.
   [[nodiscard]] bool reports_faults() const;
   [[nodiscard]] bool has_work() const;
@@ -70,6 +103,10 @@ struct Buffer {
   std::int64_t bytes = 0;
   bool starts_as_zeros = false;
   std::optional<std::int64_t> offset = {};
+  // Of one between two parts of the graph: the op whose result it holds, and why the graph is cut there.
+  std::string_view op = {};
+  std::string_view why = {};
+  bool stays = false;  // Fusion must leave it.
 };
 
 // A number that has to fit its parameter, in every call that shares the plan.

@@ -8,13 +8,14 @@ namespace kiln::detail {
 namespace {
 
 std::string view_text(const View& view) {
+  if (view.is_counter()) return text("counter from {} over {} strides {}", view.place.offset, view.shape, view.strides);
   const std::string offset = view.place.offset != 0 ? text("{:+}B", view.place.offset) : "";
   return text("{}{}{} {}{} strides {}", view.place.in == Place::In::tensor ? "tensor" : "buffer", view.place.number,
               offset, view.dtype, view.shape, view.strides);
 }
 
 std::string access_text(const ViewAccess& access) {
-  constexpr std::array mappings{"", ", for each row", ", at the index", ""};
+  constexpr std::array mappings{"", ", for each row", ", at the index", "", ", summed over some rows"};
   return view_text(access.view) + mappings[static_cast<std::size_t>(access.mapping)];
 }
 
@@ -26,13 +27,21 @@ std::string index_text(const KernelIndex& index) {
 
 std::string instruction_text(const IrKernel& kernel, const Instruction& instruction) {
   using Code = Instruction::Code;
-  const std::uint32_t first = instruction.arguments[0];
-  if (instruction.code == Code::load) return "load " + access_text(kernel.loads[first]);
-  if (instruction.code == Code::number) return text("{} number{}", instruction.type, kernel.number_slots[first]);
-  if (instruction.code == Code::literal) return text("{} {}", instruction.type, first);
+  const std::uint32_t slot = instruction.slot;
+  if (instruction.code == Code::load) return "load " + access_text(kernel.loads[slot]);
+  if (instruction.code == Code::number) {
+    const NumberSource& source = kernel.numbers[slot];
+    return source.slot ? text("{} number{}", instruction.type, *source.slot) : text("argument {}", source.fixed);
+  }
+  if (instruction.code == Code::literal) return text("{} {}", instruction.type, slot);
   std::vector<std::string> values;
   for (const ValueId value : instruction.arguments) values.push_back(text("%{}", value));
   if (instruction.code == Code::convert) return text("{}({})", instruction.type, values[0]);
+  if (instruction.code == Code::lookup)
+    return text("look up ({}) in {}", joined(values), view_text(kernel.tables[slot].view));
+  if (instruction.code == Code::check)
+    return text("index({}) of {}, bounds {}", joined(values), instruction.function,
+                bounds_name(instruction.rule.bounds));
   const std::string_view kind = instruction.is_reduction() ? "reduce " : instruction.code == Code::scan ? "scan " : "";
   return text("{}{}({})", kind, instruction.function, joined(values));
 }
@@ -52,7 +61,7 @@ std::string user_body_text(const IrKernel& kernel, const UserBody& body) {
     const Binding& binding = body.bindings[i];
     const Parameter& parameter = body.analysis().signature.parameters[i];
     std::string given = binding.source == Source::absent ? "its default" : text("the constant {:#x}", binding.payload);
-    if (binding.source == Source::value) given = text("%{}", binding.payload);
+    if (binding.source == Source::value) given = text("%{}", binding.value);
     if (binding.source == Source::store) given = access_text(kernel.stores[binding.payload]);
     if (binding.source == Source::table)
       given = text("the table {}, bounds {}", view_text(table++->view), bounds_name(binding.bounds));
@@ -76,11 +85,13 @@ std::string ir_text(const IrKernel& kernel) {
   for (ValueId id = 0; id < program.instructions.size(); ++id)
     lines += text("  %{} = {}\n", id, instruction_text(kernel, program.instructions[id]));
   if (program.body) return lines + user_body_text(kernel, *program.body);
-  if (kernel.stores.empty()) return lines;
   const bool replaces = program.combine == Combine::replace;
-  return lines + text("  {} %{} into {}{}\n",
-                      replaces ? "store" : combine_names[static_cast<std::size_t>(program.combine)], program.result,
-                      access_text(kernel.stores[0]), program.mask ? text(", if %{}", *program.mask) : "");
+  for (std::size_t i = 0; i < kernel.stores.size(); ++i) {
+    lines +=
+        text("  {} %{} into {}{}\n", replaces ? "store" : combine_names[static_cast<std::size_t>(program.combine)],
+             program.results[i], access_text(kernel.stores[i]), program.mask ? text(", if %{}", *program.mask) : "");
+  }
+  return lines;
 }
 
 }  // namespace
@@ -89,9 +100,11 @@ std::string ir_text(const Pipeline& pipeline) {
   std::string lines;
   for (std::size_t i = 0; i < pipeline.buffers.size(); ++i) {
     const Buffer& buffer = pipeline.buffers[i];
+    if (buffer.bytes == 0) continue;
     const bool is_flag = pipeline.flag == Place{Place::In::buffer, static_cast<std::uint32_t>(i)};
-    lines += text("buffer{}: {} bytes{}{}{}\n", i, buffer.bytes, buffer.starts_as_zeros ? " of zeros" : "",
-                  buffer.offset ? text(" at {}", *buffer.offset) : "", is_flag ? ", the flag" : "");
+    lines += text("buffer{}: {} bytes{}{}{}{}\n", i, buffer.bytes, buffer.starts_as_zeros ? " of zeros" : "",
+                  buffer.offset ? text(" at {}", *buffer.offset) : "", is_flag ? ", the flag" : "",
+                  buffer.why.empty() ? "" : text(", for {}: {}", buffer.op, buffer.why));
   }
   for (const IrKernel& kernel : pipeline.kernels) lines += ir_text(kernel);
   return lines;

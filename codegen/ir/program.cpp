@@ -1,6 +1,7 @@
 #include "codegen/ir/program.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace kiln::detail {
 
@@ -23,27 +24,86 @@ ValueId Program::add(Instruction instruction) {
   return static_cast<ValueId>(instructions.size() - 1);
 }
 
+int Program::count(Instruction::Code code) const {
+  return static_cast<int>(std::ranges::count(instructions, code, &Instruction::code));
+}
+
+int Program::cost() const {
+  int cost = analysis().cost;
+  for (const Instruction& instruction : instructions) cost += instruction.cost;
+  return cost;
+}
+
+const KernelAnalysis& Program::analysis() const {
+  static const auto& of_nothing = *new KernelAnalysis;
+  return body ? body->analysis() : of_nothing;
+}
+
+bool Program::reports_bad_index() const {
+  const auto reports = [](const Instruction& instruction) { return instruction.rule.bounds == Bounds::check; };
+  return body ? body->may_meet_bad_index() : std::ranges::any_of(instructions, reports);
+}
+
+std::vector<bool> Program::needed_for(llvm::ArrayRef<ValueId> values) const {
+  std::vector<bool> is_needed(instructions.size());
+  for (const ValueId value : values) is_needed[value] = true;
+  for (std::size_t id = instructions.size(); id-- > 0;) {
+    for (const ValueId argument : instructions[id].arguments)
+      is_needed[argument] = is_needed[argument] || is_needed[id];
+  }
+  return is_needed;
+}
+
+std::vector<int> Program::passes_before() const {
+  std::vector<int> passes;
+  for (const Instruction& instruction : instructions) {
+    int latest = 0;
+    for (const ValueId argument : instruction.arguments) latest = std::max(latest, passes[argument]);
+    passes.push_back(latest + (instruction.takes_row() ? 1 : 0));
+  }
+  return passes;
+}
+
+std::optional<Combine> Program::scan() const {
+  if (results.size() != 1 || instructions[results[0]].code != Instruction::Code::scan ||
+      std::ranges::count_if(instructions, &Instruction::takes_row) > 1)
+    return std::nullopt;
+  return static_cast<Combine>(instructions[results[0]].slot);
+}
+
 std::vector<std::string_view> Program::reductions() const {
   std::vector<std::string_view> names;
+  if (scan()) return names;
   for (const Instruction& instruction : instructions) {
-    if (instruction.is_reduction()) names.push_back(instruction.function);
+    if (instruction.takes_row()) names.push_back(instruction.function);
   }
-  if (!body) return names;
-  for (const MarkedReduction& reduction : body->analysis().body.reductions) names.emplace_back(reduction.name);
+  for (const MarkedReduction& reduction : analysis().body.reductions) names.emplace_back(reduction.name);
   return names;
 }
 
 std::uint32_t Program::pass_starts() const {
   std::uint32_t starts = 0;
-  const std::size_t count = reductions().size();
-  for (std::size_t k = 0; k < count; ++k)
-    starts |= !body || body->analysis().body.reductions[k].starts_pass ? 1U << k : 0;
+  int k = 0;
+  for (const MarkedReduction& reduction : analysis().body.reductions)
+    starts |= (reduction.starts_pass ? 1U : 0U) << k++;
+  const std::vector<int> passes = passes_before();
+  int last = 0;
+  for (std::size_t id = 0; id < instructions.size(); ++id) {
+    if (!instructions[id].takes_row()) continue;
+    // A scan has a pass to itself.
+    const int pass = instructions[id].is_reduction() ? passes[id] : -1 - k;
+    starts |= (std::exchange(last, pass) != pass ? 1U : 0U) << k++;
+  }
   return starts;
 }
 
-std::optional<Combine> Program::scan() const {
-  if (instructions.empty() || instructions[result].code != Instruction::Code::scan) return std::nullopt;
-  return static_cast<Combine>(std::ranges::find(combine_names, instructions[result].function) - combine_names.begin());
+std::uint32_t Program::scans() const {
+  std::uint32_t scans = 0;
+  int k = 0;
+  for (const Instruction& instruction : instructions) {
+    if (instruction.takes_row()) scans |= (instruction.is_reduction() ? 0U : 1U) << k++;
+  }
+  return scans != 0 && scan() ? 0 : scans;
 }
 
 }  // namespace kiln::detail

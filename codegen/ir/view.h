@@ -25,6 +25,12 @@ struct Place {
   friend bool operator==(const Place&, const Place&) = default;
 };
 
+inline DimSet dims_longer_than_one(Ints shape) {
+  DimSet dims;
+  for (std::size_t d = 0; d < shape.size(); ++d) dims[d] = shape[d] > 1;
+  return dims;
+}
+
 struct View {
   Place place;
   std::uintptr_t address = 0;  // In the call that is being planned, for alignment and overlap.
@@ -35,7 +41,26 @@ struct View {
   friend bool operator==(const View&, const View&) = default;
 
   [[nodiscard]] int bytes() const { return bytes_of(dtype); }
+  [[nodiscard]] bool is_counter() const { return place.in == Place::In::nothing; }
+  [[nodiscard]] bool is_in(std::uint32_t buffer) const {
+    return place.in == Place::In::buffer && place.number == buffer;
+  }
   [[nodiscard]] bool empty() const { return std::ranges::count(shape, 0) > 0; }
+
+  // How many different elements it has.
+  [[nodiscard]] std::int64_t footprint() const {
+    std::int64_t elements = 1;
+    for (std::size_t d = 0; d < shape.size(); ++d) elements *= strides[d] != 0 ? shape[d] : 1;
+    return elements;
+  }
+  // Of a counter that has elements.
+  [[nodiscard]] std::int64_t highest_count() const { return place.offset + reach_of(shape, strides, 1)->highest; }
+  [[nodiscard]] bool moves_along(DimSet dims) const {
+    for (std::size_t d = 0; d < shape.size(); ++d) {
+      if (dims[d] && shape[d] > 1 && strides[d] != 0) return true;
+    }
+    return false;
+  }
 
   void advance(std::int64_t elements) {
     place.offset += elements * bytes();
@@ -85,6 +110,13 @@ struct View {
 inline View counter_view(Ints shape) {
   const Dims strides = row_major_strides(shape);
   return {.shape = IntList(shape.begin(), shape.end()), .strides = IntList(strides.begin(), strides.end())};
+}
+
+// Counts along one dimension of a shape.
+inline View coordinate_view(Ints shape, std::size_t dim) {
+  View steps{.shape = IntList(shape.begin(), shape.end()), .strides = IntList(shape.size(), 0)};
+  steps.strides[dim] = 1;
+  return steps;
 }
 
 }  // namespace kiln::detail

@@ -16,42 +16,22 @@ std::string_view function_of(const Node& node) {
   return node.op->name;
 }
 
-// Wide and complex arithmetic takes several instructions for each of f32's.
-int cost_factor(DType type) { return kind_of(type) == Kind::complex ? 8 : type == DType::f64 ? 2 : 1; }
-
 }  // namespace
 
-ValueId KernelBuilder::load(const View& view, Mapping mapping) {
-  kernel.loads.push_back({view, mapping});
-  return add({Instruction::Code::load, view.dtype, {}, {static_cast<std::uint32_t>(kernel.loads.size() - 1)}});
-}
-
-ValueId KernelBuilder::literal(std::uint32_t value, DType type) {
-  return add({Instruction::Code::literal, type, {}, {value}});
-}
-
 ValueId KernelBuilder::number(const Node& node, DType type, NumberForm form) {
-  kernel.program.numbers.push_back({type, form});
-  kernel.number_slots.push_back(sources_.call.slot_of(node));
-  return add({Instruction::Code::number, type, {}, {static_cast<std::uint32_t>(kernel.number_slots.size() - 1)}});
+  return kernel.number({type, form}, {sources_.call.slot_of(node)});
 }
 
 ValueId KernelBuilder::convert(ValueId value, DType type) {
-  if (type_of(value) == type) return value;
   const auto [known, is_new] =
       conversions_.try_emplace(std::uint64_t{value} << 8 | static_cast<std::uint64_t>(type), 0);
-  if (is_new) known->second = add({Instruction::Code::convert, type, {}, {value}});
+  if (is_new) known->second = kernel.convert(value, type);
   return known->second;
-}
-
-ValueId KernelBuilder::call(std::string_view function, DType type, llvm::ArrayRef<ValueId> arguments) {
-  return add({Instruction::Code::call, type, function, {arguments.begin(), arguments.end()}});
 }
 
 IrKernel KernelBuilder::finish(Ints domain, ValueId result, const View& out, Mapping mapping) {
   kernel.domain.assign(domain.begin(), domain.end());
-  kernel.program.result = result;
-  kernel.stores.push_back({out, mapping, Role::out, type_of(result)});
+  kernel.store(result, out, mapping);
   return std::move(kernel);
 }
 
@@ -62,14 +42,15 @@ ValueId KernelBuilder::as(const Node& node, DType type) {
 ValueId KernelBuilder::value_of(const Node& node) {
   if (node.is(Family::number)) return number(node, exact_dtype(node.number()));
   if (const auto known = values_.find(&node); known != values_.end()) return known->second;
-  const ValueId value = node.is(Family::pointwise) ? lower_pointwise(node) : load(sources_.view_of(node));
+  if (sources_.has(node)) return values_[&node] = kernel.load(sources_.view_of(node));
+  const ValueId value = lower_pointwise(node);
+  kernel.program.instructions[value].cost += cost_of(node);
   return values_[&node] = value;
 }
 
 ValueId KernelBuilder::lower_pointwise(const Node& node) {
   const Op& op = *node.op;
   const DType type = compute_type(node.operand_dtype);
-  kernel.cost += op.cost * cost_factor(type);
   if (op.form == Form::cast) return convert(value_of(node.argument(0)), node.dtype);
   for (std::size_t i = 0; i < node.arguments.size() && node.arguments.size() == 2; ++i) {
     if (!node.arguments[i]->is(Family::number)) continue;
@@ -80,7 +61,7 @@ ValueId KernelBuilder::lower_pointwise(const Node& node) {
   for (std::size_t i = 0; i < node.arguments.size(); ++i) {
     if (node.arguments[i]) arguments.push_back(lower_argument(node, i));
   }
-  const ValueId result = call(function_of(node), compute_type(node.dtype), arguments);
+  const ValueId result = kernel.call(function_of(node), compute_type(node.dtype), arguments);
   const bool is_real_power = op.form == Form::power && kind_of(type) == Kind::floating;
   return is_real_power ? sign_power(node.argument(1), arguments[0], result) : result;
 }
@@ -103,10 +84,11 @@ ValueId KernelBuilder::lower_argument(const Node& node, std::size_t i) {
 ValueId KernelBuilder::sign_power(const Node& exponent, ValueId base, ValueId power) {
   const DType type = type_of(power);
   if (exponent.is(Family::number))
-    return call("with_odd_sign", type, {power, base, number(exponent, DType::boolean, NumberForm::parity)});
+    return kernel.call("with_odd_sign", type, {power, base, number(exponent, DType::boolean, NumberForm::parity)});
   if (kind_of(exponent.dtype) != Kind::integer) return power;
-  const ValueId last_bit = call("bitwise_and", exponent.dtype, {value_of(exponent), literal(1, exponent.dtype)});
-  return call("with_odd_sign", type, {power, base, convert(last_bit, DType::boolean)});
+  const ValueId last_bit =
+      kernel.call("bitwise_and", exponent.dtype, {value_of(exponent), kernel.literal(1, exponent.dtype)});
+  return kernel.call("with_odd_sign", type, {power, base, convert(last_bit, DType::boolean)});
 }
 
 // Integers are compared with a number exactly, whatever its range or fraction. A small float and the number are both
@@ -116,16 +98,17 @@ ValueId KernelBuilder::lower_comparison(const Node& node, std::size_t number_at,
   ValueId left = value_of(tensor);
   ValueId right = number(node.argument(number_at), tensor.dtype, form);
   if (form == NumberForm::threshold) {
-    left = call("excess_over", DType::f32, {left, right});
-    right = literal(0, DType::f32);
+    left = kernel.call("excess_over", DType::f32, {left, right});
+    right = kernel.literal(0, DType::f32);
   } else {
     left = convert(convert(left, tensor.dtype), DType::f32);
   }
-  return call(node.op->name, DType::boolean, {number_at == 1 ? left : right, number_at == 1 ? right : left});
+  return kernel.call(node.op->name, DType::boolean, {number_at == 1 ? left : right, number_at == 1 ? right : left});
 }
 
 ValueId KernelBuilder::to_store(const Node& node, DType dtype) {
   if (node.is(Family::number)) return number(node, dtype);
+  if (sources_.has(node)) return value_of(node);
   if (node.dtype == dtype && node.op->form == Form::cast) return value_of(node.argument(0));
   if (node.dtype == dtype && node.op->typing == Typing::selected && is_small_float(dtype))
     return select_bits(node, dtype);
@@ -140,9 +123,8 @@ ValueId KernelBuilder::select_bits(const Node& node, DType dtype) {
         chosen.dtype == dtype || chosen.is(Family::number) ? to_store(chosen, dtype) : as(chosen, compute_type(dtype)),
         dtype);
   };
-  ++kernel.cost;
-  const ValueId value =
-      call("where", dtype, {as(node.argument(0), DType::boolean), branch(node.argument(1)), branch(node.argument(2))});
+  const ValueId value = kernel.call(
+      "where", dtype, {as(node.argument(0), DType::boolean), branch(node.argument(1)), branch(node.argument(2))}, 1);
   return selections_[&node] = value;
 }
 

@@ -1,14 +1,13 @@
 // Builds one kernel, and turns the pointwise nodes that it reads into its program.
 #pragma once
 
-#include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/DenseMap.h>
 
 #include "codegen/lower/sources.h"
 
 namespace kiln::detail {
 
-// A node that is used twice is computed once. One that is not pointwise is loaded.
+// A node that is used twice is computed once. One that is in memory is loaded.
 class KernelBuilder {
  public:
   KernelBuilder(const Sources& sources, std::string_view name) : kernel{.name = name}, sources_(sources) {}
@@ -20,11 +19,7 @@ class KernelBuilder {
   // A value that a store turns into the node's value as `dtype`. What is only moved keeps its bits.
   ValueId to_store(const Node& node, DType dtype);
 
-  ValueId load(const View& view, Mapping mapping = Mapping::element);
-  ValueId literal(std::uint32_t value, DType type);
   ValueId convert(ValueId value, DType type);
-  ValueId call(std::string_view function, DType type, llvm::ArrayRef<ValueId> arguments);
-  ValueId add(Instruction instruction) { return kernel.program.add(std::move(instruction)); }
   [[nodiscard]] DType type_of(ValueId value) const { return kernel.program.type_of(value); }
 
   // Gives up the kernel, with that as its one store.

@@ -1,25 +1,16 @@
 #include "codegen/lower/lower.h"
 
-#include <llvm/ADT/DenseSet.h>
-
+#include "codegen/lower/cuts.h"
 #include "codegen/lower/expression.h"
+#include "core/text.h"
 
 namespace kiln::detail {
 namespace {
 
-// Whether argument `i` of a node must be in memory, even if it is pointwise.
-bool is_read_whole(const Node& node, std::size_t i) {
-  if (!node.definition) return i == 1 && (node.is(Family::gather) || node.is(Family::scatter));
-  const Parameter& parameter = node.definition->analysis().signature.parameters[i];
-  return parameter.is_table || (parameter.is_row && !node.argument(i).is(Family::number));
-}
-
 bool has_rows(const Node& node) { return node.is(Family::row) || node.is(Family::scan); }
 
 IrKernel lower_map(const Sources& sources, const Node& value, const View& out) {
-  KernelBuilder builder(sources, value.is(Family::number)      ? "fill"
-                                 : value.is(Family::pointwise) ? value.op->name
-                                                               : "copy");
+  KernelBuilder builder(sources, value.is(Family::number) ? "fill" : sources.has(value) ? "copy" : value.op->name);
   return builder.finish(out.shape, builder.to_store(value, out.dtype), out);
 }
 
@@ -33,58 +24,86 @@ IrKernel lower_masked_fill(const Sources& sources, const Node& fill) {
 
 class CallLowering {
  public:
-  explicit CallLowering(const Call& call) : sources_{call}, pipeline_{.name = call.name()} {}
+  CallLowering(const Call& call, bool is_general)
+      : root_(call.root()), cuts_(find_cuts(root_, is_general)), sources_{call}, pipeline_{.name = call.name()} {}
 
-  Pipeline lower(const Node& root) && {
-    if (root.is(Family::assign) && root.arguments.size() == 2) {
-      assign(root.argument(1), sources_.output(root.argument(0), root.op->parameters[0]));
+  Pipeline lower() && {
+    for (const Cut& cut : cuts_.in_memory) {
+      const Node& node = *cut.node;
+      sources_.computed.emplace(&node, node.is(Family::view) ? view_of(node) : into_buffer(node, cut.why_it_stays));
+    }
+    if (root_.is(Family::assign)) {
+      assign_outputs();
     } else {
-      compute_arguments(root);
-      pipeline_.kernels.push_back(root.is(Family::kernel) ? lower_user_kernel(sources_, root, pipeline_.number_checks)
-                                  : root.is(Family::scatter) ? lower_scatter(sources_, root)
-                                                             : lower_masked_fill(sources_, root));
+      pipeline_.kernels.push_back(root_.is(Family::kernel) ? lower_user_kernel(sources_, root_, pipeline_.number_checks)
+                                  : root_.is(Family::scatter) ? lower_scatter(sources_, root_)
+                                                              : lower_masked_fill(sources_, root_));
     }
     return std::move(pipeline_);
   }
 
  private:
+  void assign_outputs() {
+    std::vector<std::pair<std::string, const Node*>> outputs;
+    for (std::size_t i = 0; i < root_.arguments.size(); i += 2)
+      outputs.emplace_back(root_.arguments.size() == 2 ? "out" : text("out[{}]", i / 2), &root_.argument(i));
+    sources_.require_apart(outputs);
+    for (std::size_t i = 0; i < root_.arguments.size(); i += 2)
+      assign(root_.argument(i + 1), sources_.view_of(root_.argument(i)));
+  }
+
   void assign(const Node& value, const View& out) {
     // A row kernel can't broadcast what it stores.
-    if (has_rows(value) && count_elements(out.shape, pipeline_.name) != count_elements(value.shape(), pipeline_.name)) {
-      compute_into_buffer(value);
-      return pipeline_.kernels.push_back(lower_map(sources_, value, out));
-    }
-    compute_arguments(value);
-    pipeline_.kernels.push_back(value.is(Family::gather) ? lower_gather(sources_, value, out)
-                                : has_rows(value)        ? lower_row_op(sources_, value, out)
-                                                         : lower_map(sources_, value, out));
+    if (has_rows(value) && !sources_.has(value) &&
+        count_elements(out.shape, pipeline_.name) != count_elements(value.shape(), pipeline_.name))
+      sources_.computed.emplace(&value, into_buffer(value));
+    if (!sources_.has(value) && cuts_.joins_by_pieces.contains(&value)) return assign_pieces(value, out);
+    const auto lower_value = sources_.has(value)        ? lower_map
+                             : value.is(Family::gather) ? lower_gather
+                             : value.is(Family::join)   ? lower_join
+                             : value.is(Family::range)  ? lower_range
+                             : has_rows(value)          ? lower_row_op
+                                                        : lower_map;
+    pipeline_.kernels.push_back(lower_value(sources_, value, out));
   }
 
-  void compute_into_buffer(const Node& node) {
-    if (sources_.computed.contains(&node)) return;
-    const View buffer = pipeline_.add_buffer(compute_type(node.dtype), node.shape());
-    assign(node, buffer);
-    sources_.computed[&node] = buffer;
-  }
-
-  // Adds the kernels that must run before one that computes this node.
-  void compute_arguments(const Node& node) {
-    if (!visited_.insert(&node).second) return;
-    for (std::size_t i = 0; i < node.arguments.size(); ++i) {
-      const Node* argument = node.arguments[i].get();
-      if (argument == nullptr || argument->is(Family::tensor)) continue;
-      const bool fuses = (argument->is(Family::pointwise) || argument->is(Family::number)) && !is_read_whole(node, i);
-      fuses ? compute_arguments(*argument) : compute_into_buffer(*argument);
+  void assign_pieces(const Node& join, View out) {
+    const auto dim = static_cast<std::size_t>(*join.options.dim);
+    const std::size_t out_dim = dim + out.shape.size() - join.shape().size();
+    const std::int64_t whole = out.shape[out_dim];
+    for (const NodePtr& input : join.arguments) {
+      // The output may broadcast a dimension of size 1.
+      const std::int64_t size = input->shape()[dim];
+      out.shape[out_dim] = size == join.shape()[dim] ? whole : size;
+      assign(*input, out);
+      out.advance(out.shape[out_dim] * out.strides[out_dim]);
     }
   }
 
+  View into_buffer(const Node& node, std::string_view why_it_stays = {}) {
+    View view = pipeline_.add_buffer(scratch_type(node), node.shape());
+    Buffer& buffer = pipeline_.buffers.back();
+    buffer.op = node.op->name;
+    buffer.why = why_it_stays;
+    buffer.stays = !why_it_stays.empty();
+    assign(node, view);
+    return view;
+  }
+
+  View view_of(const Node& view) {
+    const Node& input = view.argument(0);
+    const bool needs_copy = view.op->form == Form::regrouping && (input.is(Family::tensor) || input.is(Family::view));
+    return viewed(needs_copy ? into_buffer(input) : sources_.view_of(input), view);
+  }
+
+  const Node& root_;
+  Cuts cuts_;
   Sources sources_;
   Pipeline pipeline_;
-  llvm::SmallDenseSet<const Node*, 16> visited_;
 };
 
 }  // namespace
 
-Pipeline lower(const Call& call) { return CallLowering(call).lower(call.root()); }
+Pipeline lower(const Call& call, bool is_general) { return CallLowering(call, is_general).lower(); }
 
 }  // namespace kiln::detail

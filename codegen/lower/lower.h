@@ -1,4 +1,4 @@
-// From a graph to the IR: a kernel for each node that is not pointwise, with the pointwise nodes that it reads.
+// From a graph to the IR: a kernel for each of its cuts and outputs, with the pointwise nodes that only it reads.
 #pragma once
 
 #include "codegen/graph/call.h"
@@ -7,6 +7,6 @@
 namespace kiln::detail {
 
 // Throws ShapeError, TypeError or ValueError for a call that is wrong.
-Pipeline lower(const Call& call);
+Pipeline lower(const Call& call, bool is_general);
 
 }  // namespace kiln::detail

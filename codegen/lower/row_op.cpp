@@ -5,40 +5,46 @@ namespace kiln::detail {
 namespace {
 
 class RowOpLowering {
+  using Code = Instruction::Code;
+
  public:
   RowOpLowering(KernelBuilder& builder, const Node& node)
-      : builder_(builder), node_(node), input_(builder.value_of(node.argument(0))), type_(compute_type(node.dtype)) {}
+      : builder_(builder),
+        kernel_(builder.kernel),
+        node_(node),
+        input_(builder.value_of(node.argument(0))),
+        type_(compute_type(node.dtype)) {}
 
   ValueId result() {
     const Op& op = *node_.op;
     if (node_.is(Family::scan)) {
-      const std::string_view how = combine_names[static_cast<std::size_t>(op.combine)];
-      return builder_.add({Instruction::Code::scan, type_, how, {builder_.convert(input_, type_)}});
+      return kernel_.program.add(
+          {Code::scan, type_, op.name, {builder_.convert(input_, type_)}, static_cast<std::uint32_t>(op.combine)});
     }
     const ValueId x = builder_.convert(input_, compute_type(node_.operand_dtype));
     switch (op.form) {
       case Form::count_nonzero:
-        return reduce("sum", builder_.call("ne", DType::boolean, {x, builder_.literal(0, builder_.type_of(x))}));
+        return reduce("sum", kernel_.call("ne", DType::boolean, {x, kernel_.literal(0, builder_.type_of(x))}));
       case Form::variance: return spread(x, "variance", "add");
       case Form::deviation: return spread(x, "deviation", "hypot");
       case Form::softmax:
       case Form::log_softmax: return softmax(x);
-      case Form::layer_norm: return with(2, "add", with(1, "mul", normalized(x, "spread_of")));
-      case Form::rms_norm: return with(1, "mul", normalized(x, "squares_of"));
+      case Form::layer_norm: return with(2, "add", with(1, "mul", layer_norm(x)));
+      case Form::rms_norm: return with(1, "mul", scaled(x, summarize("squares_of", x)));
       default: return reduce(op.name, x);
     }
   }
 
  private:
   ValueId call(std::string_view function, llvm::ArrayRef<ValueId> arguments) {
-    return builder_.call(function, type_, arguments);
+    return kernel_.call(function, type_, arguments);
   }
   ValueId reduce(std::string_view reducer, ValueId value) {
-    return builder_.add({Instruction::Code::reduce, type_, reducer, {value}});
+    return kernel_.program.add({Code::reduce, type_, reducer, {value}});
   }
   ValueId summarize(std::string_view reducer, ValueId value) {
     const DType range = is_small_float(builder_.type_of(input_)) ? builder_.type_of(input_) : type_;
-    return builder_.add({Instruction::Code::summarize, range, reducer, {value}});
+    return kernel_.program.add({Code::summarize, range, reducer, {value}});
   }
 
   // Applies an argument that may be left out.
@@ -46,9 +52,17 @@ class RowOpLowering {
     return node_.arguments[i] ? call(function, {value, builder_.as(node_.argument(i), type_)}) : value;
   }
 
-  ValueId normalized(ValueId x, std::string_view reducer) {
-    const ValueId statistics = summarize(reducer, x);
-    return call("normalized", {statistics, x, builder_.as(*node_.arguments.back(), type_)});
+  // Only plain values of the row go into an element's result, so that another kernel can compute it from them.
+  ValueId scaled(ValueId distance, ValueId statistics) {
+    const ValueId eps = builder_.as(*node_.arguments.back(), type_);
+    return call("mul",
+                {call("mul", {distance, call("scale_of", {statistics, eps})}), call("factor_of", {statistics, eps})});
+  }
+
+  ValueId layer_norm(ValueId x) {
+    const ValueId statistics = summarize("spread_of", x);
+    const ValueId from_origin = call("quarter_beyond", {x, call("origin_of", {statistics})});
+    return scaled(call("sub", {from_origin, call("mean_of", {statistics})}), statistics);
   }
 
   ValueId spread(ValueId x, std::string_view measure, std::string_view join_parts) {
@@ -67,6 +81,7 @@ class RowOpLowering {
   }
 
   KernelBuilder& builder_;
+  IrKernel& kernel_;
   const Node& node_;
   ValueId input_;
   DType type_;
@@ -80,7 +95,7 @@ IrKernel lower_row_op(const Sources& sources, const Node& node, const View& out)
   const Dims& domain = node.argument(0).shape();
   const DimSet dims = row_dims(node);
   builder.kernel.row_dims = dims;
-  builder.kernel.cost += node.op->cost;
+  builder.kernel.program.instructions[result].cost += node.op->cost;
   // The output may have further dimensions of size 1.
   View view = out;
   view.shape.erase(view.shape.begin(), view.shape.end() - node.shape().size());

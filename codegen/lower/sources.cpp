@@ -31,4 +31,16 @@ View Sources::output(const Node& tensor, std::string_view argument) const {
   return view;
 }
 
+void Sources::require_apart(const std::vector<std::pair<std::string, const Node*>>& outputs) const {
+  std::vector<View> views;
+  for (const auto& [name, tensor] : outputs) {
+    View view = output(*tensor, name);
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (may_overlap(view, views[i]))
+        fail<ValueError>("{}: outputs {} and {} may overlap", call.name(), outputs[i].first, name);
+    }
+    views.push_back(std::move(view));
+  }
+}
+
 }  // namespace kiln::detail

@@ -12,10 +12,12 @@ struct Sources {
   const Call& call;
   std::unordered_map<const Node*, View> computed = {};  // By earlier kernels.
 
-  // Of a tensor, or of a node that is computed.
+  [[nodiscard]] bool has(const Node& node) const { return node.is(Family::tensor) || computed.contains(&node); }
   [[nodiscard]] View view_of(const Node& node) const;
   // Throws ValueError if the tensor may overlap itself.
   [[nodiscard]] View output(const Node& tensor, std::string_view argument) const;
+  // Throws ValueError if those outputs, which have names, may overlap themselves or each other.
+  void require_apart(const std::vector<std::pair<std::string, const Node*>>& outputs) const;
   [[nodiscard]] Bounds bounds_of(const Node& node) const { return node.options.bounds.value_or(call.bounds()); }
 };
 
@@ -23,6 +25,14 @@ struct Sources {
 IrKernel lower_gather(const Sources& sources, const Node& gather, const View& out);
 IrKernel lower_scatter(const Sources& sources, const Node& scatter);
 IrKernel lower_row_op(const Sources& sources, const Node& node, const View& out);
+IrKernel lower_range(const Sources& sources, const Node& range, const View& out);
+IrKernel lower_join(const Sources& sources, const Node& join, const View& out);
 IrKernel lower_user_kernel(const Sources& sources, const Node& call, std::vector<NumberCheck>& checks);
+
+// A view takes no kernel.
+View viewed(const View& input, const Node& view);
+
+// What holds the node's value in scratch, with no rounding.
+inline DType scratch_type(const Node& node) { return node.is_exact ? node.dtype : compute_type(node.dtype); }
 
 }  // namespace kiln::detail

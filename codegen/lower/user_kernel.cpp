@@ -1,7 +1,6 @@
 // Lowers a call of a user's kernel: finds its shape, and binds its type variables and parameters.
 #include <algorithm>
 
-#include "codegen/ir/overlap.h"
 #include "codegen/lower/expression.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -37,7 +36,6 @@ class UserKernelLowering {
     kernel.program.body = {call_.definition, bind_parameters()};
     kernel.domain.assign(shape_.begin(), shape_.end());
     if (is_rowwise()) kernel.row_dims = row_dims_;
-    kernel.cost += analysis_.cost;
     count_coordinates(kernel);
     return std::move(kernel);
   }
@@ -108,16 +106,11 @@ class UserKernelLowering {
   }
 
   void check_outputs() const {
-    std::vector<std::pair<std::string_view, View>> outputs;
+    std::vector<std::pair<std::string, const Node*>> outputs;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (parameters_[i].role == Role::in) continue;
-      const View view = sources_.output(*argument(i), parameters_[i].name);
-      for (const auto& [name, other] : outputs) {
-        if (may_overlap(view, other))
-          fail<ValueError>("{}: outputs {} and {} may overlap", name_, name, parameters_[i].name);
-      }
-      outputs.emplace_back(parameters_[i].name, view);
+      if (call_.writes_argument(i)) outputs.emplace_back(parameters_[i].name, argument(i));
     }
+    sources_.require_apart(outputs);
   }
 
   // Of its inputs and inouts; if those are only numbers, of its outputs too.
@@ -165,14 +158,17 @@ class UserKernelLowering {
     View view = sources_.view_of(given);
     if (parameter.is_table) {
       kernel.tables.push_back({view, Mapping::table, parameter.role, seen});
-      return {Source::table, seen, view.dtype, /*payload=*/view.shape.size(),
-              parameter.bounds.value_or(sources_.bounds_of(call_))};
+      return {.source = Source::table,
+              .seen = seen,
+              .stored = view.dtype,
+              .payload = view.shape.size(),
+              .bounds = parameter.bounds.value_or(sources_.bounds_of(call_))};
     }
     if (parameter.is_row) view = view.unsqueezed(shape_.size(), row_dims_);
     if (parameter.role == Role::in)
-      return {Source::value, seen, given.dtype, builder_.convert(builder_.load(view, Mapping::row), seen)};
+      return {Source::value, seen, given.dtype, builder_.convert(kernel.load(view, Mapping::row), seen)};
     kernel.stores.push_back({view, parameter.is_row ? Mapping::row : Mapping::element, parameter.role, seen});
-    return {Source::store, seen, given.dtype, kernel.stores.size() - 1};
+    return {.source = Source::store, .seen = seen, .stored = given.dtype, .payload = kernel.stores.size() - 1};
   }
 
   Binding bind_number(const Parameter& parameter, const Node& given, DType seen) {

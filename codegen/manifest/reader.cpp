@@ -83,6 +83,7 @@ class LineReader {
     }
     const Keys line_keys{"version", "let", "for", "out"};
     const Json* out = find(line, "out");
+    if (out != nullptr && out->is_array()) return read_assignments(line, *out, line_keys);
     NodePtr value = line.contains("elementwise") || line.contains("rowwise") ? read_kernel(line, line_keys)
                                                                              : read_op(line, line_keys, true);
     if (value->op->writes()) {
@@ -96,6 +97,16 @@ class LineReader {
   }
 
  private:
+  NodePtr read_assignments(const Json& line, const Json& outs, const Keys& more) {
+    const Arguments values = read_arguments(line);
+    if (op_of(line, more).family != Family::assign || values.size() != outs.size())
+      fail<ValueError>(R"(a list as "out" goes with "op": "assign", and as many values in "args")");
+    require_known_keys(line, {"op", "args"}, more, "assign");
+    Arguments pairs;
+    for (std::size_t i = 0; i < values.size(); ++i) pairs.append({read_argument(outs[i], true), values[i]});
+    return build_assignments(std::move(pairs));
+  }
+
   void require_known_keys(const Json& object, Keys known, const Keys& more, std::string_view owner) const {
     known.insert(known.end(), more.begin(), more.end());
     for (const auto& [key, value] : object.items()) {
@@ -185,10 +196,24 @@ class LineReader {
     return options;
   }
 
+  static IntList read_view_options(const Op& op, const Json& call, Keys& known) {
+    IntList integers;
+    for (const std::string_view key : op.integer_keys) {
+      if (key.empty()) break;
+      known.push_back(key);
+      const Json* given = find(call, key);
+      if (given == nullptr && key != "step") fail<ValueError>("{}: \"{}\" is missing", op.name, key);
+      if (op.options == takes::list) return integers_of(*given, key);
+      integers.push_back(given != nullptr ? integer_of(*given, key) : 1);
+    }
+    return integers;
+  }
+
   // Not inlined into read_op, which recurses: its locals are large.
   [[gnu::noinline]] NodePtr finish_op(const Op& op, const Json& call, Arguments&& arguments, const Keys& more) {
     Keys known{"op", "args"};
     Options options = read_options(call, op.options, known);
+    options.integers = read_view_options(op, call, known);
     if (!op.choice_key.empty()) {
       known.push_back(op.choice_key);
       if (const Json* word = find(call, op.choice_key)) options.choice = op.choose(string_of(*word, op.choice_key));

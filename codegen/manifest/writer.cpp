@@ -46,14 +46,18 @@ class LineWriter {
   OrderedJson write() && {
     const Node& root = call_.root();
     OrderedJson line{{"version", manifest_version}};
-    const bool assigns = root.op->name == "assign";
-    const Node& value = assigns ? root.argument(1) : root;
-    if (value.is(Family::tensor) || value.is(Family::number)) {
-      line.update(OrderedJson{{"op", "assign"}, {"args", OrderedJson::array({argument_json(&value)})}});
+    if (!root.is(Family::assign)) {
+      line.update(call_json(root));
+    } else if (root.arguments.size() == 2 && !root.argument(1).arguments.empty()) {
+      line.update(call_json(root.argument(1)));
+      line["out"] = argument_json(&root.argument(0));
     } else {
-      line.update(call_json(value));
+      OrderedJson values;
+      OrderedJson outs;
+      for (std::size_t i = 1; i < root.arguments.size(); i += 2) values.push_back(argument_json(&root.argument(i)));
+      for (std::size_t i = 0; i < root.arguments.size(); i += 2) outs.push_back(argument_json(&root.argument(i)));
+      line.update(OrderedJson{{"op", "assign"}, {"args", values}, {"out", outs.size() > 1 ? outs : outs[0]}});
     }
-    if (assigns) line["out"] = argument_json(&root.argument(0));
     if (!let_.empty()) line["let"] = std::move(let_);
     return line;
   }
@@ -130,6 +134,10 @@ class LineWriter {
     if (options.dtype) call["dtype"] = name_of(*options.dtype);
     if (options.choice) call[std::string(node.op->choice_key)] = node.op->choices[*options.choice];
     if (options.over) call["over"] = std::vector(options.over->begin(), options.over->end());
+    if (node.op->options == takes::list)
+      call[std::string(node.op->integer_keys[0])] = std::vector(options.integers.begin(), options.integers.end());
+    for (std::size_t i = 0; node.op->options == takes::integers && i < options.integers.size(); ++i)
+      call[std::string(node.op->integer_keys[i])] = options.integers[i];
     return call;
   }
 

@@ -49,9 +49,7 @@ void fill_by_mask(Pipeline& pipeline, const PassOptions& /*options*/) {
 
   fill.stores[0].mapping = Mapping::element;
   fill.domain = fill.stores[0].view.shape;
-  fill.loads.push_back({marks});
-  const auto number = static_cast<std::uint32_t>(fill.loads.size() - 1);
-  fill.program.mask = fill.program.add({Instruction::Code::load, DType::boolean, {}, {number}});
+  fill.program.mask = fill.load(marks);
   pipeline.kernels.push_back(std::move(fill));
 }
 

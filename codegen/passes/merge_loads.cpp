@@ -13,10 +13,10 @@ void merge_loads(Pipeline& pipeline, const PassOptions& options) {
     const std::vector<ViewAccess> loads = std::exchange(kernel.loads, {});
     for (Instruction& instruction : kernel.program.instructions) {
       if (instruction.code != Instruction::Code::load) continue;
-      const ViewAccess& load = loads[instruction.arguments[0]];
+      const ViewAccess& load = loads[instruction.slot];
       const auto same = std::ranges::find_if(
           kernel.loads, [&](const ViewAccess& kept) { return kept.view == load.view && kept.mapping == load.mapping; });
-      instruction.arguments[0] = static_cast<std::uint32_t>(same - kernel.loads.begin());
+      instruction.slot = static_cast<std::uint32_t>(same - kernel.loads.begin());
       if (same == kernel.loads.end()) kernel.loads.push_back(load);
     }
   }

@@ -23,6 +23,9 @@ struct PassOptions {
   PlanMode mode;
 };
 
+void fuse(Pipeline& pipeline, const PassOptions& options);
+void merge_siblings(Pipeline& pipeline, const PassOptions& options);
+void share_column_reads(Pipeline& pipeline, const PassOptions& options);
 void merge_loads(Pipeline& pipeline, const PassOptions& options);
 void check_indices(Pipeline& pipeline, const PassOptions& options);
 void fill_by_mask(Pipeline& pipeline, const PassOptions& options);
@@ -39,6 +42,9 @@ struct Pass {
 };
 
 inline constexpr auto passes = std::to_array<Pass>({
+    {"fuse", fuse, true},
+    {"merge_siblings", merge_siblings, true},
+    {"share_column_reads", share_column_reads, true},
     {"merge_loads", merge_loads},
     {"check_indices", check_indices},
     {"fill_by_mask", fill_by_mask, true},

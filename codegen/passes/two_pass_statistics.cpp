@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
 #include "codegen/schedule/choose.h"
 
@@ -16,32 +17,33 @@ struct TwoPasses {
 constexpr std::array two_passes{TwoPasses{"powers_of", "amax", "powers_below"},
                                 TwoPasses{"spread_of", "centre_of", "spread_about"}};
 
-Program in_two_passes(const Program& program, DType type) {
-  Program split{.numbers = program.numbers};
-  std::vector<ValueId> moved;
-  for (Instruction instruction : program.instructions) {
-    for (std::uint32_t& argument : instruction.arguments)
-      argument = instruction.takes_values() ? moved[argument] : argument;
-    const auto* form = std::ranges::find(two_passes, instruction.function, &TwoPasses::whole);
-    if (form != two_passes.end()) {
-      instruction.arguments.push_back(split.add({Instruction::Code::reduce, type, form->first, instruction.arguments}));
-      instruction.function = form->second;
-    }
-    moved.push_back(split.add(std::move(instruction)));
-  }
-  split.result = moved[program.result];
-  return split;
+IrKernel in_two_passes(const IrKernel& kernel) {
+  return rewritten(kernel, [&](IrKernel& to, ValueId id, llvm::ArrayRef<ValueId> arguments) -> std::optional<ValueId> {
+    Instruction second = kernel.program.instructions[id];
+    const auto* form = std::ranges::find(two_passes, second.function, &TwoPasses::whole);
+    if (form == two_passes.end()) return std::nullopt;
+    const ValueId x = arguments[0];
+    second.function = form->second;
+    second.arguments = {x, to.program.add({Instruction::Code::reduce, to.program.type_of(x), form->first, {x}})};
+    return to.program.add(std::move(second));
+  });
+}
+
+bool may_gain(const IrKernel& kernel) {
+  const auto has_two_passes = [](const Instruction& instruction) {
+    return std::ranges::count(two_passes, instruction.function, &TwoPasses::whole) > 0;
+  };
+  return std::ranges::count(kernel.stores, Mapping::element, &ViewAccess::mapping) > 0 &&
+         std::ranges::any_of(kernel.program.instructions, has_two_passes);
 }
 
 }  // namespace
 
 void two_pass_statistics(Pipeline& pipeline, const PassOptions& options) {
   for (IrKernel& kernel : pipeline.kernels) {
-    if (!kernel.row_dims || kernel.program.body || kernel.stores[0].mapping != Mapping::element) continue;
-    IrKernel split = kernel;
-    split.program = in_two_passes(kernel.program, kernel.stores[0].value);
-    const bool differs = split.program.instructions.size() > kernel.program.instructions.size();
-    if (differs && holds_rows(split, options.target)) kernel = std::move(split);
+    if (kernel.program.body || !may_gain(kernel)) continue;
+    IrKernel split = in_two_passes(kernel);
+    if (holds_rows(split, options.target)) kernel = std::move(split);
   }
 }
 

@@ -66,23 +66,31 @@ void write_arguments(const IrKernel& kernel, const Stage& stage, const Pipeline&
 
   members = &launch.spec.body_arguments;
   const Program& program = kernel.program;
-  for (std::size_t i = 0; i < program.numbers.size(); ++i)
-    add(number_type(program.numbers[i]), text("number{}", i),
-        NumberArgument{kernel.number_slots[i], program.numbers[i]});
+  for (std::size_t i = 0; i < program.numbers.size(); ++i) {
+    const auto add_number = [&](const auto& value) {
+      add(number_type(program.numbers[i]), text("number{}", i), value);
+    };
+    const NumberSource& source = kernel.numbers[i];
+    source.slot ? add_number(NumberArgument{*source.slot, program.numbers[i]}) : add_number(source.fixed);
+  }
   for (std::size_t i = 0; i < kernel.tables.size(); ++i) {
     const View& table = kernel.tables[i].view;
     add(text("TableArguments<{}>", table.shape.size()), text("table{}", i), table_record(table));
   }
-  if (program.body && program.body->analysis().uses_coordinates)
-    add("Frame", "frame", frame_record(kernel, stage.wide));
+  if (program.analysis().uses_coordinates) add("Frame", "frame", frame_record(kernel, stage.wide));
   // An empty struct still takes room.
   if (members->empty()) writer.write(std::uint64_t{0});
 }
 
 FaultSite fault_site(const IrKernel& kernel) {
-  if (!kernel.program.body) return {std::string(kernel.name), {"index"}};
-  const KernelAnalysis& analysis = kernel.program.body->analysis();
+  if (kernel.index) return {std::string(kernel.name), {"index"}};
   FaultSite site{std::string(kernel.name), {}};
+  for (const Instruction& instruction : kernel.program.instructions) {
+    if (instruction.code != Instruction::Code::check) continue;
+    site.arguments.emplace_back("index");
+    site.fused_ops.emplace_back(instruction.function);
+  }
+  const KernelAnalysis& analysis = kernel.program.analysis();
   for (std::size_t i = 0; i < analysis.signature.parameters.size(); ++i) {
     const std::string& name = site.arguments.emplace_back(analysis.signature.parameters[i].name);
     const Binding& binding = kernel.program.body->bindings[i];

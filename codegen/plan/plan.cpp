@@ -4,9 +4,19 @@
 
 #include "codegen/lower/lower.h"
 #include "codegen/plan/launch.h"
+#include "core/text.h"
 
 namespace kiln::detail {
 namespace {
+
+std::vector<std::string> cuts_after(const IrKernel& kernel, const Pipeline& pipeline) {
+  std::vector<std::string> cuts;
+  for (const std::uint32_t number : kernel.buffers_written()) {
+    const Buffer& buffer = pipeline.buffers[number];
+    if (!buffer.why.empty()) cuts.push_back(text("{} goes through scratch: {}", buffer.op, buffer.why));
+  }
+  return cuts;
+}
 
 void add_launches(const IrKernel& kernel, const Pipeline& pipeline, const PassOptions& options, Plan& plan) {
   const Choice choice = (options.mode == PlanMode::tuned ? choose : choose_general)(kernel, options.target);
@@ -20,6 +30,7 @@ void add_launches(const IrKernel& kernel, const Pipeline& pipeline, const PassOp
     plan.steps.emplace_back(make_launch(fill, choose(fill, options.target).stages[0], pipeline));
   }
   for (const Stage& stage : choice.stages) plan.steps.emplace_back(make_launch(kernel, stage, pipeline));
+  std::get<Launch>(plan.steps.back()).cuts = cuts_after(kernel, pipeline);
 }
 
 }  // namespace
@@ -39,7 +50,7 @@ std::vector<const Launch*> Plan::launches() const {
 
 Plan make_plan(const Call& call, const Target& target, PlanMode mode, const IrObserver& observe) {
   const PassOptions options{target, mode};
-  Pipeline pipeline = lower(call);
+  Pipeline pipeline = lower(call, mode != PlanMode::tuned);
   if (observe) observe("lower", pipeline);
   for (const Pass& pass : passes) {
     if (pass.only_tunes && mode != PlanMode::tuned) continue;

@@ -22,6 +22,7 @@ struct FaultSite {
   std::vector<std::string> arguments;
   std::vector<std::string> reductions = {};
   std::map<std::uint64_t, std::string> outputs = {};  // By operand.
+  std::vector<std::string> fused_ops = {};            // In a fused kernel, the op of each argument.
 
   friend auto operator<=>(const FaultSite&, const FaultSite&) = default;
 };
@@ -32,6 +33,7 @@ struct Launch {
   LaunchArguments arguments;
   std::string_view reason;        // Why it has that schedule.
   std::optional<FaultSite> site;  // If it can report a fault.
+  std::vector<std::string> cuts;  // What it leaves in scratch for a later kernel, and why.
 };
 
 // Sets bytes of scratch to zero.

@@ -39,5 +39,7 @@ Choice choose_general(const IrKernel& kernel, const Target& target);
 
 // Whether choose() would keep the kernel's rows in registers.
 bool holds_rows(const IrKernel& kernel, const Target& target);
+// For a kernel with column stores, its IrKernel::partial_rows. Nothing unless its rows are many, contiguous and held.
+std::optional<std::int64_t> partial_rows_for(const IrKernel& kernel, const Target& target);
 
 }  // namespace kiln::detail

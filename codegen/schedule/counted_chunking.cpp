@@ -32,11 +32,8 @@ std::optional<std::vector<bool>> lined_tables(const IrKernel& kernel, const Spac
   }
   const std::optional<std::size_t> column = column_counter(kernel, specs);
   if (!column) return std::nullopt;
-  const Counting& counting = specs[*column].counting;
-  std::vector<bool> lined;
-  lined.reserve(kernel.tables.size());
-  for (const ViewAccess& table : kernel.tables)
-    lined.push_back(lined_dim(table.view, counter_extent(kernel, counting), counting.columns).has_value());
+  std::vector<bool> lined(kernel.tables.size());
+  for (std::size_t i = 0; i < lined.size(); ++i) lined[i] = lined_dim(kernel, i, specs, *column).has_value();
   return lined;
 }
 
@@ -44,7 +41,7 @@ std::optional<std::vector<bool>> lined_tables(const IrKernel& kernel, const Spac
 // atomics, but one that doesn't follow the column goes anywhere.
 bool suits_written_tables(const IrKernel& kernel, const Space& space, const Chunking& chunking) {
   const std::optional<std::vector<bool>> lined = lined_tables(kernel, space, chunking);
-  if (kernel.program.body->analysis().has_atomics) return !lined && chunking.rows == Rows::whole;
+  if (kernel.program.analysis().has_atomics) return !lined && chunking.rows == Rows::whole;
   for (std::size_t i = 0; i < kernel.tables.size(); ++i) {
     const bool goes_in_vectors = lined && (*lined)[i] && chunking.width * kernel.tables[i].view.bytes() <= vector_bytes;
     if (kernel.tables[i].role != Role::in && !goes_in_vectors) return false;
@@ -105,6 +102,9 @@ Counting counting_of(const Space& space, const Operand& counter, const Chunking&
     const auto length = static_cast<int>(space.sizes[0]);
     const bool is_run = counter.stride(0) == 1 && counter.stride(1) == length;
     if (!is_run && !(is_step(counter.stride(0)) && is_step(counter.stride(1)))) return counting;
+    // One that starts afresh in each of a chunk's rows is taken to start at 0.
+    const bool may_start_later = counter.view.address != 0 || space.footprint(counter) > length;
+    if (counter.stride(0) == 1 && counter.stride(1) == 0 && may_start_later) return counting;
     counting.step = static_cast<int>(counter.stride(0));
     counting.period = length;
     counting.jump = static_cast<int>(counter.stride(1));

@@ -17,15 +17,16 @@ namespace kiln::detail {
 enum class AccessKind : std::uint8_t { packed, shifted, broadcast, strided, counter };
 enum class Holding : std::uint8_t { as_loaded, converted, reloaded };
 
-// Of a counter in a user's kernel: see templates/counter.h.
+// Of a counter that a program reads: see templates/counter.h.
 struct Counting {
-  std::optional<int> dim = {};  // As coord() is given it. With none, it counts row-major positions.
+  std::optional<int> dim = {};  // As coord() is given it. With none, it counts row-major positions, or is a load.
+  int load_bits = 0;            // If it is one, how many bits its values need: 30 or 63.
   int step = -1;
   int period = 1;
   int jump = 0;
   int columns = 0;  // If not 0, a chunk has that many values, which follow each other from a multiple of it.
 
-  [[nodiscard]] auto fields() const { return std::tie(dim, step, period, jump, columns); }
+  [[nodiscard]] auto fields() const { return std::tie(dim, load_bits, step, period, jump, columns); }
 };
 
 struct OperandSpec {
@@ -54,9 +55,12 @@ struct TableSpec {
   int unit = -1;
   int unit_size = 0;
   int lined = -1;
+  bool covers_column = true;
   bool holds_stores = false;
 
-  [[nodiscard]] auto fields() const { return std::tie(wide, may_be_empty, unit, unit_size, lined, holds_stores); }
+  [[nodiscard]] auto fields() const {
+    return std::tie(wide, may_be_empty, unit, unit_size, lined, covers_column, holds_stores);
+  }
 };
 
 struct TableSpecs {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/schedule/tables.h"
+
 namespace kiln::detail {
 namespace {
 
@@ -61,6 +63,11 @@ bool continues(std::int64_t inner_stride, std::int64_t inner_size, std::int64_t 
 }  // namespace
 
 Operand operand_of(const ViewAccess& access, Ints domain) {
+  if (access.view.is_counter()) {
+    Operand counter = counter_operand(access.view.broadcast_to(domain));
+    counter.spec.counting.load_bits = access.view.empty() || access.view.highest_count() >= 1 << 30 ? 63 : 30;
+    return counter;
+  }
   return {{access.role, access.view.dtype, access.value, access.mapping}, access.view.broadcast_to(domain)};
 }
 
@@ -74,11 +81,15 @@ std::vector<Operand> operands_of(const IrKernel& kernel) {
   for (const ViewAccess& load : kernel.loads) operands.push_back(operand_of(load, kernel.domain));
   for (const ViewAccess& store : kernel.stores) operands.push_back(operand_of(store, kernel.domain));
   const std::optional<UserBody>& body = kernel.program.body;
+  for (std::size_t i = 0; i < kernel.tables.size() && !body; ++i) {
+    if (const std::optional<std::size_t> counter = counter_along(kernel, i))
+      operands[*counter].table_bytes = std::max(operands[*counter].table_bytes, kernel.tables[i].view.bytes());
+  }
   if (!body || !(body->has_tables() || body->analysis().uses_coordinates || operands.empty())) return operands;
   for (const int named : kernel.counted_dims) {
-    View steps{.shape = kernel.domain, .strides = IntList(kernel.domain.size(), 0)};
-    if (const std::optional<std::size_t> dim = kernel.dim_named(named)) steps.strides[*dim] = 1;
-    operands.push_back(counter_operand(steps));
+    const std::optional<std::size_t> dim = kernel.dim_named(named);
+    operands.push_back(
+        counter_operand(dim ? coordinate_view(kernel.domain, *dim) : View().broadcast_to(kernel.domain)));
     operands.back().spec.counting.dim = named;
   }
   operands.push_back(counter_operand(counter_view(kernel.domain)));

@@ -19,6 +19,8 @@ struct Operand {
   IntList index_strides = {};
   // The dimension of `view` that the index stands in for, where its stride is 0. It only affects the order.
   std::optional<std::size_t> index_dim = {};
+  // For a counter along which lookups go through a table: the size of the table's elements.
+  int table_bytes = 0;
 
   [[nodiscard]] int bytes() const { return view.bytes(); }
   [[nodiscard]] std::int64_t stride(std::size_t d) const { return view.strides[d]; }
@@ -26,6 +28,11 @@ struct Operand {
   [[nodiscard]] bool is_read() const { return spec.role != Role::out; }
   [[nodiscard]] bool is_indexed() const { return spec.mapping == Mapping::indexed; }
   [[nodiscard]] bool is_per_row() const { return spec.mapping == Mapping::row; }
+  [[nodiscard]] bool is_per_column() const { return spec.mapping == Mapping::column; }
+  // What it moves for each element, itself or through a table.
+  [[nodiscard]] int moved_bytes() const {
+    return is_counter() ? table_bytes : is_per_row() || is_per_column() ? 0 : bytes();
+  }
   [[nodiscard]] bool is_counter() const { return spec.access == AccessKind::counter; }
   // Whether the `width` elements from `first` along `dim`, where the stride is 1 or -1, are aligned to their size.
   [[nodiscard]] bool starts_aligned(std::size_t dim, int width, std::int64_t first = 0) const;

@@ -16,7 +16,7 @@ std::optional<Stage> staged_gather_stage(const IrKernel& kernel, const Space& sp
   if (out.is_indexed() || space.index_sizes.size() != 1 || size < tuning::index::shortest_staged_row ||
       size > Staged::row_bytes / out.bytes() ||
       space.sizes[0] < std::max(size / 2, tuning::index::fewest_staged_indices) || space.moves_slices() ||
-      !std::ranges::all_of(space.operands, along_row) || unroll_limit(kernel.cost) < Staged::batch ||
+      !std::ranges::all_of(space.operands, along_row) || unroll_limit(kernel.program.cost()) < Staged::batch ||
       space.operands.size() > 8 || space.rank() >= device::max_rank || blocks > INT32_MAX) {
     return std::nullopt;
   }

@@ -39,16 +39,41 @@ std::optional<std::size_t> largest_lined_table(const IrKernel& kernel, const Tab
   return largest;
 }
 
+std::int64_t counter_extent(const IrKernel& kernel, const OperandSpecs& operands, std::size_t counter) {
+  if (counter < kernel.loads.size()) return kernel.loads[counter].view.highest_count() + 1;
+  const std::optional<int> named = operands[counter].counting.dim;
+  if (!named) return kernel.elements();
+  const std::optional<std::size_t> dim = kernel.dim_named(*named);
+  return dim ? kernel.domain[*dim] : 1;
+}
+
 }  // namespace
 
-std::optional<int> lined_dim(const View& table, std::int64_t extent, int columns) {
+std::optional<std::size_t> counter_along(const IrKernel& kernel, std::size_t table) {
+  const std::vector<Instruction>& instructions = kernel.program.instructions;
+  const std::optional<int> unit = dim_with_stride(kernel.tables[table].view, 1);
+  for (const Instruction& lookup : instructions) {
+    if (!unit || lookup.code != Instruction::Code::lookup || lookup.slot != table) continue;
+    ValueId index = lookup.arguments[*unit];
+    if (instructions[index].function == "sub") index = instructions[index].arguments[0];
+    if (kernel.counter_of(index) != nullptr) return instructions[index].slot;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> lined_dim(const IrKernel& kernel, std::size_t number, const OperandSpecs& operands,
+                             std::size_t column) {
+  const View& table = kernel.tables[number].view;
   const std::optional<int> unit = dim_with_stride(table, 1);
-  if (!unit) return std::nullopt;
+  const bool guesses = kernel.program.body.has_value();
+  if (!unit || (!guesses && counter_along(kernel, number) != column)) return std::nullopt;
+  const std::int64_t extent = counter_extent(kernel, operands, column);
+  const int columns = operands[column].counting.columns;
   const auto follows = [&](int dim) {
     const std::int64_t size = table.shape[dim];
-    return size % columns == 0 && (size == extent || (table.shape.size() > 1 && size % extent == 0));
+    return size % columns == 0 && (!guesses || size == extent || (table.shape.size() > 1 && size % extent == 0));
   };
-  const bool has_few = table.shape[*unit] <= tuning::table::longest_fixed_dim;
+  const bool has_few = guesses && table.shape[*unit] <= tuning::table::longest_fixed_dim;
   const std::optional<int> lined = follows(*unit) ? unit
                                    : has_few      ? dim_with_stride(table, table.shape[*unit])
                                                   : std::nullopt;
@@ -62,32 +87,29 @@ std::optional<int> lined_dim(const View& table, std::int64_t extent, int columns
 }
 
 std::optional<std::size_t> column_counter(const IrKernel& kernel, const OperandSpecs& operands) {
+  for (std::size_t table = 0; table < kernel.tables.size(); ++table) {
+    const std::optional<std::size_t> counter = counter_along(kernel, table);
+    if (counter && operands[*counter].counting.columns > 1) return counter;
+  }
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Counting& counting = operands[i].counting;
-    if (counting.columns > 1 && (counting.dim || kernel.program.body->analysis().uses_flat_index)) return i;
+    if (counting.columns > 1 && (counting.dim || kernel.program.analysis().uses_flat_index)) return i;
   }
   return std::nullopt;
 }
 
-std::int64_t counter_extent(const IrKernel& kernel, const Counting& counting) {
-  if (!counting.dim) return count_elements(kernel.domain, kernel.name);
-  const std::optional<std::size_t> dim = kernel.dim_named(*counting.dim);
-  return dim ? kernel.domain[*dim] : 1;
-}
-
 TableSpecs table_specs(const IrKernel& kernel, const Stage& stage) {
   if (kernel.tables.empty()) return {};
-  const KernelAnalysis& analysis = kernel.program.body->analysis();
+  const KernelAnalysis& analysis = kernel.program.analysis();
   TableSpecs specs{.column = column_counter(kernel, stage.operands), .chunk_width = chunk_width(stage.schedule)};
   for (const ViewAccess& table : kernel.tables) {
     const View& view = table.view;
     TableSpec& spec = specs.each.emplace_back();
     if (std::ranges::count(view.shape, 0) > 0) continue;
     spec = {.wide = needs_wide_offsets(view), .may_be_empty = false, .unit = dim_with_stride(view, 1).value_or(-1)};
-    if (specs.column) {
-      const Counting& column = stage.operands[*specs.column].counting;
-      spec.lined = lined_dim(view, counter_extent(kernel, column), column.columns).value_or(-1);
-    }
+    if (specs.column) spec.lined = lined_dim(kernel, specs.each.size() - 1, stage.operands, *specs.column).value_or(-1);
+    spec.covers_column =
+        spec.lined < 0 || view.shape[spec.lined] >= counter_extent(kernel, stage.operands, *specs.column);
     // A loop over a few elements is then unrolled.
     const bool fixes_size = analysis.has_loops || (spec.lined >= 0 && spec.lined != spec.unit);
     if (fixes_size && spec.unit >= 0 && view.shape[spec.unit] <= tuning::table::longest_fixed_dim)

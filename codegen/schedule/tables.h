@@ -1,17 +1,20 @@
-// What a user's tables are specialised for, and what they ask of a schedule.
+// What a kernel's tables are specialised for, and what they ask of a schedule.
 #pragma once
 
 #include "codegen/schedule/choose.h"
 
 namespace kiln::detail {
 
-// The dimension of a table that probably follows a counter of `extent` values, if each `columns` steps along it make an
-// aligned vector. A wrong guess only costs time.
-std::optional<int> lined_dim(const View& table, std::int64_t extent, int columns);
+// Of a table that is looked up: the load that counts along its contiguous dimension, give or take a number.
+std::optional<std::size_t> counter_along(const IrKernel& kernel, std::size_t table);
 
-// The counter that a body's indices probably follow: the first that it names and that has columns.
+// The counter that indices follow: the first with columns that a body names, or along which a table is looked up.
 std::optional<std::size_t> column_counter(const IrKernel& kernel, const OperandSpecs& operands);
-std::int64_t counter_extent(const IrKernel& kernel, const Counting& counting);
+
+// The dimension of a table that follows that counter, if a chunk's steps along it make an aligned vector. For a user's
+// table it is a guess from shapes, and a wrong one only costs time.
+std::optional<int> lined_dim(const IrKernel& kernel, std::size_t number, const OperandSpecs& operands,
+                             std::size_t column);
 
 TableSpecs table_specs(const IrKernel& kernel, const Stage& stage);
 

@@ -24,11 +24,11 @@ int table_bytes(const IrKernel& kernel, const Space& space) {
     if (table.role != Role::out && count_elements(table.view.shape, kernel.name) > space.count / 4)
       widest = std::max(widest, table.view.bytes());
   }
-  return widest > 0 ? widest * kernel.program.body->analysis().table_accesses : 0;
+  return widest * (kernel.program.analysis().table_accesses + kernel.program.count(Instruction::Code::lookup));
 }
 
 int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost) {
-  const bool loops_over_tables = !kernel.tables.empty() && kernel.program.body->analysis().has_loops;
+  const bool loops_over_tables = !kernel.tables.empty() && kernel.program.analysis().has_loops;
   if (loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {
@@ -65,8 +65,9 @@ std::string_view reason_for(const Space& space, const Chunking& chunking) {
 
 int most_elements_each(const Space& space, int cost) {
   // Each operand's chunks take registers.
-  const auto operands =
-      std::ranges::count_if(space.operands, [](const Operand& operand) { return !operand.spec.counting.dim; });
+  const auto operands = std::ranges::count_if(space.operands, [](const Operand& operand) {
+    return !operand.spec.counting.dim && operand.spec.counting.load_bits == 0;
+  });
   const int most = std::min(unroll_limit(cost), power_at_most(128 / operands));
   const auto is_scattered = [](const Operand& operand) {
     return std::abs(operand.stride(0)) * operand.bytes() >= sector_bytes;
@@ -107,7 +108,7 @@ OperandSpecs walk_specs(const IrKernel& kernel, const Space& space, const Chunki
     spec.access = access_of(space, operand, chunking);
     spec.reversed = (spec.access == AccessKind::packed || spec.access == AccessKind::shifted) && operand.stride(0) < 0;
     spec.gapless = is_flat(space, operand);
-    if (kernel.program.body && operand.is_counter()) spec.counting = counting_of(space, operand, chunking);
+    if (!kernel.index && operand.is_counter()) spec.counting = counting_of(space, operand, chunking);
   }
   return specs;
 }
@@ -135,7 +136,8 @@ Stage walk_stage(const IrKernel& kernel, const Space& unpadded) {
   if (unpadded.rank() >= device::max_rank ||
       (unpadded.rank() > tuning::walk::common_rank && unpadded.count < tuning::walk::small_count))
     return general_walk_stage(unpadded, "too many dimensions are left after merging");
-  const int cost = kernel.cost + (kernel.program.combine == Combine::replace ? 0 : tuning::index::atomic_cost);
+  const int cost =
+      kernel.program.cost() + (kernel.program.combine == Combine::replace ? 0 : tuning::index::atomic_cost);
   const int most_elements = most_elements_each(unpadded, cost);
   const bool adds_in_pairs = can_add_in_pairs(kernel);
   const Chunking chunking = choose_chunking(kernel, unpadded, most_elements, adds_in_pairs);

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "kiln/api.h"
@@ -97,8 +99,15 @@ class KILN_API Context {
   /// `out` is read-only or overlaps itself, or if a number doesn't fit.
   void assign(const Tensor& out, const Expr& value) const;
 
+  /// Writes each value into its tensor, in one call: what they share is computed once, and every input is read before
+  /// any output is written. Throws as above, and ValueError if two outputs may overlap.
+  void assign(const std::vector<std::pair<Tensor, Expr>>& assignments) const;
+
   /// Writes `value` into a new row-major tensor.
   [[nodiscard]] Tensor eval(const Expr& value) const;
+  /// Writes each value into a new row-major tensor, in one call.
+  [[nodiscard]] std::vector<Tensor> eval(const std::vector<Expr>& values) const;
+  [[nodiscard]] std::vector<Tensor> eval(std::initializer_list<Expr> values) const { return eval(std::vector(values)); }
 
   /// Waits for the stream, then does what check() does.
   void synchronize() const;

@@ -57,6 +57,16 @@ class [[nodiscard]] Expr {
   [[nodiscard]] DType dtype() const noexcept;
   [[nodiscard]] const Dims& shape() const noexcept;
 
+  /// Tensor's views, which throw as those do. But reshape() takes any layout.
+  Expr transpose(std::int64_t dim0, std::int64_t dim1) const;
+  Expr permute(const Dims& dims) const;
+  Expr slice(std::int64_t dim, std::int64_t start, std::int64_t stop, std::int64_t step = 1) const;
+  Expr select(std::int64_t dim, std::int64_t index) const;
+  Expr flip(std::int64_t dim) const;
+  Expr unsqueeze(std::int64_t dim) const;
+  Expr expand(const Dims& shape) const;
+  Expr reshape(const Dims& shape) const;
+
  private:
   friend struct detail::Access;
 

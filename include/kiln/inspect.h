@@ -17,7 +17,7 @@ struct KernelInfo {
   std::string name;
   /// One self-contained CUDA file.
   std::string source;
-  /// Which schedule was chosen, and why.
+  /// Which schedule was chosen, and why. If the graph is cut after this launch, it says why too.
   std::string schedule;
 };
 

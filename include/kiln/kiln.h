@@ -6,6 +6,7 @@
 #if __cplusplus > 201703L
 #include "kiln/bounds.h"
 #include "kiln/context.h"
+#include "kiln/creation.h"
 #include "kiln/device.h"
 #include "kiln/dims.h"
 #include "kiln/dtype.h"

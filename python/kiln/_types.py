@@ -19,6 +19,8 @@ class Scalar(Protocol):
 
 
 Operand: TypeAlias = Expr | Array | Scalar | complex
+Operands: TypeAlias = Sequence[Operand]
+Assignments: TypeAlias = Sequence[tuple[Array, Operand]]
 Dims: TypeAlias = Sequence[SupportsIndex] | SupportsIndex
 Bounds: TypeAlias = Literal["check", "clamp", "wrap", "skip", "unchecked"]
 # These take other libraries' objects too, which have no type in common.

@@ -25,6 +25,7 @@ namespace nb = nanobind;
 // NOLINTEND(bugprone-macro-parentheses)
 KILN_NAMED_ARGUMENT(ArrayLike, "kiln._types.Array");
 KILN_NAMED_ARGUMENT(OperandLike, "kiln._types.Operand");
+KILN_NAMED_ARGUMENT(AssignmentsLike, "kiln._types.Assignments");
 KILN_NAMED_ARGUMENT(DimsLike, "kiln._types.Dims");
 KILN_NAMED_ARGUMENT(BoundsLike, "kiln._types.Bounds");
 KILN_NAMED_ARGUMENT(DTypeLike, "kiln._types.DTypeLike");

@@ -17,12 +17,14 @@ struct TensorObject : Expr {
 detail::NodePtr try_operand(nb::handle value, Slot slot);
 // Null for None. Throws TypeError.
 detail::NodePtr operand_from(nb::handle value, Slot slot);
+detail::Arguments operands_from(nb::handle values, Slot slot);
 Tensor tensor_from(nb::handle value, Slot slot);
 
 detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value);
 // Queues a call whose root writes.
 void perform(detail::NodePtr root, Target target);
-// Gives a kiln.Tensor, or an array of the library whose allocator the call uses.
+void perform_assignments(nb::handle pairs, Target target);
+// Gives a kiln.Tensor, or an array of the library whose allocator the call uses. For a list of values, a list of those.
 nb::object evaluate(nb::handle value, Target target);
 
 // Puts pip's NVRTC in the settings, unless they name one. Only the first call does anything.

@@ -97,6 +97,17 @@ void bind_contexts(nb::module_& module) {
            "Waits for the stream, and copies a tensor to a new NumPy array. Raises IndexError as synchronize() does.")
       .def("assign", &assign, "out"_a, "value"_a, "Writes a value into an array, which keeps its shape and strides.")
       .def(
+          "assign",
+          [](const ContextObject& self, const AssignmentsLike& pairs) {
+            perform_assignments(pairs, {.context = &self});
+          },
+          "pairs"_a, "Writes each value into its array, in one call.")
+      .def(
+          "eval",
+          [](const ContextObject& self, const nb::list& values) { return evaluate(values, {.context = &self}); },
+          "value"_a, nb::sig("def eval(self, value: kiln._types.Operands) -> list[Tensor]"),
+          "Writes each value into a new row-major tensor, in one call.")
+      .def(
           "eval",
           [](const ContextObject& self, const OperandLike& value) { return evaluate(value, {.context = &self}); },
           "value"_a, nb::sig("def eval(self, value: kiln._types.Operand) -> Tensor"),
@@ -111,8 +122,10 @@ void bind_contexts(nb::module_& module) {
   module.def(
       "eval", [](const OperandLike& value, const StreamLike& stream) { return evaluate(value, {.stream = stream}); },
       "value"_a, nb::kw_only(), "stream"_a = nb::none(),
-      nb::sig("def eval(value: kiln._types.Operand, *, stream: kiln._types.StreamLike | None = None) -> typing.Any"),
-      "Writes a value into a new row-major array: of PyTorch or CuPy if it reads one of theirs, or else a Tensor.");
+      nb::sig("def eval(value: kiln._types.Operand | kiln._types.Operands, *, stream: kiln._types.StreamLike | None = "
+              "None) -> typing.Any"),
+      "Writes a value into a new row-major array: of PyTorch or CuPy if it reads one of theirs, or else a Tensor. A "
+      "list of values gives a list, in one call.");
   module.def(
       "synchronize", [] { check_shared_contexts(true); },
       "Waits for every device that a call without a context has used, then does what check() does.");

@@ -2,7 +2,6 @@
 
 #include <llvm/ADT/DenseMap.h>
 
-#include "codegen/graph/definition.h"
 #include "core/text.h"
 #include "kiln/error.h"
 #include "python/src/origin.h"
@@ -69,10 +68,8 @@ LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std
 }
 
 void LiveCall::announce_writes() const {
-  const std::size_t count = root_->definition ? root_->arguments.size() : 1;
-  for (std::size_t i = 0; i < count; ++i) {
-    if (root_->definition && root_->definition->analysis().signature.parameters[i].role == detail::Role::in) continue;
-    if (!root_->arguments[i]) continue;
+  for (std::size_t i = 0; i < root_->arguments.size(); ++i) {
+    if (!root_->arguments[i] || !root_->writes_argument(i)) continue;
     const Origin& origin = origin_of(root_->argument(i));
     if (origin.is_pytorchs()) origin.library->pytorch()->bump_version(origin.kept);
   }

@@ -12,6 +12,46 @@ bool is_dry(Target target) {
   return target.context != nullptr && detail::Access::state(target.context->context).faults() == nullptr;
 }
 
+bool is_list(nb::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
+
+detail::NodePtr given_operand(nb::handle value, Slot slot) {
+  detail::NodePtr node = try_operand(value, slot);
+  if (!node) refuse_type(slot, value, "an array, a number or an Expr");
+  return node;
+}
+
+nb::list evaluate_all(detail::Arguments values, Target target) {
+  nb::list results;
+  if (is_dry(target)) {
+    std::vector<Expr> exprs;
+    for (const detail::NodePtr& value : values) exprs.push_back(detail::Access::expr(value));
+    for (const Tensor& result : target.context->context.eval(exprs)) results.append(TensorObject(adopted(result, {})));
+    return results;
+  }
+  // The outputs are placed by what the values read, so those are first gathered under a root that is never run.
+  static constexpr detail::Op all{.name = "eval", .family = detail::Family::assign};
+  const LiveCall live(std::make_shared<detail::Node>(all, std::move(values), detail::Options(), DType::f32, Dims()),
+                      target.bounds());
+  Placement placement(live.call().tensors(), target);
+  const Library* library = placement.allocating_library();
+  detail::Arguments pairs;
+  for (const detail::NodePtr& value : live.root()->arguments) {
+    nb::object result =
+        library != nullptr ? library->empty(value->shape(), value->dtype, placement.context().device()) : nb::none();
+    if (result.is_none()) {
+      result = nb::cast(TensorObject(placement.adopt(placement.context().empty(value->shape(), value->dtype))));
+    } else {
+      // The library takes the array to be ready on its current stream, and reuses its memory in that order.
+      placement.hold_up_sources();
+    }
+    pairs.append({try_operand(result, {all.name, "value"}), value});
+    results.append(result);
+  }
+  const detail::NodePtr root = detail::build_assignments(std::move(pairs));
+  placement.run(detail::Call(*root, target.bounds()));
+  return results;
+}
+
 }  // namespace
 
 detail::NodePtr try_operand(nb::handle value, Slot slot) {
@@ -28,10 +68,14 @@ detail::NodePtr try_operand(nb::handle value, Slot slot) {
 }
 
 detail::NodePtr operand_from(nb::handle value, Slot slot) {
-  if (value.is_none()) return nullptr;
-  detail::NodePtr node = try_operand(value, slot);
-  if (!node) refuse_type(slot, value, "an array, a number or an Expr");
-  return node;
+  return value.is_none() ? nullptr : given_operand(value, slot);
+}
+
+detail::Arguments operands_from(nb::handle values, Slot slot) {
+  if (!is_list(values)) refuse_type(slot, values, "a list or tuple");
+  detail::Arguments nodes;
+  for (const nb::handle value : values) nodes.push_back(given_operand(value, slot));
+  return nodes;
 }
 
 Tensor tensor_from(nb::handle value, Slot slot) {
@@ -53,27 +97,24 @@ void perform(detail::NodePtr root, Target target) {
   placement.run(live.call());
 }
 
+void perform_assignments(nb::handle pairs, Target target) {
+  const Slot slot{"assign", "pairs"};
+  if (!is_list(pairs)) refuse_type(slot, pairs, "a list of pairs of an output and a value, if no value follows it");
+  detail::Arguments nodes;
+  for (const nb::handle pair : pairs) {
+    if (!is_list(pair) || nb::len(pair) != 2)
+      refuse_type({slot.op, "an item"}, pair, "a pair of an output and a value");
+    nodes.append({operand_from(pair[0], {slot.op, "out"}), operand_from(pair[1], {slot.op, "value"})});
+  }
+  if (!nodes.empty()) perform(detail::build_assignments(std::move(nodes)), target);
+}
+
 nb::object evaluate(nb::handle value, Target target) {
   const Slot slot{"eval", "value"};
-  detail::NodePtr node = try_operand(value, slot);
-  if (!node) refuse_type(slot, value, "an array, a number or an Expr");
-  if (is_dry(target))
-    return nb::cast(TensorObject(adopted(target.context->context.eval(detail::Access::expr(node)), {})));
-  const LiveCall live(std::move(node), target.bounds(), slot.op);
-  const Expr expr = detail::Access::expr(live.root());
-  Placement placement(live.call().tensors(), target);
-  const Library* library = placement.allocating_library();
-  nb::object result =
-      library != nullptr ? library->empty(expr.shape(), expr.dtype(), placement.context().device()) : nb::none();
-  if (result.is_none()) {
-    result = nb::cast(TensorObject(placement.adopt(placement.context().empty(expr.shape(), expr.dtype()))));
-  } else {
-    // The library takes the array to be ready on its current stream, and reuses its memory in that order.
-    placement.hold_up_sources();
-  }
-  const detail::NodePtr root = assignment(try_operand(result, slot), live.root());
-  placement.run(detail::Call(*root, target.bounds()));
-  return result;
+  detail::Arguments values =
+      is_list(value) ? operands_from(value, slot) : detail::arguments_of(given_operand(value, slot));
+  const nb::list results = values.empty() ? nb::list() : evaluate_all(std::move(values), target);
+  return is_list(value) ? nb::object(results) : nb::object(results[0]);
 }
 
 }  // namespace kiln::python

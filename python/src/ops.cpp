@@ -37,11 +37,12 @@ detail::IntList list_from(nb::handle value, Slot slot) {
 
 std::vector<OpParameter> parameters_of(const Op& op) {
   namespace takes = detail::takes;
+  const bool joins = op.family == detail::Family::join;
   std::vector<OpParameter> list;
   for (std::size_t i = 0; i < op.arity(); ++i) {
     const bool is_written = i == 0 && op.writes();
-    list.push_back(
-        {op.parameters[i], is_written ? "kiln._types.Array" : "kiln._types.Operand", i < op.required ? "" : "None"});
+    const char* type = is_written ? "kiln._types.Array" : joins ? "kiln._types.Operands" : "kiln._types.Operand";
+    list.push_back({op.parameters[i], type, i < op.required ? "" : "None"});
   }
 #define KILN_READ(field, expression) \
   []([[maybe_unused]] const Op& op, nb::handle value, Slot slot, Options& options) { options.field = (expression); }
@@ -49,7 +50,7 @@ std::vector<OpParameter> parameters_of(const Op& op) {
     list.insert(list.begin() + 1, {"dims", "kiln._types.Dims", "None", KILN_READ(dims, list_from(value, slot))});
     list.push_back({"keepdim", "bool", "False", KILN_READ(keepdim, flag_from(value, slot))});
   } else if ((op.options & takes::dim) != 0) {
-    list.insert(list.begin() + 1, {"dim", "int", "", KILN_READ(dim, integer_from(value, slot))});
+    list.insert(list.begin() + 1, {"dim", "int", joins ? "0" : "", KILN_READ(dim, integer_from(value, slot))});
   }
   if ((op.options & takes::dtype) != 0)
     list.push_back({"dtype", "kiln._types.DTypeLike", "", KILN_READ(dtype, dtype_from(value, slot))});
@@ -92,7 +93,9 @@ class OpFunction {
       const Slot slot{op_.name, parameter.name};
       if (value.is_none() && parameter.fallback.empty())
         detail::fail<TypeError>("{}: {} is missing", op_.name, parameter.name);
-      if (parameter.read == nullptr) {
+      if (parameter.read == nullptr && op_.family == detail::Family::join) {
+        operands = operands_from(value, slot);
+      } else if (parameter.read == nullptr) {
         operands.push_back(operand_from(value, slot));
       } else if (!value.is_none()) {
         parameter.read(op_, value, slot, options);
@@ -143,6 +146,8 @@ class OpFunction {
 
 void bind_ops(nb::module_& module) {
   for (const Op* op : detail::all_ops()) {
+    // Those are methods.
+    if (op->family == detail::Family::view) continue;
     const auto function = std::make_shared<const OpFunction>(*op);
     const std::string name(op->name);
     if (name == "assign") {
@@ -155,6 +160,12 @@ void bind_ops(nb::module_& module) {
           },
           nb::arg("out"), nb::arg("value"), nb::kw_only(), nb::arg("stream") = nb::none(),
           nb::sig(function->signature(false).c_str()));
+      module.def(
+          "assign",
+          [](const AssignmentsLike& pairs, const StreamLike& stream) {
+            perform_assignments(pairs, {.stream = stream});
+          },
+          nb::arg("pairs"), nb::kw_only(), nb::arg("stream") = nb::none());
       continue;
     }
     if (op->writes()) {

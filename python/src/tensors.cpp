@@ -71,6 +71,30 @@ int traverse_expr(PyObject* self, visitproc visit, void* arg) {
 
 const std::array<PyType_Slot, 2> collected{{{Py_tp_traverse, reinterpret_cast<void*>(traverse_expr)}, {0, nullptr}}};
 
+// Self is the Python class, and Viewed the C++ class whose views it has.
+template <class Self, class Viewed>
+void bind_views(auto& type, Viewed (*viewed)(const Self&)) {
+  const auto with_integers = [&]<class... Ints>(Viewed (Viewed::*view)(Ints...) const) {
+    return [=](const Self& self, Ints... integers) -> Self { return (viewed(self).*view)(integers...); };
+  };
+  type.def("transpose", with_integers(&Viewed::transpose), "dim0"_a, "dim1"_a)
+      .def("slice", with_integers(&Viewed::slice), "dim"_a, "start"_a, "stop"_a, "step"_a = 1)
+      .def("select", with_integers(&Viewed::select), "dim"_a, "index"_a)
+      .def("flip", with_integers(&Viewed::flip), "dim"_a)
+      .def("unsqueeze", with_integers(&Viewed::unsqueeze), "dim"_a);
+  const auto bind_with_dims = [&](const char* name, const char* argument, Viewed (Viewed::*view)(const Dims&) const) {
+    type.def(
+        name,
+        [=](const Self& self, const DimsLike& dims) -> Self {
+          return (viewed(self).*view)(dims_from(dims, {name, argument}));
+        },
+        nb::arg(argument));
+  };
+  bind_with_dims("permute", "dims", &Viewed::permute);
+  bind_with_dims("expand", "shape", &Viewed::expand);
+  bind_with_dims("reshape", "shape", &Viewed::reshape);
+}
+
 void bind_expr(nb::module_& module) {
   nb::class_<Expr> type(module, "Expr", "A lazy result. It holds its operands, and reads them when it is evaluated.",
                         nb::type_slots(collected.data()));
@@ -86,6 +110,7 @@ void bind_expr(nb::module_& module) {
           nb::sig("def __array__(self, *args: object, **kwargs: object) -> typing.NoReturn"))
       .def("__repr__", [](const Expr& self) { return detail::text("kiln.Expr({}, {})", self.dtype(), self.shape()); });
   bind_operators(type);
+  bind_views<Expr, Expr>(type, [](const Expr& self) { return self; });
   // NumPy and CuPy then leave `array * expr` to the reflected operator.
   type.attr("__array_ufunc__") = nb::none();
 }
@@ -105,29 +130,9 @@ std::uintptr_t address_of(const TensorObject& self) {
   return tensor.address + (origin.library->snapshot(origin.kept).address - origin.snapshot.address);
 }
 
-template <auto View, class... Arguments>
-TensorObject view_of(const TensorObject& self, Arguments... arguments) {
-  return (self.tensor().*View)(arguments...);
-}
-
-void bind_views(nb::class_<TensorObject, Expr>& type) {
+void bind_tensor_views(nb::class_<TensorObject, Expr>& type) {
   using Int = std::int64_t;
-  type.def("transpose", &view_of<&Tensor::transpose, Int, Int>, "dim0"_a, "dim1"_a)
-      .def("slice", &view_of<&Tensor::slice, Int, Int, Int, Int>, "dim"_a, "start"_a, "stop"_a, "step"_a = 1)
-      .def("select", &view_of<&Tensor::select, Int, Int>, "dim"_a, "index"_a)
-      .def("flip", &view_of<&Tensor::flip, Int>, "dim"_a)
-      .def("unsqueeze", &view_of<&Tensor::unsqueeze, Int>, "dim"_a);
-  const auto bind_with_dims = [&](const char* name, const char* argument, Tensor (Tensor::*view)(const Dims&) const) {
-    type.def(
-        name,
-        [=](const TensorObject& self, const DimsLike& dims) -> TensorObject {
-          return (self.tensor().*view)(dims_from(dims, {name, argument}));
-        },
-        nb::arg(argument));
-  };
-  bind_with_dims("permute", "dims", &Tensor::permute);
-  bind_with_dims("expand", "shape", &Tensor::expand);
-  bind_with_dims("reshape", "shape", &Tensor::reshape);
+  bind_views<TensorObject, Tensor>(type, [](const TensorObject& self) { return self.tensor(); });
   type.def(
       "as_strided",
       [](const TensorObject& self, const DimsLike& shape, const DimsLike& strides, Int offset) -> TensorObject {
@@ -178,7 +183,7 @@ void bind_tensors(nb::module_& module) {
       .def("__repr__", [](const TensorObject& self) {
         return detail::text("kiln.Tensor({}, {}, {})", self.dtype(), self.shape(), self.tensor().device());
       });
-  bind_views(type);
+  bind_tensor_views(type);
   bind_dlpack(type);
   module.def(
       "from_dlpack",

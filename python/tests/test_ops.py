@@ -21,6 +21,9 @@ def test_every_documented_op_is_a_function_with_a_stub():
     names = {name for row in tables.splitlines() for name in re.findall(r"`(\w+)[(`]", row.split("|")[1])}
     stubs = Path(kiln.__file__).with_name("_kiln.pyi").read_text()
     assert {"lerp", "index_fill_", "bitwise_xor"} <= names
+    views = {name for name in names if hasattr(kiln.Expr, name)}
+    assert {name for name in views if f"    def {name}(self" not in stubs} == set()
+    names -= views
     assert {name for name in names if not callable(getattr(kiln, name, None)) or f"\ndef {name}(" not in stubs} == set()
 
 
@@ -159,3 +162,38 @@ def test_context_has_its_own_mode_and_error_record():
         checking.download(x)
     checking.check()
     assert x.tolist() == [2, 1, 0]
+
+
+def test_an_expr_has_views():
+    x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    viewed = kiln.neg(x).permute([2, 0, 1]).slice(0, 1, 4, step=2).flip(-1).select(1, 1).transpose(0, 1).reshape([-1])
+    assert value_of(viewed) == (-x).transpose(2, 0, 1)[1::2, 1, ::-1].T.ravel().tolist()
+    assert value_of(viewed.unsqueeze(0).expand([2, -1])) == [value_of(viewed)] * 2
+
+
+def test_cat_stack_and_arange():
+    a, b = np.int32([[1, 2]]), np.float32([[0.5, 4]])
+    assert value_of(kiln.cat([a, kiln.neg(b)])) == [[1, 2], [-0.5, -4]]
+    assert value_of(kiln.stack((a, b), dim=-1)) == [[[1, 0.5], [2, 4]]]
+    assert value_of(kiln.arange(5, 0, step=-2)) == [5, 3, 1]
+    with pytest.raises(TypeError, match="a list or tuple"):
+        kiln.cat(a)
+
+
+def test_several_values_are_one_call():
+    a, b = np.float32([1, 2]), np.float32([3, 5])
+    kiln.assign([(a, b), (b, kiln.neg(a))])
+    assert [a.tolist(), b.tolist()] == [[3, 5], [-1, -2]]
+    least, most = kiln.eval([kiln.amin(a), kiln.amax(a)])
+    assert [np.from_dlpack(least).item(), np.from_dlpack(most).item()] == [3, 5]
+    context = kiln.Context("cpu")
+    context.assign([(a, 7), (b, a)])
+    assert [context.download(value).tolist() for value in context.eval((a, b))] == [[7, 7], [3, 5]]
+    assert len(kiln.explain("sm_90", lambda dry: dry.eval([kiln.amin(a), kiln.amax(a)]))) == 1
+    assert kiln.eval([]) == []
+
+
+@pytest.mark.parametrize("pairs", [np.zeros(2), [np.zeros(2)], [(np.zeros(2),)], [(np.zeros(2), None)], [(1, 1)]])
+def test_assign_refuses_what_is_no_list_of_pairs(pairs):
+    with pytest.raises(kiln.TypeError, match="assign"):
+        kiln.assign(pairs)

@@ -11,6 +11,8 @@ def calls(context: kiln.Context) -> None:
     assert_type(kiln.lerp(x, x, np.float32(0.25)) * 2 < x, kiln.Expr)
     assert_type(context.eval(kiln.cast(x, np.float16)).transpose(0, 1).shape, tuple[int, ...])
     kiln.eval(x, stream=0)
+    assert_type(context.eval([kiln.cat([x, x]).flip(0), x]), list[kiln.Tensor])
+    kiln.assign([(x, kiln.arange(0, 3)), (index, 1)])
     assert_type(kiln.explain("sm_90", calls)[0].source, str)
     kiln.index_fill_(x, 0, index, -1.0, bounds="clamp")
     kiln.index_fill_(context, context.empty([2], "f32"), 0, index, -1.0)

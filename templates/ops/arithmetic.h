@@ -108,6 +108,12 @@ template <class T>
 KILN_FN T with_odd_sign(T power, T base, bool exponent_is_odd) {
   return exponent_is_odd ? copysign(power, base) : power;
 }
+// @when quarter_beyond
+// Of an element of a layer_norm, whose statistics are those of quarters.
+template <class T>
+KILN_FN T quarter_beyond(T x, T origin) {
+  return ::fma(x, T(0.25), -origin);
+}
 // @when lerp
 // Measured from the nearer end, so that both ends are exact, whatever the other one holds.
 template <class T>

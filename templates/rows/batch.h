@@ -19,11 +19,18 @@ KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
   return {run};
 }
 
+// @when running_total
+using RunningTotal = Words<16>;
+// @end
+
 // Width elements of each of a thread's rows.
 template <class S, int Width, class... Ops>
 struct RowChunk {
   enum : int { runs = S::adjacent_rows ? 1 : S::depth };
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
+  // @when running_total
+  RunningTotal running_totals[S::depth][Width][most_scans] = {};
+  // @end
 
   template <class Op>
   KILN_FN auto& of(int d) {

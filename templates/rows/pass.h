@@ -4,6 +4,7 @@
 
 #include "templates/body_scope.h"
 #include "templates/ops/elementary.h"
+#include "templates/rows/batch.h"
 #include "templates/rows/reducers.h"
 #include "templates/rows/spread.h"
 
@@ -33,8 +34,11 @@ namespace kiln::device {
 using Reduced = Words<max_state_bytes>;
 
 // Starts has a bit for each reduction that is the first of a pass. The others need no result of their own pass.
-template <int Count, u32 Starts>
+// Scans has a bit for each that gives every element its running total.
+template <int Count, u32 Starts, u32 Scans = 0>
 struct Reductions {
+  static KILN_FN constexpr bool is_scan(int k) { return (Scans >> k & 1) != 0; }
+  static KILN_FN constexpr int scans_before(int k) { return k == 0 ? 0 : scans_before(k - 1) + is_scan(k - 1); }
   static KILN_FN constexpr bool starts_pass(int k) { return k >= Count || (Starts >> k & 1) != 0; }
   static KILN_FN constexpr int pass_of(int k) { return k == 0 ? 0 : pass_of(k - 1) + starts_pass(k); }
   static KILN_FN constexpr int first_in_pass_of(int k) { return starts_pass(k) ? k : first_in_pass_of(k - 1); }
@@ -90,6 +94,15 @@ struct Pass {
   Trace* trace = nullptr;
   mutable bool is_done = false;
   mutable u32 reached = 0;
+  // @when running_total
+  const RunningTotal* running_totals = nullptr;
+
+  template <int K, int Scan, class Reducer>
+  KILN_FN auto running_total(const Reducer& reducer, const typename Reducer::Value& value) const {
+    const auto pending = take<K>(reducer, value);
+    return K < Known ? running_totals[Scan].as(pending) : pending;
+  }
+  // @end
 
   template <int K, int Statement, bool IsInBody>
   KILN_FN const auto& reach() const {
@@ -181,6 +194,17 @@ struct Pass {
   KILN_FN auto logsumexp(const T& value) const {
     return take_number<K>(LogSumExp<Averaged<Plain<T>>>{}, value);
   }
+  // @when cumsum
+  template <int K, int Scan, class T>
+  KILN_FN auto cumsum(T value) const {
+    return running_total<K, Scan>(Fold<Combine::sum, T>{}, value);
+  }
+  // @when cumprod
+  template <int K, int Scan, class T>
+  KILN_FN auto cumprod(T value) const {
+    return running_total<K, Scan>(If<is_integer<T>, Fold<Combine::prod, T>, WideProduct<T>>{}, value);
+  }
+  // @end
   // The rest are for built-in ops, and give records. Their values lie within the range of Source.
   // @when powers_of
   template <int K, class Source, class T>

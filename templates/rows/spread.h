@@ -74,18 +74,18 @@ struct Spread {
   KILN_FN T variance(double correction) const { return scaled_variance(correction) * unit() * unit(); }
   KILN_FN T deviation(double correction) const { return ::sqrt(scaled_variance(correction)) * unit(); }
 
-  // (x - mean) / sqrt(variance + eps). With a branch, the compiler would find the factor again for each element.
-  KILN_FN T normalized(T x, T eps) const {
-    eps *= shrink * shrink;
-    const T scaled = squares.sum / count + eps * squares.scale * squares.scale;
-    // Beside an eps that overflows, squares that had to be scaled up are nothing.
-    const bool drops_squares = (squares.scale > 1) & (scaled == T(INFINITY));
-    const T distance = (shrink == 1 ? x - origin : ::fma(x, shrink, -origin)) - mean;
-    return distance * (drops_squares ? T(1) : squares.scale) * ::rsqrt(drops_squares ? eps : scaled);
-  }
+  // 1 / sqrt(variance + eps) is the product of these two, over `shrink`. With a branch, the compiler would find them
+  // again for each element.
+  KILN_FN T scale(T eps) const { return drops_squares(eps) ? T(1) : squares.scale; }
+  KILN_FN T factor(T eps) const { return ::rsqrt(drops_squares(eps) ? eps * (shrink * shrink) : scaled_with(eps)); }
 
  private:
   KILN_FN T unit() const { return squares.inverse(squares.scale * shrink); }
+  KILN_FN T scaled_with(T eps) const {
+    return squares.sum / count + eps * (shrink * shrink) * squares.scale * squares.scale;
+  }
+  // Beside an eps that overflows, squares that had to be scaled up are nothing.
+  KILN_FN bool drops_squares(T eps) const { return (squares.scale > 1) & (scaled_with(eps) == T(INFINITY)); }
   KILN_FN T scaled_variance(double correction) const {
     const T freedom = count - T(correction);
     return squares.sum / (freedom > 0 && count > 0 ? freedom : T(0));
@@ -103,8 +103,20 @@ KILN_FN T deviation(const Spread<T>& spread, double correction) {
   return spread.deviation(correction);
 }
 template <class T>
-KILN_FN T normalized(const Spread<T>& spread, T x, T eps) {
-  return spread.normalized(x, eps);
+KILN_FN T scale_of(const Spread<T>& spread, T eps) {
+  return spread.scale(eps);
+}
+template <class T>
+KILN_FN T factor_of(const Spread<T>& spread, T eps) {
+  return spread.factor(eps);
+}
+template <class T>
+KILN_FN T origin_of(const Spread<T>& spread) {
+  return spread.origin;
+}
+template <class T>
+KILN_FN T mean_of(const Spread<T>& spread) {
+  return spread.mean;
 }
 }  // namespace op
 

@@ -5,6 +5,7 @@
 #include "templates/rows/audit.h"
 #include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
+#include "templates/rows/running.h"
 #include "templates/rows/shares.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -55,6 +56,10 @@ class RowKernel {
   friend Audit;
   template <class, class, int, class>
   friend struct Accumulate;
+  template <class, class...>
+  friend class ColumnSums;
+  template <class, class, class, int, int, class>
+  friend struct AfterScans;
   using Index = typename S::Index;
   using Body = decltype(Arguments::body);
   enum : int { reductions = R::count };
@@ -78,7 +83,8 @@ class RowKernel {
       if (place_.block_has_spare_teams()) __syncthreads();
     }
     if constexpr (HasEffects) {
-      if (S::held || is_staged || Team<S>::teams == 1 || place_.has_row(0)) for_each_batch(LastPass{*this});
+      constexpr bool takes_all_threads = S::held || is_staged || Team<S>::teams == 1 || R::scans_before(reductions) > 0;
+      if (takes_all_threads || place_.has_row(0)) for_each_batch<reductions>(LastPass{*this});
     }
     if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
@@ -93,7 +99,11 @@ class RowKernel {
 
   template <int Number, class Chunk, class Use>
   KILN_FN auto run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
-    return args_.body(pass<Number>(d, effects, use), args_.faults, argument<Ops>(chunk, d, k)...);
+    auto its_pass = pass<Number>(d, effects, use);
+    // @when running_total
+    its_pass.running_totals = chunk.running_totals[d][k];
+    // @end
+    return args_.body(its_pass, args_.faults, argument<Ops>(chunk, d, k)...);
   }
 
   template <class Op, class Chunk>
@@ -105,10 +115,15 @@ class RowKernel {
     }
   }
 
-  template <class Work>
+  // So many reductions are known. The running totals of a row that isn't held are found again.
+  template <int Known, class Work>
   KILN_FN void for_each_batch(const Work& work) {
     if constexpr (S::held) {
       work(held_);
+      // @when running_total
+    } else if constexpr (R::scans_before(Known) > 0) {
+      stream_batches<S, step, Ops...>(place_, AfterScans<S, R, RowKernel, 0, Known, Work>{*this, work});
+      // @end
     } else {
       stream_batches<S, step, Ops...>(place_, work);
     }
@@ -206,7 +221,7 @@ class RowKernel {
       reduce_if_announced<K + 1>(ReductionOf<Body, K + 1>{}, accumulate, 0);
     } else if constexpr (!is_same<Work, Nothing>) {
       if (!Sharing::sweeps(place_, R::pass_of(K))) return;
-      for_each_batch(accumulate);
+      for_each_batch<R::first_in_pass_of(K)>(accumulate);
       if constexpr (S::has_edges) accumulate.add_edge();
     }
   }
@@ -221,7 +236,10 @@ class RowKernel {
     } else {
       // This compiles the body, which defines reducer_of(): see pass.h.
       using Surveyed [[maybe_unused]] = decltype(run_body<reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
-      reduce_if_announced<K>(ReductionOf<Body, K>{}, Nothing{}, 0);
+      if constexpr (!R::is_scan(K)) reduce_if_announced<K>(ReductionOf<Body, K>{}, Nothing{}, 0);
+      // @when running_total
+      if constexpr (R::is_scan(K) && S::held) AfterScans<S, R, RowKernel, K, K + 1, NoWork>{*this, {}}(held_);
+      // @end
       return !Sharing::ends_with(place_, R::pass_of(K)) && reduce_from<K + 1>();
     }
   }

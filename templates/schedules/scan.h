@@ -12,7 +12,7 @@ template <class S, Combine How, bool InOneRun, class Out, class Arguments, class
 class SegmentScan {
  public:
   using T = typename Out::Value;
-  using Place = RowPlace<S, decltype(Arguments::space)>;
+  using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
 
   KILN_FN SegmentScan(const Arguments& args, Piece piece) : place(args.space, piece), args_(args) {
     KILN_UNROLL
@@ -83,6 +83,10 @@ class SegmentScan {
 
   template <class Batch>
   KILN_FN T& compute(Batch& batch, int d, int n) const {
+    // @when checked_place
+    // What isn't there must report no bad index.
+    if (!batch.has(n / S::width)) return element(batch, d, n) = identity_of<How, T>();
+    // @end
     args_.body(args_.faults, batch.chunk[n / S::width].template argument<Ops>(d, n % S::width)...);
     T& value = element(batch, d, n);
     if (!batch.has(n / S::width)) value = identity_of<How, T>();

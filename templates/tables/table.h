@@ -1,4 +1,4 @@
-// A whole tensor in a user's kernel: T table[].
+// A whole tensor that a kernel indexes: a user's T table[], or the input of a fused gather or cat.
 #pragma once
 
 #include "templates/counter.h"
@@ -17,9 +17,10 @@ namespace kiln::device {
 // What is known of a table when its kernel is compiled. A dimension of -1 is none.
 //   Unit       the dimension with a stride of 1
 //   UnitSize   its size, or 0 if that is an argument
-//   Lined      the dimension that probably follows the column. It has no gaps, it is as long as the column's own, and
-//              each Columns steps along it make an aligned vector
-template <class OffsetType, int Rank, int Unit, int UnitSize, int Lined, int Columns, bool MayBeEmpty>
+//   Lined      the dimension that probably follows the column. It has no gaps, and each Columns steps along it make an
+//              aligned vector. If it CoversColumn, it is as long as the column's own
+template <class OffsetType, int Rank, int Unit, int UnitSize, int Lined, int Columns, bool MayBeEmpty,
+          bool CoversColumn = true>
 struct TableLayout {
   using Offset = OffsetType;
   enum : int {
@@ -30,7 +31,10 @@ struct TableLayout {
     columns = Columns,
     lined_stride = Lined == Unit ? 1 : UnitSize,
   };
-  enum : bool { may_be_empty = MayBeEmpty };
+  enum : bool {
+    may_be_empty = MayBeEmpty,
+    covers_column = CoversColumn,
+  };
 };
 
 // Argument is the parameter's place in the signature. Width is that of its HeldStores, or 0 if it is only read.
@@ -140,7 +144,7 @@ struct Table {
   template <class Index>
   KILN_FN bool step_along_column(Index index, Spot& spot) const {
     const u64 ahead = u64(index) - u64(run.column.first);
-    const bool is_own = ahead < Layout::columns;
+    const bool is_own = Layout::covers_column && ahead < Layout::columns;
     const auto start = Index(u64(index) - ahead % Layout::columns);
     bool usable = true;
     const Offset at = confine<Layout::columns>(start, Layout::lined, usable);

@@ -42,6 +42,14 @@ class ThreadFault {
     follows_fault_ = fault.exists != 0;
   }
 
+  // @when checked_place
+  KILN_FN void add_if_first(NotedFault fault, i64 position) {
+    const bool takes = (fault.exists & ~kept_.exists) != 0;
+    kept_.take_if(takes, fault);
+    position_ = takes ? Position(position) : position_;
+  }
+  // @end
+
   KILN_FN void report(const FaultSink& sink) const {
     const auto& [exists, site, index, size] = kept_;
     if (exists) report_fault(sink, int(site >> 16), index, int(site >> 8 & 255), size, i64(position_), (site & 1) != 0);
@@ -100,6 +108,25 @@ struct BodyWithState {
     return is_trial ? nullptr : &held;
   }
   KILN_FN u32* reached() const { return is_trial ? flag : nullptr; }
+  // @when checked_place
+  // A fused gather's index as a place in `size` elements, or -1. It has no branch, or a chunk would not share its load.
+  // Such a kernel only ever runs on real values.
+  template <Bounds Mode, bool FromEnd, int Argument, int Dim, class Index>
+  KILN_FN i64 checked_place(Index index, i64 size, i64 position) const {
+    const u64 sign = is_signed<Index> ? u64(i64(index) >> 63) : 0;
+    if constexpr (Mode == Bounds::wrap) return i64((((u64(index) ^ sign) % u64(size)) ^ sign) + (u64(size) & sign));
+    const u64 at = u64(index) + (FromEnd ? u64(size) & sign : 0);
+    const bool is_inside = at < u64(size);
+    if constexpr (Mode == Bounds::check) {
+      NotedFault fault;
+      fault.note(!is_inside, Argument, Dim, index, size);
+      if constexpr (Kind == RunKind::full) state.fault.add_if_first(fault, position);
+      if constexpr (Kind == RunKind::flagging) *flag |= fault.exists;
+    }
+    const u64 otherwise = Mode == Bounds::clamp ? u64(size - 1) & ~sign : ~u64(0);
+    return i64(is_inside || Mode == Bounds::unchecked ? at : otherwise);
+  }
+  // @end
   KILN_FN void finish(NotedFault fault, Count position) const {
     if constexpr (Kind == RunKind::full) state.fault.add(fault, position);
     if constexpr (Kind == RunKind::flagging) *flag |= fault.exists;

@@ -161,7 +161,7 @@ TEST(Relay, RepeatsBitForBit) {
   for (const Expr& call : {softmax(x / 3, 1), cumsum(x / 3, 1)}) {
     const Tensor first = ctx.eval(call);
     for (int round = 0; round < (on_gpu() ? 20 : 1); ++round)
-      EXPECT_THAT(values_of<bool>(ctx, all(eq(first, call))), ::testing::ElementsAre(true));
+      EXPECT_THAT(values_of<bool>(ctx, all(eq(first, ctx.eval(call)))), ::testing::ElementsAre(true));
   }
 }
 
@@ -192,7 +192,7 @@ TEST(Relay, RunningProductDoesNotOverflowWhereTheTotalsOfItsPiecesCancel) {
     factor = coord(0) % 8192 != 0 ? 1 : is_high ? 0x1p100f : 0x1p-100f;)");
   const Tensor factors = ctx.empty({6400000}, DType::f32), products = ctx.empty({6400000}, DType::f32);
   swing(ctx, factors, products);
-  EXPECT_THAT(values_of<bool>(ctx, all(eq(cumprod(factors, 0), products))), ::testing::ElementsAre(true));
+  EXPECT_THAT(values_of<bool>(ctx, all(eq(ctx.eval(cumprod(factors, 0)), products))), ::testing::ElementsAre(true));
 }
 
 }  // namespace

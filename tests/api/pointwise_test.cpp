@@ -269,9 +269,9 @@ TEST_F(Limits, AllowAnExpression2000Ops) {
   const auto chain = [&](int ops) {
     Expr sum = x;
     for (int i = 0; i < ops; ++i) sum = sum + x;
-    return kernels_of(sum);
+    return as_floats(sum);
   };
-  EXPECT_THAT(chain(2000), SizeIs(1));
+  EXPECT_THAT(chain(2000), ElementsAre(2001, 4002));
   EXPECT_THROW(chain(2001), ValueError);
   EXPECT_THROW(chain(200000), ValueError);  // Deep enough to overflow the stack of a recursive walk or destructor.
 }

@@ -50,6 +50,14 @@ TEST(BenchmarkWorkloads, OfUsersKernelsAreValidCalls) {
   }
 }
 
+TEST(BenchmarkWorkloads, OfExpressionsAgreeWithTheirReferences) {
+  const Context context = kiln::testing::context();
+  for (Workload& workload : expression_rows(1024)) {
+    workload.reference.places = 3;
+    EXPECT_NO_THROW(run_and_check(context, *make_trial(context, workload.call), workload.reference)) << workload.name;
+  }
+}
+
 TEST(BenchmarkCheck, RefusesAWrongResult) {
   nlohmann::json call = nlohmann::json::parse(R"({"elementwise": "swiglu", "signature": "T gate, T up -> T y",
       "body": "y = silu(gate) * up;", "args": ["f32:3x7", "f32:3x7", "f32:3x7"]})");

@@ -63,6 +63,8 @@ bool accepts(const Op& op, std::optional<std::uint8_t> choice, DType dtype) {
   Options options{.choice = choice};
   if ((op.options & takes::dim) != 0) options.dim = 0;
   if ((op.options & takes::dtype) != 0) options.dtype = dtype;
+  if (op.family == Family::view) options.integers = op.name == "slice" ? IntList{0, 0, 2, 1} : IntList{0, 0};
+  if (op.options == takes::list) options.integers = {op.name == "permute" ? 0 : 3};
   try {
     explain("sm_90", [&](Context& dry) {
       Arguments arguments;
@@ -94,6 +96,8 @@ TEST(OpList, PageListsEveryOpWithItsDtypesAndNothingElse) {
   const std::map<std::string, Names> documented = documented_ops();
   std::map<std::string, Names> unmatched = documented;
   for (const Op* op : all_ops()) {
+    // It takes no tensor.
+    if (op->family == Family::range) continue;
     for (std::size_t i = 0; i == 0 || (i < op->choices.size() && !op->choices[i].empty()); ++i) {
       const std::string name(op->name);
       auto entry = documented.find(name + "(..., \"" + std::string(op->choices[i]) + "\")");

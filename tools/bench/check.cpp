@@ -56,7 +56,7 @@ class Oracle {
   std::vector<Sample> samples_at(const Node& call, const Dims& place) {
     if (row_input(call) != nullptr) return row_samples_at(context_, call, place);
     if (call.is(Family::scatter)) return {scattered(call, place)};
-    if (call.is(Family::assign))
+    if (call.is(Family::assign) || call.is(Family::masked_fill))
       return {{element_at(call.argument(0).tensor(), place), {wrapped(value_at(call.argument(1), place), call.dtype)}}};
     Values before;
     for (const NodePtr& argument : call.arguments) before.push_back(value_at(*argument, place));

@@ -22,8 +22,8 @@ using namespace detail;
 using Report = nlohmann::ordered_json;
 
 struct Choices {
-  std::vector<std::string> sections{"latency", "rows",      "user",  "examples", "tables",
-                                    "sweep",   "row_sweep", "index", "mid"};
+  std::vector<std::string> sections{"latency", "rows",  "user",      "expressions", "examples",
+                                    "tables",  "sweep", "row_sweep", "index",       "mid"};
   std::vector<std::string> only;
   std::uint64_t seed = 1;
   int sweep_calls = 200;
@@ -33,14 +33,15 @@ struct Choices {
   [[nodiscard]] bool has(std::string_view section) const { return std::ranges::count(sections, section) > 0; }
 
   [[nodiscard]] std::vector<Workload> workloads(std::string_view section) const {
-    std::vector<Workload> all = section == "rows"        ? table_rows()
-                                : section == "user"      ? user_rows()
-                                : section == "examples"  ? example_kernels()
-                                : section == "tables"    ? table_variants()
-                                : section == "sweep"     ? layout_sweep(seed, sweep_calls)
-                                : section == "row_sweep" ? row_sweep(seed, sweep_calls / 2)
-                                : section == "index"     ? index_sweep(seed, sweep_calls / 3)
-                                                         : mid_sizes();
+    std::vector<Workload> all = section == "rows"          ? table_rows()
+                                : section == "user"        ? user_rows()
+                                : section == "expressions" ? expression_rows()
+                                : section == "examples"    ? example_kernels()
+                                : section == "tables"      ? table_variants()
+                                : section == "sweep"       ? layout_sweep(seed, sweep_calls)
+                                : section == "row_sweep"   ? row_sweep(seed, sweep_calls / 2)
+                                : section == "index"       ? index_sweep(seed, sweep_calls / 3)
+                                                           : mid_sizes();
     std::erase_if(all, [&](const Workload& workload) {
       return !has(section) || (!only.empty() && std::ranges::count(only, workload.name) == 0);
     });
@@ -170,7 +171,9 @@ void run_sections(const Choices& choices) {
       table << text("{:<28}{:9.3f}\n", name, value.get<double>());
   }
   report["rows"] = benchmark.measure_all(choices.workloads("rows"));
-  for (const Report& result : benchmark.measure_all(choices.workloads("user"))) report["rows"].push_back(result);
+  for (const char* section : {"user", "expressions"}) {
+    for (const Report& result : benchmark.measure_all(choices.workloads(section))) report["rows"].push_back(result);
+  }
   for (const char* section : {"examples", "tables"})
     report[section] = benchmark.measure_all(choices.workloads(section));
   for (const char* section : {"sweep", "row_sweep"}) {

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from peer_expression_rows import EXPRESSION_WORKLOADS
 from peer_workloads import WORKLOADS, Op, Workload, bf16, distinct_indices, f32, indices
 
 TOKENS = 16384
@@ -68,7 +69,7 @@ def empty_pages() -> Tensor:
     return torch.zeros(TOKENS, 8, 16, 128, device="cuda", dtype=torch.float8_e4m3fn)
 
 
-ALL_WORKLOADS = WORKLOADS | {
+USER_WORKLOADS = {
     "table_embed": Workload(
         Op(eager=lambda table, ids: table[ids] * 45.25),
         lambda: [bf16(8 * TOKENS, 4096), distinct_indices(8 * TOKENS, TOKENS)],
@@ -93,3 +94,4 @@ ALL_WORKLOADS = WORKLOADS | {
         Op(eager=cross_entropy_and_grad), lambda: [bf16(2048, 128256), indices(128256, 2048)]
     ),
 }
+ALL_WORKLOADS = WORKLOADS | USER_WORKLOADS | EXPRESSION_WORKLOADS

@@ -1,20 +1,26 @@
-// A naive computation of a user's kernel, at single places of its call.
+// A naive computation of a user's kernel or an expression, at single places of its call.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
-#include "codegen/graph/node.h"
+#include "codegen/graph/call.h"
 #include "tools/bench/row_check.h"
 
 namespace kiln::bench {
 
-// A call's tensors, by their places in the signature.
+// A call's tensors, by their places in the signature, or in an expression as they first appear.
 struct Operands {
   const Context& context;
   const detail::Node& call;
 
-  [[nodiscard]] const Tensor& tensor(std::size_t i) const { return call.argument(i).tensor(); }
+  [[nodiscard]] const Tensor& tensor(std::size_t i) const {
+    if (call.definition) return call.argument(i).tensor();
+    const detail::Call gathered(call, Bounds::check);
+    const auto slot_of = [&](const detail::Node* leaf) { return gathered.slot_of(*leaf); };
+    return (*std::ranges::find(gathered.tensor_leaves(), i, slot_of))->tensor();
+  }
   [[nodiscard]] double at(std::size_t i, const Dims& place) const {
     return context.download<double>(element_at(tensor(i), place))[0];
   }

@@ -118,9 +118,10 @@ NodePtr make_trial(const Context& context, const nlohmann::json& call) {
 std::int64_t bytes_to_move(const Node& call) {
   const Call gathered(call, Bounds::check);
   std::vector<Role> roles(gathered.tensors().size(), Role::in);
-  for (std::size_t i = 0; i < (call.definition ? call.arguments.size() : 1); ++i) {
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    if (!call.writes_argument(i)) continue;
     const Role role = call.definition ? call.definition->analysis().signature.parameters[i].role : Role::out;
-    if (role != Role::in) roles[gathered.slot_of(call.argument(i))] = role;
+    roles[gathered.slot_of(call.argument(i))] = role;
   }
   std::int64_t total = 0;
   for (std::size_t slot = 0; slot < roles.size(); ++slot) {

@@ -28,6 +28,9 @@ std::vector<Workload> user_rows();
 std::vector<Workload> example_kernels();
 std::vector<Workload> table_variants();
 
+// Expressions as people write them. For a test, they can have so many times fewer rows.
+std::vector<Workload> expression_rows(std::int64_t shrink = 1);
+
 // Random pointwise calls of 200 MB or more.
 std::vector<Workload> layout_sweep(std::uint64_t seed, int count);
 

@@ -96,6 +96,15 @@ std::vector<NodePtr> calls_of(const DumpOptions& options) {
   }
 }
 
+std::string describe(const Launch& launch) {
+  std::string lines;
+  const Summary summary = summarize(launch.spec);
+  for (const auto& [name, member] : summary_fields) {
+    if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
+  }
+  return lines + text("  {:<12}{}\n", "why", launch.reason);
+}
+
 std::string describe(const Plan& plan) {
   std::string lines =
       text("{}, with {} of scratch\n", counted(plan.steps.size(), "step"), counted(plan.scratch_bytes, "byte"));
@@ -110,15 +119,8 @@ std::string describe(const Plan& plan) {
     last = launch;
     lines += text("\nlaunch {}: {} of {} threads\n", entry_name(launch->spec), counted(launch->blocks, "block"),
                   launch->spec.threads());
-    if (repeats) {
-      lines += "  the same kernel, for its next pass or part\n";
-      continue;
-    }
-    const Summary summary = summarize(launch->spec);
-    for (const auto& [name, member] : summary_fields) {
-      if (!(summary.*member).empty()) lines += text("  {:<12}{}\n", name, summary.*member);
-    }
-    lines += text("  {:<12}{}\n", "why", launch->reason);
+    lines += repeats ? "  the same kernel, for its next pass or part\n" : describe(*launch);
+    for (const std::string& cut : launch->cuts) lines += text("  {:<12}{}\n", "cut", cut);
   }
   return lines;
 }

@@ -18,7 +18,8 @@ AccessKind row_access_of(const RowSpace& space, const RowSchedule& schedule, std
   const Space& inner = across_rows ? space.rows : space.columns;
   const Operand& operand = inner.operands[i];
   const int width = across_rows ? schedule.depth : schedule.width;
-  if (operand.is_counter() || schedule.is_general || (operand.is_per_row() && !across_rows)) return operand.spec.access;
+  if (operand.is_counter() || schedule.is_general || operand.is_per_column() || (operand.is_per_row() && !across_rows))
+    return operand.spec.access;
   if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, width))
     return AccessKind::packed;
   if (!across_rows && inner.rank() == 1 && operand.can_shift(0, width)) return AccessKind::shifted;
@@ -45,7 +46,7 @@ Holding holding_of(const RowProblem& problem, const RowChoice& choice, std::size
   const bool is_dear = is_small_float(operand.spec.dtype) && operand.spec.dtype != DType::bf16;
   const bool is_read_again =
       choice.schedule.span == Span::held && problem.work.reducing_passes > 1 && operand.is_read();
-  return is_dear && is_read_again ? Holding::converted : Holding::as_loaded;
+  return is_dear && is_read_again && !problem.is_used_as_stored[i] ? Holding::converted : Holding::as_loaded;
 }
 
 // Whether the elements that a block takes at once follow each other in memory.
@@ -81,7 +82,7 @@ OperandSpecs with_staging(OperandSpecs specs, const RowSpace& space, const RowSc
     return specs;
   std::array<std::int64_t, 2> bytes{};
   for (std::size_t i = specs.size(); i-- > 0;) {
-    if (space.is_shared(i) || !batch_is_contiguous(space, schedule, i) ||
+    if (space.is_shared(i) || specs[i].mapping == Mapping::column || !batch_is_contiguous(space, schedule, i) ||
         !gains_from_staging(space, schedule, specs[i]))
       continue;
     const std::int64_t needed = schedule.block_rows() * schedule.batch() * bytes_of(specs[i].dtype) + 32;
@@ -96,7 +97,7 @@ OperandSpecs with_staging(OperandSpecs specs, const RowSpace& space, const RowSc
 }  // namespace
 
 bool decides_width(const RowSpace& space, std::size_t i) {
-  return i == space.lead || (space.rows.operands[i].is_written() && !space.rows.operands[i].is_per_row());
+  return i == space.lead || (space.rows.operands[i].is_written() && space.rows.operands[i].moved_bytes() > 0);
 }
 
 bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int width) {

@@ -8,6 +8,8 @@
 namespace kiln::detail {
 namespace {
 
+constexpr int most_teams_in_block = 256;
+
 // A spread computes too much to leave part of the GPU idle, so its waves must be four fifths full.
 std::int64_t segments_to_fill_waves(std::int64_t threads, std::int64_t wave) {
   std::int64_t segments = std::max<std::int64_t>(wave / threads, 1);
@@ -64,6 +66,7 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
 }  // namespace
 
 RowChoice choose_row_schedule(const RowProblem& problem) {
+  if (problem.work.needs_one_team()) return rows_along(problem);
   if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
     return general_row_schedule(problem);
   RowChoice choice = goes_across(problem) ? rows_across(problem) : rows_along(problem);
@@ -85,6 +88,19 @@ RowChoice general_row_schedule(const RowProblem& problem) {
 
 bool holds_rows(const IrKernel& kernel, const Target& target) {
   return choose_row_schedule(RowProblem(kernel, target)).schedule.span == Span::held;
+}
+
+std::optional<std::int64_t> partial_rows_for(const IrKernel& kernel, const Target& target) {
+  constexpr std::int64_t most_rows_in_a_sum = 1024;
+  const RowProblem problem(kernel, target);
+  const RowSchedule schedule = rows_along(problem).schedule;
+  const std::int64_t rows = problem.space.rows.count;
+  const std::int64_t blocks = std::int64_t{target.multiprocessors} * tuning::row::summing_blocks(schedule.threads);
+  const std::int64_t teams = std::max<std::int64_t>(blocks * schedule.threads / schedule.lanes, most_teams_in_block);
+  if (goes_across(problem) || schedule.chunks * schedule.width > problem.most_elements ||
+      rows < teams * tuning::row::fewest_rows_in_a_sum)
+    return std::nullopt;
+  return teams * ceil_div(rows, teams * most_rows_in_a_sum);
 }
 
 std::int64_t row_groups(const RowProblem& problem, const RowSchedule& schedule) {

@@ -12,16 +12,15 @@ namespace {
 int reduced_inputs(const IrKernel& kernel) {
   const Program& program = kernel.program;
   std::vector<bool> is_reduced(program.instructions.size());
-  for (const std::size_t i : program.body ? program.body->analysis().reduced_inputs : std::vector<std::size_t>()) {
+  for (const std::size_t i : program.analysis().reduced_inputs) {
     const Binding& binding = program.body->bindings[i];
-    if (binding.source == Binding::Source::value) is_reduced[binding.payload] = true;
+    if (binding.source == Binding::Source::value) is_reduced[binding.value] = true;
   }
   int count = 0;
   for (std::size_t id = is_reduced.size(); id-- > 0;) {
     const Instruction& instruction = program.instructions[id];
-    if (!is_reduced[id] && !instruction.is_reduction()) continue;
+    if (!is_reduced[id] && !instruction.takes_row()) continue;
     count += instruction.code == Instruction::Code::load ? 1 : 0;
-    if (!instruction.takes_values()) continue;
     for (const ValueId argument : instruction.arguments) is_reduced[argument] = true;
   }
   return count;
@@ -32,7 +31,8 @@ RowWork work_of(const IrKernel& kernel) {
   const Program& program = kernel.program;
   if (const std::optional<Combine> scan = program.scan()) {
     const int bytes = bytes_of(kernel.stores[0].value) * (scan == Combine::prod ? 2 : 1);
-    return {.cost = kernel.cost, .scans = true, .has_effects = true, .needs_order = true, .state_bytes = bytes};
+    return {
+        .cost = kernel.program.cost(), .scans = true, .has_effects = true, .needs_order = true, .state_bytes = bytes};
   }
   const std::vector<std::string_view> reductions = program.reductions();
   const auto has = [&](std::string_view reducer) { return std::ranges::count(reductions, reducer) > 0; };
@@ -41,21 +41,36 @@ RowWork work_of(const IrKernel& kernel) {
   };
   return {.reductions = static_cast<int>(reductions.size()),
           .reducing_passes = std::popcount(program.pass_starts()),
-          .cost = kernel.cost,
+          .cost = kernel.program.cost(),
           .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
                          std::ranges::any_of(kernel.tables, is_for_each_element) ||
                          (program.body && (program.body->may_meet_bad_index() || program.body->analysis().prints)),
-          .needs_order = has("argmax") || has("argmin"),
+          .needs_order = has("argmax") || has("argmin") || program.scans() != 0,
           .has_own_merge = has("reduce"),
           .has_spread = has("var") || has("spread_of") || has("logsumexp"),
           .reduces_one_tensor = reduced_inputs(kernel) == 1,
+          .keeps_running_totals = program.scans() != 0,
+          .sums_columns = std::ranges::count(kernel.stores, Mapping::column, &ViewAccess::mapping) > 0,
           .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
+}
+
+std::vector<bool> find_used_as_stored(const IrKernel& kernel, std::size_t operands) {
+  const std::vector<Instruction>& instructions = kernel.program.instructions;
+  std::vector<bool> is_used(operands);
+  const auto use = [&](ValueId value) {
+    if (instructions[value].code == Instruction::Code::load) is_used[instructions[value].slot] = true;
+  };
+  std::ranges::for_each(kernel.program.results, use);
+  for (const Instruction& instruction : instructions) {
+    if (instruction.code != Instruction::Code::convert) std::ranges::for_each(instruction.arguments, use);
+  }
+  return is_used;
 }
 
 // How many of the call's inputs an operand stands for.
 int uses_of(const IrKernel& kernel, std::size_t operand) {
   const auto loads_it = [&](const Instruction& instruction) {
-    return instruction.code == Instruction::Code::load && instruction.arguments[0] == operand;
+    return instruction.code == Instruction::Code::load && instruction.slot == operand;
   };
   return std::max(static_cast<int>(std::ranges::count_if(kernel.program.instructions, loads_it)), 1);
 }
@@ -66,7 +81,9 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
     : target(target),
       work(work_of(kernel)),
       space(make_row_space(kernel.domain, *kernel.row_dims, operands_of(kernel), work.needs_order)),
+      is_used_as_stored(find_used_as_stored(kernel, space.columns.operands.size())),
       lead_bytes(space.columns.operands[space.lead].bytes()) {
+  lead_bytes = std::max(lead_bytes, space.columns.operands[space.lead].table_bytes);
   int register_bytes = 0;
   int operands = 0;
   for (std::size_t i = 0; i < space.columns.operands.size(); ++i) {
@@ -74,15 +91,19 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
     // Two inputs may be the same view only because the call has one row, which must not change its bits.
     const int uses = length() <= longest_unsplit_row ? uses_of(kernel, i) : 1;
     operands += uses;
-    if (operand.is_per_row() || operand.is_counter() || operand.stride(0) == 0) continue;
-    widest = std::max(widest, operand.bytes());
+    const int bytes = operand.moved_bytes();
+    register_bytes += operand.is_per_column() ? operand.bytes() : 0;
+    if (bytes == 0 || (operand.stride(0) == 0 && !operand.is_counter())) continue;
+    // The index of a table that is taken across rows is the same for all of a vector.
+    if (crosses_table() && space.rows.operands[i].stride(0) == 0) continue;
+    widest = std::max(widest, bytes);
     has_contiguous |= std::abs(operand.stride(0)) == 1;
     stores |= operand.is_written();
     if (!operand.is_read()) continue;
     inputs += uses;
     has_inout |= operand.is_written();
-    loaded_bytes += uses * operand.bytes();
-    register_bytes += uses * std::max(operand.bytes(), 4);
+    loaded_bytes += uses * bytes;
+    register_bytes += uses * std::max(bytes, 4);
   }
   loaded_bytes = std::max(loaded_bytes, 1);
   const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
@@ -91,6 +112,11 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
   const bool stays_packed = widest == 2 && loaded_bytes == 4 && work.reducing_passes == 1 &&
                             space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
   most_elements = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
+}
+
+bool RowProblem::crosses_table() const {
+  const Operand& lead = space.columns.operands[space.lead];
+  return lead.table_bytes > 0 && lead.stride(0) == 0;
 }
 
 int RowProblem::width_along_row() const {

@@ -14,14 +14,18 @@ struct RowWork {
   int reducing_passes = 0;
   int cost = 0;  // As Op::cost.
   bool scans = false;
-  bool has_effects = false;         // An element's run writes, prints or may report a fault.
-  bool needs_order = false;         // Elements must be taken in row-major order.
-  bool has_own_merge = false;       // Its reducers may differ from row to row, and their states may be large.
-  bool has_spread = false;          // A reduction keeps a spread, which is cheap only for many values at once.
-  bool reduces_one_tensor = false;  // Its other inputs are only used after the last reduction.
-  int state_bytes = 0;              // No reduction keeps more.
+  bool has_effects = false;           // An element's run writes, prints or may report a fault.
+  bool needs_order = false;           // Elements must be taken in row-major order.
+  bool has_own_merge = false;         // Its reducers may differ from row to row, and their states may be large.
+  bool has_spread = false;            // A reduction keeps a spread, which is cheap only for many values at once.
+  bool reduces_one_tensor = false;    // Its other inputs are only used after the last reduction.
+  bool keeps_running_totals = false;  // Some of its reductions are scans.
+  bool sums_columns = false;
+  int state_bytes = 0;  // No reduction keeps more.
 
   [[nodiscard]] int passes() const { return reducing_passes + (has_effects ? 1 : 0); }
+  // Whether one team must take each row, along it and in whole chunks.
+  [[nodiscard]] bool needs_one_team() const { return keeps_running_totals || sums_columns; }
   [[nodiscard]] bool shares_passes() const { return reductions > reducing_passes; }
   // Whether a row that is split is read for its totals, and again to be written.
   [[nodiscard]] bool rereads() const { return has_effects && (scans || reductions > 0); }
@@ -35,6 +39,8 @@ struct RowProblem {
     return std::abs(of.operands[space.lead].stride(d));
   }
   [[nodiscard]] int vector_width() const { return std::min(vector_bytes / widest, most_elements); }
+  // Whether the lead stands for a table that is contiguous from row to row.
+  [[nodiscard]] bool crosses_table() const;
   [[nodiscard]] int width_along_row() const;
   // Whether a second launch would no longer find the rows in L2.
   [[nodiscard]] bool outgrows_cache() const;
@@ -42,6 +48,7 @@ struct RowProblem {
   const Target& target;
   RowWork work;
   RowSpace space;
+  std::vector<bool> is_used_as_stored;  // Of each operand: whether the program does more than convert it.
   int lead_bytes;
   // Of the operands that move along a row.
   int widest = 1;

@@ -7,9 +7,9 @@ namespace {
 
 std::size_t find_lead(const std::vector<Operand>& operands) {
   const auto weight = [](const Operand& operand) {
-    double bytes = operand.is_counter() || operand.is_per_row() ? 0 : operand.bytes();
+    double bytes = operand.moved_bytes();
     for (std::size_t d = 0; d < operand.view.shape.size(); ++d)
-      bytes *= operand.stride(d) != 0 ? static_cast<double>(operand.view.shape[d]) : 1;
+      bytes *= operand.stride(d) != 0 || operand.is_counter() ? static_cast<double>(operand.view.shape[d]) : 1;
     return std::pair(bytes > operand.bytes() && operand.is_read(), bytes);
   };
   return static_cast<std::size_t>(std::ranges::max_element(operands, {}, weight) - operands.begin());

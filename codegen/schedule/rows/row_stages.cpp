@@ -27,7 +27,9 @@ class RowStages {
     if (span == Span::relayed) return relay();
     Choice choice;
     if (span != Span::split) {
-      choice.stages.push_back(stage(share(0), choice_.schedule.cluster));
+      Stage& only = choice.stages.emplace_back(stage(share(0), choice_.schedule.cluster));
+      if (problem_.work.sums_columns)
+        only.blocks = kernel_.partial_rows / (choice_.schedule.threads / choice_.schedule.lanes);
       return choice;
     }
     choice.workspace_bytes = states() * rows() * segments_ * problem_.work.state_bytes;
@@ -54,7 +56,7 @@ class RowStages {
         .groups = make_divisor(groups_),
         .segment = static_cast<std::uint64_t>(choice_.segment),
         .segments = static_cast<std::uint32_t>(segments_),
-        .slots = static_cast<std::uint32_t>(segments_),
+        .slots = static_cast<std::uint32_t>(problem_.work.sums_columns ? kernel_.partial_rows : segments_),
         .phase = static_cast<std::uint32_t>(phase),
         .head = static_cast<std::uint32_t>(schedule.peeled >= 0 ? aligned_column(problem_.space, schedule.width) : 0),
         .slot_bytes = static_cast<std::uint32_t>(problem_.work.state_bytes)};
@@ -142,7 +144,7 @@ class RowStages {
     const Passes passes = is_apart ? Passes::elements : Passes::all;
     // A compiler keeps a loop whose result is not used, and with it the audit of each element.
     const bool has_effects = problem_.work.has_effects;
-    const bool takes_elements = has_effects || (kernel_.program.body && kernel_.program.body->analysis().has_loops);
+    const bool takes_elements = has_effects || kernel_.program.analysis().has_loops;
     pass.segment = static_cast<std::uint64_t>(takes_elements ? last.segment : 0);
     pass.segments = static_cast<std::uint32_t>(segments);
     // The first segment writes the row's own outputs, so the others must have read their old values by then.

@@ -149,7 +149,7 @@ RowSchedule with_lanes_across(const RowProblem& problem, RowSchedule schedule) {
 bool goes_across(const RowProblem& problem) {
   const RowSpace& space = problem.space;
   if (space.rows.count <= 1 || space.length() == 0 || problem.lead_step(space.rows) == 0) return false;
-  if (space.length() == 1) return true;
+  if (space.length() == 1 || problem.crosses_table()) return true;
   // A run of less than a sector or two counts for nothing.
   const bool runs_are_short =
       space.columns.rank() > 1 && space.columns.sizes[0] * problem.lead_step(space.columns) * problem.lead_bytes < 64;
@@ -159,8 +159,8 @@ bool goes_across(const RowProblem& problem) {
 RowChoice rows_across(const RowProblem& problem) {
   if (is_interleaved(problem))
     return {interleaved_rows(problem), "the elements of a few rows alternate, so each thread takes all of those rows"};
-  const bool has_runs =
-      problem.length() > 1 && problem.lead_step(problem.space.columns) < problem.lead_step(problem.space.rows);
+  const bool has_runs = problem.length() > 1 && !problem.crosses_table() &&
+                        problem.lead_step(problem.space.columns) < problem.lead_step(problem.space.rows);
   // Every thread's state goes through shared memory, and the author's own may be large.
   RowSchedule schedule{.threads = problem.work.has_own_merge ? 128 : 256,
                        .depth = has_runs ? 1 : rows_in_vector(problem),

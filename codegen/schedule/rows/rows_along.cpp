@@ -35,7 +35,8 @@ RowSchedule in_vectors(const RowProblem& problem) {
   const RowSpace& space = problem.space;
   const RowSchedule unpeeled{.width = problem.width_along_row()};
   const int width = problem.vector_width();
-  if (space.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1) return unpeeled;
+  if (space.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1 || problem.work.needs_one_team())
+    return unpeeled;
   if (unpeeled.width == width && can_pack(space, space.columns, space.lead, width)) return unpeeled;
   for (std::size_t i = 0; i < space.columns.operands.size(); ++i) {
     if (decides_width(space, i) && !lines_up_with_lead(space, i, width)) return unpeeled;
@@ -60,7 +61,7 @@ int lanes_to_hold(const RowProblem& problem, int width, int elements, int most_c
 bool should_hold_lead_only(const RowProblem& problem, int width) {
   const RowSpace& space = problem.space;
   const RowWork& work = problem.work;
-  if (problem.has_inout || problem.inputs < 2 || problem.inputs > 3) return false;
+  if (problem.has_inout || work.sums_columns || problem.inputs < 2 || problem.inputs > 3) return false;
   if (space.length() <= longest_unsplit_row) {
     // Fewer lanes merge less. But a pass that loads an input again repeats all that follows from it.
     const int most_lanes = work.reducing_passes > 1 && work.reduces_one_tensor ? warp / 2 : tuning::row::most_lanes;
@@ -86,6 +87,8 @@ Registers registers_for(const RowProblem& problem, int width) {
   const int of_one = std::min(unroll_limit(problem.work.cost), row::register_bytes / std::max(problem.widest, 4));
   int elements = std::max(problem.most_elements, lead_only ? of_one : 0);
   int most_chunks = 32;
+  if (problem.work.sums_columns)
+    return {lead_only, elements, std::min(lanes_to_hold(problem, width, elements), row::most_lanes)};
   if (problem.widest == 2 && problem.work.passes() <= 1) {
     // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
     if (problem.loaded_bytes == 2 && problem.has_contiguous) elements *= 2;
@@ -157,7 +160,7 @@ std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedu
 RowChoice unheld_rows(const RowProblem& problem, RowSchedule schedule, int most_elements) {
   namespace row = tuning::row;
   const bool revisits = problem.work.passes() > 1;
-  if (revisits && problem.length() > longest_unsplit_row) {
+  if (revisits && problem.length() > longest_unsplit_row && !problem.work.needs_one_team()) {
     if (const std::optional<RowChoice> choice = long_rows(problem, schedule, most_elements)) return *choice;
   }
   schedule.lanes = problem.length() == 0 ? 1 : revisits ? row::most_lanes : row::streamed_lanes;
@@ -204,11 +207,12 @@ RowChoice scan_along(const RowProblem& problem) {
 
 RowChoice rows_along(const RowProblem& problem) {
   if (problem.work.scans) return scan_along(problem);
-  if (is_ragged(problem)) return ragged_rows(problem);
+  if (is_ragged(problem) && !problem.work.needs_one_team()) return ragged_rows(problem);
   const RowSchedule vectors = in_vectors(problem);
   const Registers registers = registers_for(problem, vectors.width);
   const bool fits =
-      problem.length() > 0 && registers.lanes <= (problem.work.passes() > 1 ? tuning::row::most_lanes : 256);
+      problem.length() > 0 &&
+      registers.lanes <= (problem.work.passes() > 1 || problem.work.sums_columns ? tuning::row::most_lanes : 256);
   RowChoice choice =
       fits ? held_in_a_block(problem, vectors, registers) : unheld_rows(problem, vectors, registers.elements);
   // A streamed batch has room for one weight.

@@ -229,8 +229,8 @@ std::optional<Stage> exchange_stage(const IrKernel& kernel, const Space& space, 
   const std::optional<Box> box =
       space.count >= tuning::exchange::fewest_elements ? choose_exchange_box(space, target) : std::nullopt;
   if (!box) return std::nullopt;
-  const int steps =
-      std::min({tuning::exchange::steps, unroll_limit(kernel.cost), power_at_most(32 / std::ssize(space.operands))});
+  const int steps = std::min(
+      {tuning::exchange::steps, unroll_limit(kernel.program.cost()), power_at_most(32 / std::ssize(space.operands))});
   return ExchangeLayout(space, *box, {.steps = steps}).stage();
 }
 

@@ -209,7 +209,7 @@ class TileLayout {
 std::optional<Stage> tile_stage(const IrKernel& kernel, const Space& space, const Target& target) {
   const std::optional<TileShape> shape = choose_tile_shape(space, target);
   if (!shape || std::ranges::count(shape->extents, 1) + 2 > std::ssize(space.sizes)) return std::nullopt;
-  const TileLayout layout(space, *shape, kernel.cost);
+  const TileLayout layout(space, *shape, kernel.program.cost());
   if (!layout.writes_whole_sectors() || layout.stores_narrow_elements_singly()) return std::nullopt;
   Stage stage = layout.stage();
   if (exchange_is_cheaper(space, *shape, stage.operands, target)) return std::nullopt;
