@@ -41,6 +41,7 @@ Dims with(Dims items, std::size_t dim, std::int64_t item) {
 }
 
 Dims infer_size(Dims shape, const TensorData& source) {
+  if (std::ranges::count(shape, -1) > 1) fail<ShapeError>("reshape: shape {} has more than one -1", shape);
   const auto unknown = static_cast<std::size_t>(std::ranges::find(shape, -1) - shape.begin());
   if (unknown < shape.size()) {
     const std::int64_t others = detail::count_elements(without(shape, unknown), "reshape");

@@ -48,8 +48,13 @@ NodePtr build_assignments(Arguments&& pairs) {
   if (pairs.size() == 2) return build(op, std::move(pairs));
   if (pairs.empty() || pairs.size() > 2 * max_operands)
     fail<ValueError>("{}: a call has from 1 to {} outputs, not {}", op.name, max_operands, pairs.size() / 2);
-  // Each is checked as if it were alone.
-  for (std::size_t i = 0; i < pairs.size(); i += 2) build(op, arguments_of(pairs[i], pairs[i + 1]));
+  for (std::size_t i = 0; i < pairs.size(); i += 2) {
+    // Each is checked as if it were alone, but for its name.
+    const std::string name = text("{}, pair {}", op.name, i / 2);
+    Op named = op;
+    named.name = name;
+    build(named, arguments_of(pairs[i], pairs[i + 1]));
+  }
   const DType dtype = pairs[0]->dtype;
   return std::make_shared<Node>(op, std::move(pairs), Options(), dtype, Dims());
 }

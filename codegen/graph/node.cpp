@@ -82,7 +82,8 @@ bool Node::writes_argument(std::size_t i) const {
 
 NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
   const bool takes_any_number = op.family == Family::join;
-  const std::size_t arity = takes_any_number ? std::max<std::size_t>(arguments.size(), 1) : op.arity();
+  const std::size_t arity = takes_any_number ? arguments.size() : op.arity();
+  if (arity == 0) fail<TypeError>("{}: the list of inputs is empty", op.name);
   const auto name_of_argument = [&](std::size_t i) {
     return takes_any_number ? text("input {}", i) : std::string(op.parameters[i]);
   };

@@ -84,6 +84,7 @@ std::int64_t count_steps(const Op& op, const Arguments& arguments) {
 }
 
 NodePtr build_arange(const Op& op, Arguments&& arguments, const Options& options) {
+  if (!arguments[1]) arguments[1] = std::exchange(arguments[0], leaf(std::int64_t{0}));
   if (!arguments[2]) arguments[2] = leaf(std::int64_t{1});
   bool is_whole = true;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -136,7 +137,7 @@ constexpr std::array shape_table{
     Op{.name = "arange",
        .family = Family::range,
        .parameters = {"start", "stop", "step"},
-       .required = 2,
+       .required = 1,
        .build = build_arange},
 };
 #undef KILN_VIEW

@@ -92,6 +92,17 @@ const View* IrKernel::counter_of(ValueId value) const {
   return counts ? &loads[instruction.slot].view : nullptr;
 }
 
+std::vector<bool> IrKernel::varies_along_row() const {
+  std::vector<bool> varies;
+  for (const Instruction& instruction : program.instructions) {
+    const bool moves = instruction.code == Code::load
+                           ? loads[instruction.slot].view.moves_along(long_row_dims())
+                           : std::ranges::any_of(instruction.arguments, [&](ValueId value) { return varies[value]; });
+    varies.push_back(instruction.code == Code::scan || (moves && !instruction.is_reduction()));
+  }
+  return varies;
+}
+
 std::vector<std::uint32_t> IrKernel::buffers_read() const {
   std::vector<std::uint32_t> buffers;
   for (const ViewAccess& access : llvm::concat<const ViewAccess>(loads, tables)) add_if_buffer(buffers, access.view);

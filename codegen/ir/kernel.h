@@ -86,6 +86,11 @@ struct IrKernel {
   }
   // The row's dimensions, less those of size 1.
   [[nodiscard]] DimSet long_row_dims() const { return row_dims.value_or(DimSet()) & dims_longer_than_one(domain); }
+  [[nodiscard]] std::int64_t row_length() const {
+    return count_elements(reduced_shape(domain, ~*row_dims, true), name);
+  }
+  // For each value, whether it may differ along a row. The views must have the domain's shape.
+  [[nodiscard]] std::vector<bool> varies_along_row() const;
   // Whether its domain may be rearranged, and it may have any number of stores.
   [[nodiscard]] bool is_plain() const { return !index && !program.body && !program.mask; }
   [[nodiscard]] bool scatters() const { return !stores.empty() && stores[0].mapping == Mapping::indexed; }

@@ -80,8 +80,13 @@ class OverlapGuard {
     };
     if (std::ranges::none_of(outputs, changes) && std::ranges::none_of(earlier_, meets)) return;
     const auto known = std::ranges::find(copies_, input, &std::pair<View, View>::first);
-    const bool is_known = known != copies_.end() && mode_ == PlanMode::tuned;
-    input = is_known ? known->second : copies_.emplace_back(input, pipeline_.add_copy(input, input.strides)).second;
+    if (known != copies_.end() && mode_ == PlanMode::tuned) {
+      input = known->second;
+      return;
+    }
+    input = copies_.emplace_back(input, pipeline_.add_copy(input, input.strides)).second;
+    pipeline_.buffers.back().op = "an input";
+    pipeline_.buffers.back().why = "an output may overwrite it before it is read";
   }
 
   Pipeline& pipeline_;

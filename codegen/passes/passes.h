@@ -25,7 +25,8 @@ struct PassOptions {
 
 void fuse(Pipeline& pipeline, const PassOptions& options);
 void merge_siblings(Pipeline& pipeline, const PassOptions& options);
-void share_column_reads(Pipeline& pipeline, const PassOptions& options);
+void split_reductions(Pipeline& pipeline, const PassOptions& options);
+void look_up_early(Pipeline& pipeline, const PassOptions& options);
 void merge_loads(Pipeline& pipeline, const PassOptions& options);
 void check_indices(Pipeline& pipeline, const PassOptions& options);
 void fill_by_mask(Pipeline& pipeline, const PassOptions& options);
@@ -44,7 +45,8 @@ struct Pass {
 inline constexpr auto passes = std::to_array<Pass>({
     {"fuse", fuse, true},
     {"merge_siblings", merge_siblings, true},
-    {"share_column_reads", share_column_reads, true},
+    {"split_reductions", split_reductions, true},
+    {"look_up_early", look_up_early, true},
     {"merge_loads", merge_loads},
     {"check_indices", check_indices},
     {"fill_by_mask", fill_by_mask, true},

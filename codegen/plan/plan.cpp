@@ -13,7 +13,9 @@ std::vector<std::string> cuts_after(const IrKernel& kernel, const Pipeline& pipe
   std::vector<std::string> cuts;
   for (const std::uint32_t number : kernel.buffers_written()) {
     const Buffer& buffer = pipeline.buffers[number];
-    if (!buffer.why.empty()) cuts.push_back(text("{} goes through scratch: {}", buffer.op, buffer.why));
+    if (buffer.why.empty()) continue;
+    std::string cut = text("{} goes through {} bytes of scratch: {}", buffer.op, buffer.bytes, buffer.why);
+    if (std::ranges::count(cuts, cut) == 0) cuts.push_back(std::move(cut));
   }
   return cuts;
 }
@@ -28,6 +30,7 @@ void add_launches(const IrKernel& kernel, const Pipeline& pipeline, const PassOp
     const View words{{Place::In::workspace}, 0, DType::i32, {ceil_div(choice.workspace_bytes, 4)}, {1}};
     const IrKernel fill = fill_kernel(words, 0);
     plan.steps.emplace_back(make_launch(fill, choose(fill, options.target).stages[0], pipeline));
+    std::get<Launch>(plan.steps.back()).reason = "the blocks of the next launch meet in scratch, which must be zeros";
   }
   for (const Stage& stage : choice.stages) plan.steps.emplace_back(make_launch(kernel, stage, pipeline));
   std::get<Launch>(plan.steps.back()).cuts = cuts_after(kernel, pipeline);

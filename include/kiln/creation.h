@@ -29,5 +29,6 @@ Expr stack(const std::vector<T>& inputs, std::int64_t dim = 0) {
 /// start, start + step, and so on, short of `stop`: i64 if all three are integers, and otherwise f32. Throws TypeError
 /// unless they are real numbers, and ValueError if the step is 0 or leads away from `stop`.
 KILN_API Expr arange(const Expr& start, const Expr& stop, const Expr& step = 1);
+inline Expr arange(const Expr& stop) { return arange(0, stop); }
 
 }  // namespace kiln

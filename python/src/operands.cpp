@@ -1,4 +1,5 @@
 // Turns Python's values into the nodes of a call, and queues calls.
+#include "core/text.h"
 #include "python/src/bindings.h"
 #include "python/src/live_call.h"
 #include "python/src/origin.h"
@@ -68,13 +69,19 @@ detail::NodePtr try_operand(nb::handle value, Slot slot) {
 }
 
 detail::NodePtr operand_from(nb::handle value, Slot slot) {
+  if (is_list(value) && slot.op == "assign")
+    refuse_type(slot, value, "one operand; for several, write assign([(out, value), ...])");
   return value.is_none() ? nullptr : given_operand(value, slot);
 }
 
 detail::Arguments operands_from(nb::handle values, Slot slot) {
   if (!is_list(values)) refuse_type(slot, values, "a list or tuple");
   detail::Arguments nodes;
-  for (const nb::handle value : values) nodes.push_back(given_operand(value, slot));
+  for (const nb::handle value : values) {
+    if (!nodes.emplace_back(try_operand(value, slot)))
+      refuse_type({slot.op, detail::text("{}[{}]", slot.argument, nodes.size() - 1)}, value,
+                  "an array, a number or an Expr");
+  }
   return nodes;
 }
 

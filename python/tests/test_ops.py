@@ -176,8 +176,11 @@ def test_cat_stack_and_arange():
     assert value_of(kiln.cat([a, kiln.neg(b)])) == [[1, 2], [-0.5, -4]]
     assert value_of(kiln.stack((a, b), dim=-1)) == [[[1, 0.5], [2, 4]]]
     assert value_of(kiln.arange(5, 0, step=-2)) == [5, 3, 1]
+    assert value_of(kiln.arange(3)) == [0, 1, 2]
     with pytest.raises(TypeError, match="a list or tuple"):
         kiln.cat(a)
+    with pytest.raises(TypeError, match=r"inputs\[1\] is of type NoneType"):
+        kiln.cat([a, None])
 
 
 def test_several_values_are_one_call():
@@ -191,6 +194,8 @@ def test_several_values_are_one_call():
     assert [context.download(value).tolist() for value in context.eval((a, b))] == [[7, 7], [3, 5]]
     assert len(kiln.explain("sm_90", lambda dry: dry.eval([kiln.amin(a), kiln.amax(a)]))) == 1
     assert kiln.eval([]) == []
+    with pytest.raises(kiln.TypeError, match="for several"):
+        kiln.assign([a, b], [b, a])
 
 
 @pytest.mark.parametrize("pairs", [np.zeros(2), [np.zeros(2)], [(np.zeros(2),)], [(np.zeros(2), None)], [(1, 1)]])

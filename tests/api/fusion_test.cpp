@@ -30,7 +30,8 @@ TEST(SeveralOutputs, AreRefusedTogether) {
   const Context ctx = context();
   const Tensor x = tensor_of(ctx, std::vector{1, 2, 3});
   EXPECT_THROW(ctx.assign({{x, 0}, {x.slice(0, 2, 3), 0}}), ValueError);
-  EXPECT_THROW(ctx.assign({{x, 0}, {ctx.empty({2}, DType::i32), x}}), ShapeError);
+  const auto misshapen = [&] { ctx.assign({{x, 0}, {ctx.empty({2}, DType::i32), x}}); };
+  EXPECT_THAT(misshapen, ::testing::ThrowsMessage<ShapeError>(HasSubstr("pair 1")));
   EXPECT_THROW(ctx.assign({{x, 0}, {ctx.empty({3}, DType::i32), x * 0.5}}), TypeError);
   EXPECT_THAT(ctx.download<int>(x), ElementsAre(1, 2, 3));
   EXPECT_TRUE(ctx.eval(std::vector<Expr>()).empty());
@@ -47,6 +48,31 @@ TEST(FusedGather, GivesZeroForABadIndexAndNamesItsOp) {
   EXPECT_STREQ(fault.what(),
                "gather: index 9 is out of range for dimension 1 with size 2 (argument index, position 3)");
   EXPECT_THAT(ctx.download<int>(y), ElementsAre(14, 16, 15, 2));
+}
+
+TEST(FusedGather, ReadsARowBeforeItIsOverwritten) {
+  const Context ctx = context();
+  const Tensor x = ctx.upload(std::vector{1, 5, 2, 9, 3, 4}, {3, 2}), picked = ctx.empty({3, 1}, DType::i32);
+  const Expr below = x - amax(x, {1}, true);
+  ctx.assign({{picked, gather(below, 1, ctx.upload(std::vector{0, 2, 0}, {3, 1})) + 100}, {x, below}});
+  EXPECT_EQ(fault_of(ctx).value().position(), 1);
+  EXPECT_THAT(ctx.download<int>(picked), ElementsAre(96, 100, 99));
+  EXPECT_THAT(ctx.download<int>(x), ElementsAre(-4, 0, -7, 0, -1, 0));
+}
+
+TEST(WholeReduction, BesideAMapOfALongRowIsRight) {
+  Context ctx = context();
+  constexpr std::int64_t count = 1025 * 4096;
+  const Tensor x = ctx.eval(cast(arange(count) % 5, DType::f32)), average = ctx.empty({}, DType::f32);
+  const Tensor total = ctx.empty({}, DType::i64);
+  const auto call = [&](Context& on) {
+    on.assign({{x, x * 2}, {average, mean(x) + 1}, {total, sum(cast(x, DType::i32))}});
+  };
+  EXPECT_THAT(schedules_of(call), ElementsAre("held", "held"));
+  call(ctx);
+  EXPECT_THAT(ctx.download<float>(average), ElementsAre(3));
+  EXPECT_THAT(ctx.download<std::int64_t>(total), ElementsAre(2 * count));
+  EXPECT_THAT(ctx.download<int>(x.slice(0, -5, count)), ElementsAre(0, 2, 4, 6, 8));
 }
 
 TEST(FusedGather, ChecksIndicesThatNothingReads) {
@@ -156,7 +182,7 @@ TEST(Explain, SaysWhereAGraphIsCutAndWhy) {
     (void)dry.eval(dry.empty({4096, 4096}, DType::f32) * lgamma(dry.empty({4096}, DType::f32)));
   });
   ASSERT_EQ(kernels.size(), 2);
-  EXPECT_THAT(kernels[0].schedule, HasSubstr("Cut: lgamma goes through scratch"));
+  EXPECT_THAT(kernels[0].schedule, HasSubstr("Cut: lgamma goes through 16384 bytes of scratch"));
   EXPECT_THAT(kernels[1].schedule, ::testing::Not(HasSubstr("Cut")));
 }
 

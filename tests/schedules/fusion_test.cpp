@@ -113,6 +113,28 @@ TEST(ColumnSum, ReadsItsInputsWithTheRowsOfABackwardPass) {
   }
 }
 
+TEST(WholeReduction, ReadsItsInputsWithTheWorkAlongTheirRows) {
+  const Tensor x = described({16384, 4096}), r = described({16384, 4096}), q = described({16384, 4096}, DType::f8e4m3);
+  const Tensor flat = described({1 << 26}), largest = described({}, DType::f32);
+  const Expr total = x + r, normed = rms_norm(total, none), logs = log_softmax(x, 1);
+  for (const Plan& plan : {plan_for({{r, total}, {q, normed}, {largest, amax(abs(normed))}}),
+                           plan_to_eval({mean(exp(logs) * (logs - log_softmax(r, 1)))}),
+                           plan_to_eval({cast(flat * 2, DType::f8e4m3), amax(abs(flat))})}) {
+    ASSERT_EQ(plan.steps.size(), 2);
+    EXPECT_EQ(plan.launches()[0]->spec.schedule_name(), "held");
+    EXPECT_EQ(plan.scratch_bytes, 16384 * 4);
+  }
+}
+
+TEST(InPlaceCrossEntropy, CopiesNoLogits) {
+  const Tensor logits = described({8192, 32000}), labels = described({8192, 1}, DType::i64);
+  const Expr logs = log_softmax(logits, 1);
+  const Plan plan = plan_for({{described({8192, 1}), -gather(logs, 1, labels)},
+                              {logits, exp(logs) - cast(arange(32000) == labels, DType::f32)}});
+  EXPECT_EQ(plan.steps.size(), 2);
+  EXPECT_LE(plan.scratch_bytes, 8192 * 10);
+}
+
 TEST(CostlyProducer, IsNotRepeatedUnderABroadcastUnlessTheCallIsSmall) {
   const Expr costly = lgamma(described({1024}));
   EXPECT_THAT(plan_to_eval({described({8, 1024}) * costly}), IsOneLaunch());

@@ -1,25 +1,8 @@
-#include <algorithm>
-
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/fusion/steps.h"
 
 namespace kiln::detail {
 namespace {
-
-// For each value, whether it comes from a reduction and is the same all along a row.
-std::vector<bool> find_statistics(const IrKernel& kernel) {
-  const std::vector<int> passes = kernel.program.passes_before();
-  std::vector<bool> varies;
-  std::vector<bool> is_statistic;
-  for (const Instruction& instruction : kernel.program.instructions) {
-    const bool moves = instruction.code == Instruction::Code::load
-                           ? kernel.loads[instruction.slot].view.moves_along(kernel.long_row_dims())
-                           : std::ranges::any_of(instruction.arguments, [&](ValueId value) { return varies[value]; });
-    varies.push_back(instruction.code == Instruction::Code::scan || (moves && !instruction.is_reduction()));
-    is_statistic.push_back(!varies.back() && passes[is_statistic.size()] > 0);
-  }
-  return is_statistic;
-}
 
 View stored_for_each_row(IrKernel& kernel, ValueId value, Pipeline& pipeline) {
   const DType type = kernel.program.type_of(value);
@@ -41,11 +24,13 @@ View stored_for_each_row(IrKernel& kernel, ValueId value, Pipeline& pipeline) {
 std::optional<Recipe> recipe_for(const IrKernel& kernel, std::size_t store, Pipeline& pipeline) {
   if (kernel.stores[store].mapping != Mapping::element) return std::nullopt;
   const std::vector<Instruction>& instructions = kernel.program.instructions;
-  const std::vector<bool> is_statistic = find_statistics(kernel);
+  const std::vector<int> passes = kernel.program.passes_before();
+  const std::vector<bool> varies = kernel.varies_along_row();
+  const auto is_statistic = [&](std::size_t id) { return passes[id] > 0 && !varies[id]; };
   std::vector<bool> is_needed(instructions.size());
   is_needed[kernel.program.results[store]] = true;
   for (std::size_t id = instructions.size(); id-- > 0;) {
-    if (!is_needed[id] || is_statistic[id]) continue;
+    if (!is_needed[id] || is_statistic(id)) continue;
     if (instructions[id].takes_row()) return std::nullopt;
     for (const ValueId argument : instructions[id].arguments) is_needed[argument] = true;
   }
@@ -55,7 +40,7 @@ std::optional<Recipe> recipe_for(const IrKernel& kernel, std::size_t store, Pipe
   recipe.map.stores = {kernel.stores[store]};
   recipe.map.program.results = {kernel.program.results[store]};
   recipe.map = rewritten(recipe.map, [&](IrKernel& to, ValueId id, llvm::ArrayRef<ValueId> /*arguments*/) {
-    const bool is_loaded = is_needed[id] && is_statistic[id];
+    const bool is_loaded = is_needed[id] && is_statistic(id);
     return is_loaded ? std::optional(to.load(stored_for_each_row(recipe.source, id, pipeline))) : std::nullopt;
   });
   return recipe;

@@ -68,6 +68,7 @@ class Recomputation {
       return access.view.is_in(buffer) ? append_map(to, access, indices) : std::nullopt;
     });
     if (llvm::is_contained(result.buffers_read(), buffer)) return {{}, why_};
+    if (result.is_plain()) result.name = "fused";
     return {with_broadcast_views(std::move(result))};
   }
 
