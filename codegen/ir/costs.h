@@ -12,7 +12,8 @@ inline constexpr double launch = 6e7;
 // What a kernel of halves does for each element while it waits for memory anyway.
 inline constexpr int hidden = 40;
 
-// A kernel compiles in more than linear time, so these bound it.
+// A kernel compiles in more than linear time, so these bound it. A costly op counts as several.
+inline constexpr int cost_of_one_op = 16;
 inline constexpr std::size_t most_ops = 128;
 inline constexpr std::size_t most_instructions = 3 * most_ops;
 inline constexpr std::size_t most_fused_operands = 24;

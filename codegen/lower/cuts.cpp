@@ -82,7 +82,7 @@ class CutFinder {
       use.kernel = new_kernel();
     }
     const std::size_t kernel = *use.kernel;
-    ++ops_of_kernel_[kernel];
+    ops_of_kernel_[kernel] += node.is(Family::pointwise) ? std::max(cost_of(node) / costs::cost_of_one_op, 1) : 1;
     const bool by_pieces = node.is(Family::join) && goes_by_pieces(node, !use.is_in_memory);
     if (by_pieces) cuts_.joins_by_pieces.insert(&node);
     for (std::size_t i = 0; i < node.arguments.size(); ++i) {

@@ -165,6 +165,13 @@ void expect_cost_to_stop_growing(const std::function<Expr(Expr, int round)>& nex
   }
 }
 
+TEST(LongGraph, OfCostlyOpsHasShorterKernels) {
+  Expr e = described({1000}, DType::f32);
+  for (int op = 0; op < 100; ++op) e = lgamma(e);
+  const Plan plan = plan_to_eval({e});
+  for (const Launch* launch : plan.launches()) EXPECT_LE(launch->spec.program.instructions.size(), 16);
+}
+
 TEST(LongGraph, SharesItsKernelsAndItsScratch) {
   expect_cost_to_stop_growing([](const Expr& e, int /*round*/) { return e / sum(e); }, 2);
   expect_cost_to_stop_growing([](const Expr& e, int round) { return e / sum(e, {round % 2}, true); }, 2);

@@ -13,7 +13,8 @@ bool is_too_large(const IrKernel& kernel) {
   const Program& program = kernel.program;
   const auto in_memory = [](const ViewAccess& load) { return !load.view.is_counter(); };
   const auto loads = static_cast<std::size_t>(std::ranges::count_if(kernel.loads, in_memory));
-  return program.instructions.size() > costs::most_instructions ||
+  const auto ops = static_cast<std::size_t>((program.cost() - program.analysis().cost) / costs::cost_of_one_op);
+  return program.instructions.size() > costs::most_instructions || ops > 2 * costs::most_ops ||
          loads + kernel.stores.size() + kernel.tables.size() > costs::most_fused_operands ||
          std::ranges::count_if(program.instructions, &Instruction::takes_row) > costs::most_reductions ||
          program.count(Instruction::Code::scan) > device::most_scans;
