@@ -21,7 +21,7 @@ def calls(context: kiln.Context) -> None:
 
     kiln.add(x, "one")  # type: ignore[arg-type]
     kiln.take(x, index, bounds="ignore")  # type: ignore[arg-type]
-    kiln.assign(kiln.neg(x), 1)  # type: ignore[arg-type]
+    kiln.assign(kiln.neg(x), 1)  # type: ignore[call-overload]
     kiln.gather(x, index)  # type: ignore[arg-type, call-arg]
     try:
         kiln.synchronize()
