@@ -1,7 +1,5 @@
 #include "codegen/ir/kernel.h"
 
-#include <llvm/ADT/STLExtras.h>
-
 #include <algorithm>
 
 #include "core/text.h"
@@ -105,7 +103,7 @@ std::vector<bool> IrKernel::varies_along_row() const {
 
 std::vector<std::uint32_t> IrKernel::buffers_read() const {
   std::vector<std::uint32_t> buffers;
-  for (const ViewAccess& access : llvm::concat<const ViewAccess>(loads, tables)) add_if_buffer(buffers, access.view);
+  for (const ViewAccess& access : accesses_in(loads, tables)) add_if_buffer(buffers, access.view);
   if (index) add_if_buffer(buffers, index->view);
   return buffers;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,14 @@ struct ViewAccess {
 
   friend bool operator==(const ViewAccess&, const ViewAccess&) = default;
 };
+
+// Those of one list, then those of another. With llvm::concat, a debug build would have to link the terminal library.
+template <class List>
+auto accesses_in(List& first, List& second) {
+  llvm::SmallVector<decltype(std::ref(first[0])), 8> accesses(first.begin(), first.end());
+  accesses.append(second.begin(), second.end());
+  return accesses;
+}
 
 // One of the call's numbers, or else an i64 that follows from its sizes.
 struct NumberSource {

@@ -56,7 +56,7 @@ std::vector<ValueId*> ends_of(Program& program) {
 void split_dim(IrKernel& kernel, std::size_t dim, std::int64_t inner_size) {
   kernel.domain[dim] /= inner_size;
   kernel.domain.insert(kernel.domain.begin() + dim + 1, inner_size);
-  for (ViewAccess& access : llvm::concat<ViewAccess>(kernel.loads, kernel.stores)) {
+  for (ViewAccess& access : accesses_in(kernel.loads, kernel.stores)) {
     View& view = access.view;
     view.shape = kernel.domain;
     view.strides.insert(view.strides.begin() + dim, view.strides[dim] * inner_size);
@@ -136,7 +136,7 @@ IrKernel rewritten(const IrKernel& kernel, Replace replace) {
 IrKernel simplified(const IrKernel& kernel) { return Simplifier(kernel).run(); }
 
 IrKernel with_broadcast_views(IrKernel kernel) {
-  for (ViewAccess& access : llvm::concat<ViewAccess>(kernel.loads, kernel.stores)) {
+  for (ViewAccess& access : accesses_in(kernel.loads, kernel.stores)) {
     if (access.mapping != Mapping::indexed) access.view = access.view.broadcast_to(kernel.domain);
   }
   return kernel;

@@ -1,7 +1,5 @@
 // A call reads every input before it writes any output. So an input that its own kernel's writes could change, or those
 // of an earlier one, is first copied.
-#include <llvm/ADT/STLExtras.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -47,7 +45,7 @@ class OverlapGuard {
  private:
   static std::vector<ViewAccess> outputs_of(const IrKernel& kernel) {
     std::vector<ViewAccess> outputs;
-    for (const ViewAccess& access : llvm::concat<const ViewAccess>(kernel.stores, kernel.tables)) {
+    for (const ViewAccess& access : accesses_in(kernel.stores, kernel.tables)) {
       if (access.role != Role::in && access.view.place.in == Place::In::tensor) outputs.push_back(access);
     }
     return outputs;

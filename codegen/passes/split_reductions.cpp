@@ -86,7 +86,7 @@ class TwoSteps {
     IrKernel second = with_stores(kernel_, Mapping::row);
     second.domain.assign(partial_shape_.begin(), partial_shape_.end());
     if (crosses_) second.domain[dim] = partial_rows;
-    for (ViewAccess& access : llvm::concat<ViewAccess>(second.loads, second.stores)) access.view.shape = second.domain;
+    for (ViewAccess& access : accesses_in(second.loads, second.stores)) access.view.shape = second.domain;
     return rewritten(
         second, [&](IrKernel& to, ValueId id, llvm::ArrayRef<ValueId> /*arguments*/) -> std::optional<ValueId> {
           if (!partials_.contains(id)) return std::nullopt;

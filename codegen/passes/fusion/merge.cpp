@@ -58,7 +58,7 @@ bool move_onto(IrKernel& second, const IrKernel& first, const Pairing& pairing) 
 
   second.domain = first.domain;
   if (second.row_dims) second.row_dims = rows;
-  for (ViewAccess& access : llvm::concat<ViewAccess>(second.loads, second.stores)) {
+  for (ViewAccess& access : accesses_in(second.loads, second.stores)) {
     const IntList strides = std::exchange(access.view.strides, {});
     access.view.shape = first.domain;
     for (const std::optional<std::size_t> d : pairing) access.view.strides.push_back(d ? strides[*d] : 0);

@@ -141,7 +141,7 @@ bool pays_to_recompute(const IrKernel& reader, const IrKernel& map, std::size_t 
   const auto elements = static_cast<double>(map.elements());
   double runs = 0;
   double places = 0;
-  for (const ViewAccess& access : llvm::concat<const ViewAccess>(reader.loads, reader.tables)) {
+  for (const ViewAccess& access : accesses_in(reader.loads, reader.tables)) {
     if (!access.view.is_in(buffer.place.number)) continue;
     const bool is_table = access.mapping == Mapping::table;
     const DimSet once_along =
