@@ -8,7 +8,7 @@ namespace kiln::detail {
 namespace {
 
 // The first argument is written, and the last is the value.
-NodePtr build_assign(const Op& op, Arguments&& arguments, const Options& options) {
+void check_assignment(const Op& op, llvm::ArrayRef<NodePtr> arguments) {
   require_output(arguments[0].get(), op.name, op.parameters[0]);
   const Node& out = *arguments[0];
   for (std::size_t i = 1; i < arguments.size(); ++i) {
@@ -17,7 +17,12 @@ NodePtr build_assign(const Op& op, Arguments&& arguments, const Options& options
                      arguments[i]->shape(), op.parameters[0], out.shape());
   }
   require_storable(*arguments.back(), out.dtype, op.name, "value");
-  return std::make_shared<Node>(op, std::move(arguments), options, out.dtype, Dims());
+}
+
+NodePtr build_assign(const Op& op, Arguments&& arguments, const Options& options) {
+  check_assignment(op, arguments);
+  const DType dtype = arguments[0]->dtype;
+  return std::make_shared<Node>(op, std::move(arguments), options, dtype, Dims());
 }
 
 NodePtr build_masked_fill(const Op& op, Arguments&& arguments, const Options& options) {
@@ -53,7 +58,9 @@ NodePtr build_assignments(Arguments&& pairs) {
     const std::string name = text("{}, pair {}", op.name, i / 2);
     Op named = op;
     named.name = name;
-    build(named, arguments_of(pairs[i], pairs[i + 1]));
+    const llvm::ArrayRef<NodePtr> pair(&pairs[i], 2);
+    require_values(named, pair);
+    check_assignment(named, pair);
   }
   const DType dtype = pairs[0]->dtype;
   return std::make_shared<Node>(op, std::move(pairs), Options(), dtype, Dims());

@@ -32,32 +32,14 @@ bool keeps_values(const Node& node) {
 }  // namespace
 
 Node::Node(const Tensor& tensor)
-    : op(&tensor_op),
-      dtype(Access::data(tensor).dtype),
-      operand_dtype(dtype),
-      families(set_of(Family::tensor)),
-      payload_(tensor) {}
+    : op(&tensor_op), dtype(Access::data(tensor).dtype), operand_dtype(dtype), payload_(tensor) {}
 
 Node::Node(const Number& number)
-    : op(&number_op),
-      dtype(weak_dtype(canonical(number))),
-      operand_dtype(dtype),
-      families(set_of(Family::number)),
-      payload_(canonical(number)) {}
+    : op(&number_op), dtype(weak_dtype(canonical(number))), operand_dtype(dtype), payload_(canonical(number)) {}
 
 Node::Node(const Op& op, Arguments&& arguments, const Options& options, DType dtype, const Dims& shape)
-    : op(&op),
-      dtype(dtype),
-      operand_dtype(dtype),
-      families(set_of(op.family)),
-      arguments(std::move(arguments)),
-      options(options),
-      payload_(shape) {
-  for (const NodePtr& argument : this->arguments) {
-    if (!argument) continue;
-    depth = std::max(depth, argument->depth);
-    families |= argument->families;
-  }
+    : op(&op), dtype(dtype), operand_dtype(dtype), arguments(std::move(arguments)), options(options), payload_(shape) {
+  for (const NodePtr& argument : this->arguments) depth = std::max(depth, argument ? argument->depth : 0);
   is_exact = !is_small_float(dtype) || keeps_values(*this);
   if (!op.writes() && ++depth > max_nodes) {
     fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", op.name,
@@ -80,27 +62,31 @@ bool Node::writes_argument(std::size_t i) const {
   return is(Family::assign) ? i % 2 == 0 : op->writes() && i == 0;
 }
 
-NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
+void require_values(const Op& op, llvm::ArrayRef<NodePtr> arguments) {
   const bool takes_any_number = op.family == Family::join;
-  const std::size_t arity = takes_any_number ? arguments.size() : op.arity();
-  if (arity == 0) fail<TypeError>("{}: the list of inputs is empty", op.name);
   const auto name_of_argument = [&](std::size_t i) {
     return takes_any_number ? text("input {}", i) : std::string(op.parameters[i]);
   };
-  if (arguments.size() > arity) {
-    fail<TypeError>("{}: was given {} arguments, but takes only: {}", op.name, arguments.size(),
-                    joined({op.parameters.begin(), op.parameters.begin() + arity}));
-  }
-  arguments.resize(arity);
-  for (std::size_t i = 0; i < (takes_any_number ? arity : op.required); ++i) {
+  for (std::size_t i = 0; i < (takes_any_number ? arguments.size() : op.required); ++i) {
     if (!arguments[i]) fail<TypeError>("{}: {} is missing", op.name, name_of_argument(i));
   }
-  for (std::size_t i = 0; i < arity; ++i) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] && arguments[i]->op->writes()) {
       fail<TypeError>("{}: {} is a call of {}, which has no value", op.name, name_of_argument(i),
                       arguments[i]->op->name);
     }
   }
+}
+
+NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
+  const std::size_t arity = op.family == Family::join ? arguments.size() : op.arity();
+  if (arity == 0) fail<TypeError>("{}: the list of inputs is empty", op.name);
+  if (arguments.size() > arity) {
+    fail<TypeError>("{}: was given {} arguments, but takes only: {}", op.name, arguments.size(),
+                    joined({op.parameters.begin(), op.parameters.begin() + arity}));
+  }
+  arguments.resize(arity);
+  require_values(op, arguments);
   if (options.bounds) bounds_name(*options.bounds);
   return op.build(op, std::move(arguments), options);
 }

@@ -1,6 +1,8 @@
 // A call is a graph of immutable nodes: tensors and numbers at the leaves, and something that writes at the root.
 #pragma once
 
+#include <llvm/ADT/ArrayRef.h>
+
 #include <memory>
 #include <string_view>
 #include <variant>
@@ -25,7 +27,6 @@ struct Node {
   DType dtype;
   DType operand_dtype;  // What a pointwise op's operands are converted to.
   int depth = 0;
-  FamilySet families;    // Its own, and those of all that it reads.
   bool is_exact = true;  // Its dtype holds its value. Arithmetic on small floats keeps more bits.
   Arguments arguments;
   Options options;
@@ -59,6 +60,9 @@ NodePtr build(const Op& op, Arguments&& arguments, const Options& options = {});
 
 // The root of a call that stores several values. They and their outputs alternate, from an output on.
 NodePtr build_assignments(Arguments&& pairs);
+
+// Throws TypeError if an argument that the op needs is missing, or one is a call that has no value.
+void require_values(const Op& op, llvm::ArrayRef<NodePtr> arguments);
 
 // Throws TypeError unless the node is a tensor, and ValueError if that is read-only.
 void require_output(const Node* node, std::string_view op, std::string_view argument);

@@ -44,21 +44,24 @@ NodePtr build_cat(const Op& op, Arguments&& inputs, const Options& options) {
   Promotion promotion(op.name);
   for (const NodePtr& input : inputs) promotion.add(input->dtype, Strength::tensor);
   const DType dtype = *promotion.result();
+  static const Op& cast = find_op("cast");
   for (NodePtr& input : inputs) {
-    if (input->dtype != dtype) input = build(find_op("cast"), arguments_of(input), {.dtype = dtype});
+    if (input->dtype != dtype) input = build(cast, arguments_of(input), {.dtype = dtype});
   }
   return std::make_shared<Node>(op, std::move(inputs), Options{.dim = static_cast<std::int64_t>(dim)}, dtype, shape);
 }
 
 NodePtr build_stack(const Op& op, Arguments&& inputs, const Options& options) {
+  static const Op& unsqueeze = find_op("unsqueeze");
+  static const Op& cat = find_op("cat");
   const Dims shape = inputs[0]->shape();
   const auto dim = static_cast<std::int64_t>(resolve_dim(options.dim.value_or(0), shape.size() + 1, op.name));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]->shape() != shape)
       fail<ShapeError>("{}: input {} has shape {}, but the first has {}", op.name, i, inputs[i]->shape(), shape);
-    inputs[i] = build(find_op("unsqueeze"), arguments_of(inputs[i]), {.integers = {dim}});
+    inputs[i] = build(unsqueeze, arguments_of(inputs[i]), {.integers = {dim}});
   }
-  return build(find_op("cat"), std::move(inputs), {.dim = dim});
+  return build(cat, std::move(inputs), {.dim = dim});
 }
 
 // T holds every difference of two of the numbers.

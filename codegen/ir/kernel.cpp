@@ -62,11 +62,7 @@ ValueId IrKernel::lookup(const View& table, llvm::ArrayRef<ValueId> indices) {
     lookup.arguments.push_back(indices[d]);
     const View* counter = counter_of(indices[d]);
     if (counter == nullptr || counter->highest_count() >= table.shape[d]) counted.reset();
-    if (!counted) continue;
-    const View steps = counter->broadcast_to(domain);
-    counted->advance(steps.place.offset * table.strides[d]);
-    for (std::size_t along = 0; along < domain.size(); ++along)
-      counted->strides[along] += steps.strides[along] * table.strides[d];
+    if (counted) counted->advance_by(counter->broadcast_to(domain), table.strides[d]);
   }
   if (counted) return load(*counted);
   if (!table.is_counter()) {

@@ -1,6 +1,7 @@
 // The compiler's form of a call: kernels that run in order, and the scratch between them. All are plain values.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -102,6 +103,9 @@ struct IrKernel {
   [[nodiscard]] std::vector<bool> varies_along_row() const;
   // Whether its domain may be rearranged, and it may have any number of stores.
   [[nodiscard]] bool is_plain() const { return !index && !program.body && !program.mask; }
+  [[nodiscard]] bool has_store(Mapping mapping) const {
+    return std::ranges::count(stores, mapping, &ViewAccess::mapping) > 0;
+  }
   [[nodiscard]] bool scatters() const { return !stores.empty() && stores[0].mapping == Mapping::indexed; }
   [[nodiscard]] bool only_checks() const { return index && stores.empty(); }
   // One for each access.

@@ -66,6 +66,11 @@ struct View {
     place.offset += elements * bytes();
     address += static_cast<std::uintptr_t>(elements * bytes());
   }
+  // Moves each element on by `stride` times its count, in a counter of this shape.
+  void advance_by(const View& counter, std::int64_t stride) {
+    advance(counter.place.offset * stride);
+    for (std::size_t d = 0; d < shape.size(); ++d) strides[d] += counter.strides[d] * stride;
+  }
 
   // The shape must be one that this broadcasts to. Dimensions of size 1 get stride 0.
   [[nodiscard]] View broadcast_to(Ints target) const {

@@ -38,10 +38,9 @@ const Node& widest_at(const Node& node) {
 
 class CutFinder {
  public:
-  CutFinder(const Node& root, bool is_general)
-      : is_general_(is_general),
-        has_rows_((root.families & with_rows) != 0 || (root.definition && root.definition->text().is_rowwise)) {
+  CutFinder(const Node& root, bool is_general) : is_general_(is_general) {
     visit(root);
+    has_rows_ = holds_any(root, with_rows) || (root.definition && root.definition->text().is_rowwise);
     uses_[&root].kernel = new_kernel();
   }
 
@@ -54,17 +53,27 @@ class CutFinder {
  private:
   struct Use {
     int cost = 0;                            // With the pointwise nodes that it reads, up to what is plainly too much.
+    FamilySet families = 0;                  // Its own, and those of all that it reads.
     std::optional<std::size_t> kernel = {};  // That computes it.
     bool is_in_memory = false;
     std::string_view why_it_stays = {};
   };
 
-  int visit(const Node& node) {
-    if (const auto known = uses_.find(&node); known != uses_.end()) return known->second.cost;
-    int cost = 0;
-    for (const NodePtr& argument : node.arguments) cost += argument ? visit(*argument) : 0;
+  Use visit(const Node& node) {
+    if (const auto known = uses_.find(&node); known != uses_.end()) return known->second;
+    Use use{.families = set_of(node.op->family)};
+    for (const NodePtr& argument : node.arguments) {
+      const Use its = argument ? visit(*argument) : Use();
+      use.cost += its.cost;
+      use.families |= its.families;
+    }
+    use.cost = node.is(Family::pointwise) ? std::min(use.cost + cost_of(node), 1 << 12) : 0;
     order_.push_back(&node);
-    return uses_[&node].cost = node.is(Family::pointwise) ? std::min(cost + cost_of(node), 1 << 12) : 0;
+    return uses_[&node] = use;
+  }
+
+  [[nodiscard]] bool holds_any(const Node& node, FamilySet families) const {
+    return (uses_.lookup(&node).families & families) != 0;
   }
 
   std::size_t new_kernel() {
@@ -111,7 +120,7 @@ class CutFinder {
     const Node& widest = widest_at(reader);
     if (!has_rows_) return (cost - costs::hidden) * (elements_of(widest) - elements_of(node)) > costs::launch;
     // A row's bits follow from its kernel, so this must not depend on how many rows there are.
-    return !node.shape().empty() && node.shape().size() < widest.shape().size() && (node.families & with_rows) == 0;
+    return !node.shape().empty() && node.shape().size() < widest.shape().size() && !holds_any(node, with_rows);
   }
 
   // Lookups let a join fuse with its readers, but each element then visits every input.
@@ -119,14 +128,14 @@ class CutFinder {
     constexpr std::size_t most_looked_up = 8;
     const bool has_empty = std::ranges::any_of(join.arguments, [](const NodePtr& in) { return elements_of(*in) == 0; });
     if (is_general_ || has_empty || join.arguments.size() > most_looked_up ||
-        (join.families & set_of(Family::gather, Family::scan)) != 0)
+        holds_any(join, set_of(Family::gather, Family::scan)))
       return true;
     const bool is_large = elements_of(join) * bytes_of(join.dtype) * costs::byte > costs::launch;
-    return is_stored_at_once && (is_large || (join.families & with_rows) != 0);
+    return is_stored_at_once && (is_large || holds_any(join, with_rows));
   }
 
   bool is_general_;
-  bool has_rows_;
+  bool has_rows_ = false;
   std::vector<const Node*> order_;
   llvm::DenseMap<const Node*, Use> uses_;
   std::vector<std::size_t> ops_of_kernel_;

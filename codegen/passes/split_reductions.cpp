@@ -180,7 +180,7 @@ void split_long_rows(Fusion& fusion, std::size_t place, IrKernel kernel) {
 
 void share_reads(Fusion& fusion, std::size_t place) {
   const IrKernel kernel = with_broadcast_views(*fusion.list[place]);
-  const bool stores_elements = std::ranges::count(kernel.stores, Mapping::element, &ViewAccess::mapping) > 0;
+  const bool stores_elements = kernel.has_store(Mapping::element);
   const DimSet crossing = dims_longer_than_one(kernel.domain) & ~*kernel.row_dims;
   if (crossing.any() && only_has(kernel, is_sum) && split(fusion, place, kernel, crossing, stores_elements)) return;
   for (DimSet inner = kernel.long_row_dims(); inner.count() > 1;) {

@@ -33,8 +33,7 @@ bool may_gain(const IrKernel& kernel) {
   const auto has_two_passes = [](const Instruction& instruction) {
     return std::ranges::count(two_passes, instruction.function, &TwoPasses::whole) > 0;
   };
-  return std::ranges::count(kernel.stores, Mapping::element, &ViewAccess::mapping) > 0 &&
-         std::ranges::any_of(kernel.program.instructions, has_two_passes);
+  return kernel.has_store(Mapping::element) && std::ranges::any_of(kernel.program.instructions, has_two_passes);
 }
 
 }  // namespace

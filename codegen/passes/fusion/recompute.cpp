@@ -91,11 +91,7 @@ class Recomputation {
 
   [[nodiscard]] View seen_through(const std::vector<View>& counters, const View& load, Ints shape) const {
     View view = View{load.place, load.address, load.dtype}.broadcast_to(shape);
-    for (std::size_t i = 0; i < digits_.size(); ++i) {
-      const std::int64_t stride = load.strides[digits_[i].dim];
-      view.advance(counters[i].place.offset * stride);
-      for (std::size_t d = 0; d < shape.size(); ++d) view.strides[d] += counters[i].strides[d] * stride;
-    }
+    for (std::size_t i = 0; i < digits_.size(); ++i) view.advance_by(counters[i], load.strides[digits_[i].dim]);
     return view;
   }
 

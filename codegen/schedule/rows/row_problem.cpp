@@ -11,18 +11,18 @@ namespace {
 // How many of the call's inputs the reductions take.
 int reduced_inputs(const IrKernel& kernel) {
   const Program& program = kernel.program;
-  std::vector<bool> is_reduced(program.instructions.size());
+  llvm::SmallVector<ValueId, 8> reduced;
   for (const std::size_t i : program.analysis().reduced_inputs) {
     const Binding& binding = program.body->bindings[i];
-    if (binding.source == Binding::Source::value) is_reduced[binding.value] = true;
+    if (binding.source == Binding::Source::value) reduced.push_back(binding.value);
   }
+  for (ValueId id = 0; id < program.instructions.size(); ++id) {
+    if (program.instructions[id].takes_row()) reduced.push_back(id);
+  }
+  const std::vector<bool> is_needed = program.needed_for(reduced);
   int count = 0;
-  for (std::size_t id = is_reduced.size(); id-- > 0;) {
-    const Instruction& instruction = program.instructions[id];
-    if (!is_reduced[id] && !instruction.takes_row()) continue;
-    count += instruction.code == Instruction::Code::load ? 1 : 0;
-    for (const ValueId argument : instruction.arguments) is_reduced[argument] = true;
-  }
+  for (std::size_t id = 0; id < is_needed.size(); ++id)
+    count += is_needed[id] && program.instructions[id].code == Instruction::Code::load ? 1 : 0;
   return count;
 }
 
@@ -50,7 +50,7 @@ RowWork work_of(const IrKernel& kernel) {
           .has_spread = has("var") || has("spread_of") || has("logsumexp"),
           .reduces_one_tensor = reduced_inputs(kernel) == 1,
           .keeps_running_totals = program.scans() != 0,
-          .sums_columns = std::ranges::count(kernel.stores, Mapping::column, &ViewAccess::mapping) > 0,
+          .sums_columns = kernel.has_store(Mapping::column),
           .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
 }
 
