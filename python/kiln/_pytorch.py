@@ -1,7 +1,7 @@
 """The parts of PyTorch that the module calls. It is imported when the first tensor is seen."""
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import torch
 import torch.fx._symbolic_trace
@@ -19,15 +19,20 @@ forward_ad_globals = vars(forward_ad)
 
 # Asking these from Python would make a call slower than PyTorch's own. The first two are of its stable C interface.
 _library = ctypes.CDLL(torch._C.__file__)
-storage_bytes, storage_offset, native_is_neg, native_requires_grad = (
-    ctypes.cast(function, ctypes.c_void_p).value or 0
-    for function in (
-        _library.aoti_torch_get_storage_size,
-        _library.aoti_torch_get_storage_offset,
-        getattr(_library, "_ZN2at6native6is_negERKNS_6TensorE", 0),
-        getattr(_library, "_ZNK3c1010TensorImpl13requires_gradEv", 0),
-    )
-)
+
+
+def _address_of(symbol: str) -> int:
+    """0 in a build that doesn't export it."""
+    return ctypes.cast(getattr(_library, symbol, 0), ctypes.c_void_p).value or 0
+
+
+storage_bytes = ctypes.cast(_library.aoti_torch_get_storage_size, ctypes.c_void_p).value
+storage_offset = ctypes.cast(_library.aoti_torch_get_storage_offset, ctypes.c_void_p).value
+native_is_neg = _address_of("_ZN2at6native6is_negERKNS_6TensorE")
+native_requires_grad = _address_of("_ZNK3c1010TensorImpl13requires_gradEv")
+native_is_inference = _address_of("_ZN2at6native12is_inferenceERKNS_6TensorE")
+native_bump_version = _address_of("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE")
+native_tracing_state = _address_of("_ZN5torch3jit6tracer15getTracingStateEv")
 
 allocate = torch.cuda.caching_allocator_alloc
 # What that and its inverse call. A build without CUDA has none of them.
@@ -49,13 +54,9 @@ def _find_native_offset() -> int:
 native_offset = _find_native_offset()
 
 
-def _bump_each(tensors: Iterable[torch.Tensor]) -> None:
-    for tensor in tensors:
-        if not tensor.is_inference():
-            torch.autograd.graph.increment_version(tensor)
-
-
-bump_versions = torch._C._increment_version if torch.__version__ >= "2.5" else _bump_each
+def bump_version(tensor: torch.Tensor) -> None:
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
 
 
 def is_fx_tracing() -> bool:

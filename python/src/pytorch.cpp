@@ -36,10 +36,8 @@ const PyTorch& PyTorch::get() {
 PyTorch::PyTorch()
     : module_(nb::module_::import_("kiln._pytorch")),
       is_grad_enabled_(module_.attr("is_grad_enabled")),
-      is_jit_tracing_(module_.attr("is_jit_tracing")),
       fx_globals_(module_.attr("fx_globals")),
       forward_ad_globals_(module_.attr("forward_ad_globals")),
-      bump_versions_(module_.attr("bump_versions")),
       empty_(module_.attr("empty")),
       empty_keywords_(nb::make_tuple(interned("dtype"), interned("device"))),
       current_gpu_(module_.attr("current_gpu")),
@@ -51,7 +49,10 @@ PyTorch::PyTorch()
       storage_bytes_(function_at<Question>(module_.attr("storage_bytes"))),
       storage_offset_(function_at<Question>(module_.attr("storage_offset"))),
       native_is_neg_(function_at<decltype(native_is_neg_)>(module_.attr("native_is_neg"))),
-      native_requires_grad_(function_at<decltype(native_requires_grad_)>(module_.attr("native_requires_grad"))) {
+      native_requires_grad_(function_at<decltype(native_requires_grad_)>(module_.attr("native_requires_grad"))),
+      native_is_inference_(function_at<decltype(native_is_inference_)>(module_.attr("native_is_inference"))),
+      native_bump_version_(function_at<decltype(native_bump_version_)>(module_.attr("native_bump_version"))),
+      native_tracing_state_(function_at<decltype(native_tracing_state_)>(module_.attr("native_tracing_state"))) {
   for (const detail::DTypeFacts& row : detail::dtype_table)
     dtypes_[row.dtype] = module_.attr("dtype_named")(std::string(row.name).c_str());
 }
@@ -74,7 +75,9 @@ void PyTorch::refuse_lazy_signs(nb::handle tensor, DType dtype, Slot slot) const
 void PyTorch::refuse_tracers(std::string_view op) const {
   // The flag is for all threads, so it only says when to ask.
   const bool may_be_fx = PyDict_GetItem(fx_globals_.ptr(), fx_flag_.ptr()) != Py_False;
-  if (says_yes(is_jit_tracing_) || (may_be_fx && says_yes(module_.attr("is_fx_tracing")))) {
+  const bool is_jit =
+      native_tracing_state_ != nullptr ? *native_tracing_state_() != nullptr : says_yes(module_.attr("is_jit_tracing"));
+  if (is_jit || (may_be_fx && says_yes(module_.attr("is_fx_tracing")))) {
     detail::fail<ValueError>(
         "{}: PyTorch is tracing, and would record nothing of this call; wrap the call in a torch.library.custom_op",
         op);
@@ -112,7 +115,13 @@ void PyTorch::refuse_outside_storage(nb::handle tensor, const Snapshot& now, det
   }
 }
 
-void PyTorch::bump_version(nb::handle tensor) const { bump_versions_(nb::make_tuple(tensor)); }
+void PyTorch::bump_version(nb::handle tensor) const {
+  if (native_is_inference_ == nullptr || native_bump_version_ == nullptr) {
+    module_.attr("bump_version")(tensor);
+  } else if (!native_is_inference_(native(tensor))) {
+    native_bump_version_(native(tensor));
+  }
+}
 
 nb::object PyTorch::empty(const Dims& shape, DType dtype, Device device) const {
   const nb::object& type = dtypes_.at(dtype);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string_view>
 
 #include "core/tensor_data.h"
@@ -46,7 +47,7 @@ class PyTorch {
   [[nodiscard]] const void* const* native(nb::handle tensor) const;
 
   nb::module_ module_;
-  nb::object is_grad_enabled_, is_jit_tracing_, fx_globals_, forward_ad_globals_, bump_versions_;
+  nb::object is_grad_enabled_, fx_globals_, forward_ad_globals_;
   nb::object empty_, empty_keywords_, current_gpu_, allocate_, free_;
   nb::str fx_flag_, forward_ad_level_;
   std::size_t native_offset_;
@@ -54,6 +55,9 @@ class PyTorch {
   // Null in a build that doesn't export them.
   bool (*native_is_neg_)(const void* tensor);
   bool (*native_requires_grad_)(const void* implementation);
+  bool (*native_is_inference_)(const void* tensor);
+  void (*native_bump_version_)(const void* tensor);
+  const std::shared_ptr<void>* (*native_tracing_state_)();
   std::map<DType, nb::object> dtypes_;
   mutable std::map<int, nb::object> devices_;  // By index, which is -1 for cpu.
 };

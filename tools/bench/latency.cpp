@@ -34,6 +34,7 @@ void measure_warm_calls(const GpuClock& clock, Report& report) {
        clock.bare_launch("extern \"C\" __global__ void bare(void*, void*, void*, long) {}", 1, {}, false)},
       {"warm_add_us", [&] { ctx.assign(out, a + b); }},
       {"warm_strided_lerp_us", [&] { ctx.assign(transposed, lerp(a, b, 0.25)); }},
+      {"warm_fused_us", [&] { ctx.assign(out, (a - mean(a, {-1}, true)) * b); }},
       {"warm_user_kernel_us", [&] { axpy(ctx, a, b, 2.0, out); }}};
   std::vector<std::vector<double>> times(calls.size());
   for (int round = 0; round < 101; ++round) {
