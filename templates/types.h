@@ -31,7 +31,7 @@ enum : int { max_rank = 32 };
 // The largest value that a reduction may merge.
 enum : int { max_state_bytes = 64 };
 // That a row kernel with other work may have.
-enum : int { most_scans = 4 };
+enum : int { most_scans = 4, most_kept_values = 6 };
 
 template <class A, class B>
 constexpr bool is_same = false;

@@ -153,7 +153,7 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
   } else if (std::ranges::count(spec.operands, Mapping::column, &OperandSpec::mapping) > 0) {
     glue.header = "templates/schedules/column_sums.h";
     glue.statement = text("run_rows_and_sum_columns<Schedule, {}>(args, Operands{{}});", reductions);
-    glue.blocks_at_once = tuning::row::summing_blocks(row.threads);
+    glue.blocks_at_once = tuning::row::summing_blocks(row.threads, row.chunks * row.width);
   } else if (relays) {
     glue.header = "templates/schedules/relayed_row.h";
     glue.statement += text("run_relayed_row<Schedule, {}, {}>(args, Operands{{}});", reductions, audit_type(spec));

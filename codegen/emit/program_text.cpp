@@ -7,6 +7,34 @@
 namespace kiln::detail {
 namespace {
 
+// What a held row keeps from pass to pass: each check, and each value from a table that a later reduction or store
+// takes.
+std::vector<bool> find_kept_values(const KernelSpec& spec) {
+  using Code = Instruction::Code;
+  const std::vector<Instruction>& instructions = spec.program.instructions;
+  std::vector<bool> is_kept(instructions.size()), is_from_table(instructions.size());
+  const auto* row = std::get_if<RowSchedule>(&spec.schedule);
+  if (row == nullptr || row->span != Span::held || spec.program.body) return is_kept;
+  const std::vector<int> passes = spec.program.passes_before();
+  std::vector<int> first_needed(instructions.size(), INT32_MAX);
+  for (std::size_t id = instructions.size(); id-- > 0;) {
+    if (instructions[id].takes_row()) first_needed[id] = passes[id];
+    for (const ValueId argument : instructions[id].arguments)
+      first_needed[argument] = std::min(first_needed[argument], first_needed[id]);
+  }
+  for (std::size_t id = 0; id < instructions.size(); ++id) {
+    is_from_table[id] = instructions[id].code == Code::lookup;
+    is_kept[id] = instructions[id].code == Code::check && passes[id] == 0;
+    for (const ValueId argument : instructions[id].arguments) {
+      if (!is_from_table[argument] || passes[argument] > 0) continue;
+      is_from_table[id] = true;
+      if (first_needed[id] > first_needed[argument] && instructions[argument].type != DType::c128)
+        is_kept[argument] = true;
+    }
+  }
+  return is_kept;
+}
+
 class InstructionText {
   using Code = Instruction::Code;
 
@@ -20,20 +48,35 @@ class InstructionText {
       lines = text("    NotedFault fault;\n    const TableRun run = running.start(fault, {});\n",
                    column ? operand_name(spec_, *column) : "Count{}");
     }
+    const std::vector<bool> is_kept = find_kept_values(spec_);
     for (ValueId id = 0; id < spec_.program.instructions.size(); ++id) {
       const Instruction& instruction = spec_.program.instructions[id];
       if (instruction.code < Code::convert || (instruction.code == Code::scan && spec_.program.scan())) continue;
       std::vector<std::string> arguments;
       for (const ValueId value : instruction.arguments) arguments.push_back(value_name(spec_, value));
-      lines += text("    const {} v{} = {}({});\n",
-                    instruction.code == Code::summarize ? "auto" : value_type(instruction.type), id,
-                    function_of(instruction), joined(arguments));
+      if (instruction.code == Code::check)
+        arguments.emplace_back(is_same_in_chunk(instruction.arguments[0]) ? "run.column.lane == 0" : "true");
+      std::string value = text("{}({})", function_of(instruction), joined(arguments));
+      if (is_kept[id] && kept_ < device::most_kept_values)
+        value = text("pass.template kept_value<{}>([&] {{ return {}; }})", kept_++, value);
+      lines += text("    const {} v{} = {};\n",
+                    instruction.code == Code::summarize ? "auto" : value_type(instruction.type), id, value);
       if (instruction.takes_row()) lines += text("    if constexpr (Pass::number <= {}) return;\n", reductions_++);
     }
     return lines;
   }
 
  private:
+  [[nodiscard]] bool is_same_in_chunk(ValueId value) const {
+    const Instruction& instruction = spec_.program.instructions[value];
+    if (instruction.code == Code::convert) return is_same_in_chunk(instruction.arguments[0]);
+    if (instruction.code != Code::load) return false;
+    const auto* row = std::get_if<RowSchedule>(&spec_.schedule);
+    const OperandSpec& operand = spec_.operands[instruction.slot];
+    return operand.access == AccessKind::broadcast ||
+           (operand.mapping == Mapping::row && row != nullptr && !row->has_adjacent_rows());
+  }
+
   std::string function_of(const Instruction& instruction) {
     const std::string_view type = value_type(instruction.type);
     const std::string_view name = instruction.function;
@@ -55,7 +98,7 @@ class InstructionText {
   }
 
   const KernelSpec& spec_;
-  int reductions_ = 0, scans_ = 0, checks_ = 0;
+  int reductions_ = 0, scans_ = 0, checks_ = 0, kept_ = 0;
 };
 
 }  // namespace

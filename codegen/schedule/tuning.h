@@ -164,9 +164,11 @@ inline constexpr std::int64_t shortest_paired_spread = 64;
 // A ragged row has a fixed cost for each thread, so a thread takes up to this many of its elements.
 inline constexpr std::int64_t ragged_elements = 256;
 inline constexpr std::int64_t shortest_ragged_row = 2048;
-// Teams that also sum columns make one wave, with this many blocks on each SM. With fewer rows for each team, the
-// partial sums would be a large share of the traffic. Both are estimates, from counts of registers and bytes.
-constexpr int summing_blocks(int threads) { return threads < 512 ? 768 / threads : 2; }
+// Teams that also sum columns make one wave, with this many blocks on each SM, given what each thread holds.
+constexpr int summing_blocks(int threads, int elements) {
+  return elements > 16 ? 512 / threads : threads < 512 ? 768 / threads : 2;
+}
+// With fewer rows for each team, the partial sums would be a large share of the traffic. It is an estimate from bytes.
 inline constexpr std::int64_t fewest_rows_in_a_sum = 8;
 }  // namespace row
 

@@ -36,6 +36,10 @@ inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
   return kiln_cpu_thread.shuffle(kiln_cpu_thread.scheduler, value, lane & 31);
 }
 
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int bits) {
+  return __shfl_sync(mask, value, int(threadIdx.x) ^ bits);
+}
+
 inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
   __atomic_compare_exchange_n(at, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
   return expected;

@@ -5,9 +5,18 @@
 
 namespace kiln::device::op {
 
-// @when sigmoid
+// @when sigmoid silu
 template <class T>
 KILN_FN T sigmoid(T x) {
+#ifdef __CUDA_ARCH__
+  // A division branches on its range. This divisor lies between 1 and 2, where the reciprocal is within one ulp.
+  if constexpr (is_same<T, float>) {
+    const float power = ::expf(-::fabsf(x));
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1 + power));
+    return x < 0 ? power * inverse : inverse;
+  }
+#endif
   return 1 / (1 + exp(-x));
 }
 // @when relu
@@ -18,7 +27,7 @@ KILN_FN T relu(T x) {
 // @when silu
 template <class T>
 KILN_FN T silu(T x) {
-  return x / (1 + exp(-x));
+  return x * sigmoid(x);
 }
 // @when gelu
 template <class T>

@@ -21,6 +21,11 @@ KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
 
 // @when running_total
 using RunningTotal = Words<16>;
+// @when kept_value
+struct KeptValue {
+  bool is_set;
+  Words<8> words;
+};
 // @end
 
 // Width elements of each of a thread's rows.
@@ -30,6 +35,8 @@ struct RowChunk {
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
   // @when running_total
   RunningTotal running_totals[S::depth][Width][most_scans] = {};
+  // @when kept_value
+  KeptValue kept_values[S::depth][Width][most_kept_values] = {};
   // @end
 
   template <class Op>

@@ -102,6 +102,17 @@ struct Pass {
     const auto pending = take<K>(reducer, value);
     return K < Known ? running_totals[Scan].as(pending) : pending;
   }
+  // @when kept_value
+  KeptValue* kept_values = nullptr;
+
+  // Only an element's first run finds it. A compiler doesn't carry what comes from a table across a barrier by itself.
+  template <int N, class Find>
+  KILN_FN auto kept_value(const Find& find) const {
+    KeptValue& kept = kept_values[N];
+    if (!kept.is_set) kept.words.set(find());
+    kept.is_set = true;
+    return kept.words.as(decltype(find()){});
+  }
   // @end
 
   template <int K, int Statement, bool IsInBody>

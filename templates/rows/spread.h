@@ -185,6 +185,7 @@ struct SumOfSquares {
     is_symmetric = true,
   };
 
+  static KILN_FN T& scale_of(State& state) { return state.scale; }
   KILN_FN State identity() const { return {0, 1}; }
   KILN_FN State merge(State a, State b) const { return a.template merged<InRange>(b); }
   template <int Count, class At>
@@ -208,6 +209,7 @@ struct NearlyCentred {
     is_symmetric = true,
   };
 
+  static KILN_FN T& scale_of(State& state) { return state.squares.scale; }
   KILN_FN State identity() const { return {0, {0, 1}}; }
   KILN_FN State merge(State a, State b) const {
     return {a.total + b.total, a.squares.template merged<InRange>(b.squares)};

@@ -29,14 +29,21 @@ struct Words {
   }
 };
 
+// The value of the thread whose number differs from this one's in these bits.
 template <class T>
-KILN_FN T value_in_thread(const T& value, u32 thread) {
+KILN_FN T value_of_partner(const T& value, u32 bits) {
   Words<sizeof(T)> words;
   words.set(value);
   KILN_UNROLL
-  for (u32& word : words.word) word = __shfl_sync(~0U, word, int(thread));
+  for (u32& word : words.word) word = __shfl_xor_sync(~0U, word, int(bits));
   return words.as(value);
 }
+
+// Whether a reducer's state has a scale that is nearly always 1, and that merging two such states keeps.
+template <class Reducer, class = void>
+constexpr bool has_scale = false;
+template <class Reducer>
+constexpr bool has_scale<Reducer, decltype(void(&Reducer::scale_of))> = true;
 
 // S::lanes threads of each of S::cluster blocks. They are neighbours, or if the schedule goes across, neighbouring
 // threads belong to neighbouring teams.
@@ -110,7 +117,7 @@ struct Team {
       values[n] = reducer.identity();
       KILN_UNROLL
       for (u32 step = 1; step < in_warp; step *= 2) {
-        const State other = value_in_thread(totals[n], threadIdx.x ^ step * spacing);
+        const State other = value_of_partner(totals[n], step * spacing);
         if ((place & step) != 0) values[n] = reducer.merge(other, values[n]);
         totals[n] = reducer.merge(other, totals[n]);
       }
@@ -137,7 +144,7 @@ struct Team {
     }
   }
 
-  // A block must stay while others may still read its shared memory.
+  // A block must stay while others may still read its shared memory. A relaxed arrival would overtake those reads.
   static KILN_FN void announce_last_merge() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
@@ -166,11 +173,19 @@ struct Team {
     return buffers[which];
   }
 
-  template <u32 Lanes, class Reducer, class State>
+  template <u32 Lanes, bool Unscaled = false, class Reducer, class State>
   static KILN_FN State merge_in_warp(const Reducer& reducer, State state) {
-    KILN_UNROLL
+#ifdef __CUDA_ARCH__
+    // One vote saves a shuffle and a branch at each step.
+    if constexpr (has_scale<Reducer> && !Unscaled && Lanes > 2) {
+      if (__all_sync(~0U, Reducer::scale_of(state) == 1)) return merge_in_warp<Lanes, true>(reducer, state);
+    }
+    // A long merge takes less time to repeat than to fetch again.
+#pragma unroll(sizeof(State) > 16 || (has_scale <Reducer> && !Unscaled) ? 1 : 5)
+#endif
     for (u32 step = 1; step < Lanes; step *= 2) {
-      const State other = value_in_thread(state, threadIdx.x ^ step * spacing);
+      State other = value_of_partner(state, step * spacing);
+      if constexpr (Unscaled) Reducer::scale_of(state) = Reducer::scale_of(other) = 1;
       // Where the order could show in the last bit, both lanes use the same one.
       const bool swaps = !Reducer::is_symmetric && (lane_in_block() & step) != 0;
       state = reducer.merge(swaps ? other : state, swaps ? state : other);

@@ -102,6 +102,8 @@ class RowKernel {
     auto its_pass = pass<Number>(d, effects, use);
     // @when running_total
     its_pass.running_totals = chunk.running_totals[d][k];
+    // @when kept_value
+    its_pass.kept_values = chunk.kept_values[d][k];
     // @end
     return args_.body(its_pass, args_.faults, argument<Ops>(chunk, d, k)...);
   }

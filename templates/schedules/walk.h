@@ -47,6 +47,7 @@ struct Cursor {
   Index flat;
   bool active;
   Location<Index, Operands> start;
+  Index lag = 0;  // If it is the spacing, the thread takes its first element last.
 
   KILN_FN bool has(int k) const {
     return W::rows() != Rows::padded || start.column + k * spacing < Index(args->extent.unpadded_row);
@@ -65,7 +66,8 @@ struct Cursor {
       constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
       const Index stride =
           contiguous ? Index(Op::is_reversed ? -1 : 1) : Index(cursor.args->operand[Op::slot].stride[0]);
-      const Index along = Stores || cursor.has(k) ? k * W::spacing : 0;
+      const Index in_turn = k + 1 < width ? k * spacing + cursor.lag : cursor.lag != 0 ? 0 : k * spacing;
+      const Index along = Stores || cursor.has(k) ? in_turn : 0;
       if constexpr (Op::is_gapless) {
         return to_signed((cursor.flat + along) * stride);
       } else if constexpr (W::rows() == Rows::several) {
@@ -78,7 +80,7 @@ struct Cursor {
         if constexpr (W::rows() == Rows::crossed) {
           const Index left = left_in_row();
           const Index next = locate(*cursor.args, cursor.flat + left).offset[Op::slot] - left * stride;
-          if (k > 0 && along >= left) base = next;
+          if ((k > 0 || cursor.lag != 0) && along >= left) base = next;
         }
         return to_signed(base + along * stride);
       }

@@ -110,16 +110,16 @@ struct BodyWithState {
   KILN_FN u32* reached() const { return is_trial ? flag : nullptr; }
   // @when checked_place
   // A fused gather's index as a place in `size` elements, or -1. It has no branch, or a chunk would not share its load.
-  // Such a kernel only ever runs on real values.
+  // Such a kernel only ever runs on real values. Of a chunk's elements that have one index, only the first notes it.
   template <Bounds Mode, bool FromEnd, int Argument, int Dim, class Index>
-  KILN_FN i64 checked_place(Index index, i64 size, i64 position) const {
+  KILN_FN i64 checked_place(Index index, i64 size, i64 position, bool notes) const {
     const u64 sign = is_signed<Index> ? u64(i64(index) >> 63) : 0;
     if constexpr (Mode == Bounds::wrap) return i64((((u64(index) ^ sign) % u64(size)) ^ sign) + (u64(size) & sign));
     const u64 at = u64(index) + (FromEnd ? u64(size) & sign : 0);
     const bool is_inside = at < u64(size);
     if constexpr (Mode == Bounds::check) {
       NotedFault fault;
-      fault.note(!is_inside, Argument, Dim, index, size);
+      fault.note(notes & !is_inside, Argument, Dim, index, size);
       if constexpr (Kind == RunKind::full) state.fault.add_if_first(fault, position);
       if constexpr (Kind == RunKind::flagging) *flag |= fault.exists;
     }

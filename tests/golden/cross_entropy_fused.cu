@@ -21,7 +21,7 @@ struct Body {
     const float v1 = convert<float>(in0);
     const auto v2 = pass.template powers_of<0, bf16>(v1);
     if constexpr (Pass::number <= 0) return;
-    const i64 v6 = running.template checked_place<Bounds::check, /*FromEnd=*/false, /*Argument=*/0, /*Dim=*/1>(in1, number0, in2.value());
+    const i64 v6 = running.template checked_place<Bounds::check, /*FromEnd=*/false, /*Argument=*/0, /*Dim=*/1>(in1, number0, in2.value(), run.column.lane == 0);
     const bool v8 = op::ge(v6, i64(0));
     const bf16 v9 = Table<0, bf16, bf16, TableLayout<u32, /*Rank=*/2, /*Unit=*/1, /*UnitSize=*/0, /*Lined=*/-1, /*Columns=*/1, /*MayBeEmpty=*/false>, Bounds::unchecked, 0>{table0, run}(in2.value(), v6);
     const float v10 = convert<float>(v9);

@@ -95,7 +95,8 @@ std::optional<std::int64_t> partial_rows_for(const IrKernel& kernel, const Targe
   const RowProblem problem(kernel, target);
   const RowSchedule schedule = rows_along(problem).schedule;
   const std::int64_t rows = problem.space.rows.count;
-  const std::int64_t blocks = std::int64_t{target.multiprocessors} * tuning::row::summing_blocks(schedule.threads);
+  const std::int64_t blocks = std::int64_t{target.multiprocessors} *
+                              tuning::row::summing_blocks(schedule.threads, schedule.chunks * schedule.width);
   const std::int64_t teams = std::max<std::int64_t>(blocks * schedule.threads / schedule.lanes, most_teams_in_block);
   if (goes_across(problem) || schedule.chunks * schedule.width > problem.most_elements ||
       rows < teams * tuning::row::fewest_rows_in_a_sum)

@@ -108,9 +108,11 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
   loaded_bytes = std::max(loaded_bytes, 1);
   const int by_registers = std::max(power_at_most(tuning::row::register_bytes / std::max(register_bytes, 4)),
                                     operands <= 8 ? 2 * vector_bytes / widest : 1);
-  // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats.
-  const bool stays_packed = widest == 2 && loaded_bytes == 4 && work.reducing_passes == 1 &&
-                            space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
+  // Two operands of halves that are loaded as vectors stay packed, in the registers that one would take as floats. So
+  // do three beside a sum of columns, whose blocks are fewer.
+  const bool are_few = work.sums_columns ? register_bytes == 16 : loaded_bytes == 4 && work.reducing_passes == 1;
+  const bool stays_packed =
+      widest == 2 && are_few && space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
   most_elements = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
 }
 

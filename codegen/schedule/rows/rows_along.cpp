@@ -100,6 +100,10 @@ Registers registers_for(const RowProblem& problem, int width) {
     elements = avoids_large_block ? row::most_held_halves : row::held_halves;
     if (!lead_only || problem.length() <= row::longest_row_of_many_weights) most_chunks = row::held_halves;
   }
+  // With two chunks for each thread, a row such as 768 or 3,072 would leave a quarter of them empty.
+  const std::int64_t thirds = problem.length() / 3;
+  if (elements == 16 && width == 8 && problem.loaded_bytes <= 12 && problem.length() == 3L * power_at_most(thirds))
+    elements = 24;
   return {lead_only, elements, lanes_to_hold(problem, width, elements, most_chunks)};
 }
 
@@ -142,7 +146,10 @@ std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedu
     const int elements = row::streamed_bytes / std::max(own_bytes, problem.lead_bytes) / shares;
     return evened(streaming(schedule, std::min(elements, most_elements)), length);
   };
-  const bool stays_in_cache = length <= row::cached_row_bytes / std::max(2 * problem.lead_bytes, problem.loaded_bytes);
+  // Several reductions with a spread among them take longer to merge than L2 takes to miss.
+  const int room = problem.work.has_spread && problem.work.shares_passes() ? 2 : 1;
+  const bool stays_in_cache =
+      length <= room * row::cached_row_bytes / std::max(2 * problem.lead_bytes, problem.loaded_bytes);
   if (!(takes_clusters && stays_in_cache) && can_relay(problem, schedule)) {
     // A relay takes one row after another, so it would then read a weight from memory again for each.
     if (problem.loaded_bytes > own_bytes && length > problem.target.kept_bytes() / problem.loaded_bytes)
@@ -151,7 +158,7 @@ std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedu
   }
   if (!takes_clusters) return std::nullopt;
   schedule.cluster =
-      std::min(power_at_least(ceil_div(length * problem.lead_bytes, row::cluster_block_bytes)), largest_cluster);
+      std::min(power_at_least(ceil_div(length * problem.lead_bytes, room * row::cluster_block_bytes)), largest_cluster);
   // Two weights that are shifted into place take many registers, and so do two reductions at once.
   return RowChoice{batched((problem.inputs > 2 && schedule.peeled >= 0) || problem.work.shares_passes() ? 2 : 1),
                    "a cluster of blocks streams each row, so that few are under way and later passes find them in L2"};
