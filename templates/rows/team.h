@@ -180,8 +180,8 @@ struct Team {
     if constexpr (has_scale<Reducer> && !Unscaled && Lanes > 2) {
       if (__all_sync(~0U, Reducer::scale_of(state) == 1)) return merge_in_warp<Lanes, true>(reducer, state);
     }
-    // A long merge takes less time to repeat than to fetch again.
-#pragma unroll(sizeof(State) > 16 || (has_scale <Reducer> && !Unscaled) ? 1 : 5)
+    // Copies of a long merge for several rows would take longer to fetch than to run.
+#pragma unroll((sizeof(State) > 16 && S::depth > 1) || (has_scale <Reducer> && !Unscaled) ? 1 : 5)
 #endif
     for (u32 step = 1; step < Lanes; step *= 2) {
       State other = value_of_partner(state, step * spacing);

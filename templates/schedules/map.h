@@ -10,9 +10,12 @@ struct MapWork {
   const FaultSink& faults;
   const Body& body;
 
-  template <class Run>
-  static KILN_FN u32 place_of(const Run& run) {
-    return u32(reinterpret_cast<u64>(run.data + run.offset(0)) / sizeof(*run.data));
+  // Of an output's element in memory, or 0 if it has gaps.
+  template <class Op, class At>
+  static KILN_FN u32 place_of(const At& cursor) {
+    const auto run = cursor.template run<Op>();
+    const auto place = u32(reinterpret_cast<u64>(run.data + run.offset(0)) / sizeof(*run.data));
+    return cursor.args->operand[Op::slot].stride[0] == 1 ? place : 0;
   }
   // With spaced chunks, the lanes before a boundary go one element ahead, so that a warp's stores cover whole sectors.
   template <class At>
@@ -20,7 +23,7 @@ struct MapWork {
     if constexpr (At::spacing > 1 && At::Layout::rows() != Rows::padded &&
                   ((Ops::access() != Access::counter) && ...)) {
       u32 place = 0;
-      ((place = Ops::is_written ? place_of(cursor.template run<Ops>()) : place), ...);
+      ((place = Ops::is_written ? place_of<Ops>(cursor) : place), ...);
       if (place % At::spacing > threadIdx.x % At::spacing) cursor.lag = At::spacing;
     }
   }
