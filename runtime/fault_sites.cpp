@@ -34,6 +34,7 @@ std::string describe(device::Misuse misuse, const FaultSite& site, std::size_t c
   switch (misuse) {
     case Misuse::repeated: return text("an element reaches {} twice; write out each turn of the loop", reduction);
     case Misuse::out_of_order: return text("{} is reached after a reduction that is written later", reduction);
+    case Misuse::varying_total: return text("the total of {} differs between the elements of a row", reduction);
     case Misuse::partly_reached:
       return text("only some elements of a row reach {}; write sum(keep ? x : 0), not keep ? sum(x) : 0", reduction);
     default:

@@ -1,10 +1,13 @@
 // The public ops: each hands its arguments to its row of the op tables.
 #include "codegen/graph/definition.h"
+#include "codegen/graph/selection_ops.h"
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
+#include "kiln/random.h"
 #include "kiln/reduction.h"
+#include "kiln/sorting.h"
 #include "runtime/context_state.h"
 
 namespace kiln {
@@ -40,6 +43,8 @@ Expr join(const detail::Op& op, const std::vector<Expr>& inputs, std::int64_t di
   for (const Expr& input : inputs) nodes.push_back(node_of(input));
   return Access::expr(build(op, std::move(nodes), {.dim = dim}));
 }
+
+std::pair<Expr, Expr> with_indices(const Expr& values) { return {values, Access::expr(indices_of(node_of(values)))}; }
 
 }  // namespace
 
@@ -142,6 +147,34 @@ KILN_REDUCTION(logsumexp)
   }
 KILN_SPREAD(var)
 KILN_SPREAD(std)
+
+#define KILN_FILLING(name)                                                                    \
+  Expr name(const Dims& shape, const Expr& seed, const Expr& offset) {                        \
+    return make_expr(KILN_THIS_OP, {.integers = {shape.begin(), shape.end()}}, seed, offset); \
+  }
+KILN_FILLING(rand)
+KILN_FILLING(randn)
+
+Expr dropout(const Expr& input, const Expr& p, const Expr& seed, const Expr& offset) {
+  return make_expr(KILN_THIS_OP, {}, input, p, seed, offset);
+}
+
+Expr sample(const Expr& logits, const Expr& seed, const Expr& offset, const Expr& temperature, const Expr& top_k,
+            const Expr& top_p, const Expr& min_p) {
+  return make_expr(KILN_THIS_OP, {}, logits, seed, offset, temperature, top_k, top_p, min_p);
+}
+
+std::pair<Expr, Expr> topk(const Expr& input, std::int64_t k, std::int64_t dim, bool largest) {
+  return with_indices(make_expr(KILN_THIS_OP, {.dim = dim, .flag = largest, .integers = {k}}, input));
+}
+
+std::pair<Expr, Expr> sort(const Expr& input, std::int64_t dim, bool descending) {
+  return with_indices(make_expr(KILN_THIS_OP, {.dim = dim, .flag = descending}, input));
+}
+
+Expr argsort(const Expr& input, std::int64_t dim, bool descending) {
+  return make_expr(KILN_THIS_OP, {.dim = dim, .flag = descending}, input);
+}
 
 #define KILN_ALONG_DIM(name) \
   Expr name(const Expr& input, std::int64_t dim) { return make_expr(KILN_THIS_OP, {.dim = dim}, input); }

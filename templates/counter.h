@@ -33,6 +33,10 @@ struct Loaded<Counter<Slot, Bits, Step, Period, Jump, IsAligned>, Width, Access:
     KILN_UNROLL
     for (int k = 0; k < (Step < 0 ? Width : 1); ++k)
       first[k] = i64((Enough(reinterpret_cast<u64>(run.data)) + Enough(run.offset(k))) & Enough((u64(1) << Bits) - 1));
+    // @when philox
+    // The compiler then sees which neighbours share a block of random words.
+    if constexpr (IsAligned && Step == 1 && Jump == 1 && (Width & (Width - 1)) == 0) first[0] &= -i64(Width);
+    // @end
   }
   KILN_FN Count get(int k) const {
     if (Step < 0) return {first[k], 0, k};

@@ -8,7 +8,14 @@ namespace kiln::device {
 // @when Misuse
 // A rule of row bodies that one has broken. A record has it in place of a dimension, and the reduction or output in
 // place of an argument.
-enum class Misuse { repeated = -1, out_of_order = -2, partly_reached = -3, after_effect = -4, varying_output = -5 };
+enum class Misuse {
+  repeated = -1,
+  out_of_order = -2,
+  partly_reached = -3,
+  after_effect = -4,
+  varying_output = -5,
+  varying_total = -6
+};
 // @end
 
 // One bad index. It lives in host memory that the device can reach.

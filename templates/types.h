@@ -32,6 +32,8 @@ enum : int { max_rank = 32 };
 enum : int { max_state_bytes = 64 };
 // That a row kernel with other work may have.
 enum : int { most_scans = 4, most_kept_values = 6 };
+// The largest k of top_rank<k>, and the largest value that row_at() takes.
+enum : int { most_ranks = 1024, looked_up_bytes = 8 };
 
 template <class A, class B>
 constexpr bool is_same = false;
@@ -51,6 +53,10 @@ using If = typename Choice<Condition, Then, Else>::Type;
 
 template <class... Items>
 struct List {};
+// @when Constant
+template <int Value>
+struct Constant {};
+// @end
 
 // An encoded type is only ever stored: widen() gives the type to compute in, and round() goes back.
 enum class Kind { boolean, integer, floating, complex, encoded };

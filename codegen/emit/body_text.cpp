@@ -46,6 +46,13 @@ class UserBodyText {
     if (kernel_.is_rowwise) pass("const KilnPass& kiln_pass", "pass");
     for (std::size_t i = 0; i < spec.program.body->bindings.size(); ++i)
       add(i, analysis_.signature.parameters[i], spec.program.body->bindings[i]);
+    for (const std::string& member : analysis_.body.draws)
+      declarations_ += text("  KILN_DRAW_HERE({}, {})\n", member, member.substr(member.starts_with("kiln_") ? 5 : 0));
+    if (analysis_.body.count("row_at") > 0) {
+      declarations_ +=
+          text("  template <int KilnNth>\n  using KilnLookup = device::RowLookup<KilnNth, Bounds::{}, {}>;\n",
+               bounds_name(spec.program.body->row_bounds), analysis_.signature.parameters.size());
+    }
   }
 
   [[nodiscard]] std::string str() const {

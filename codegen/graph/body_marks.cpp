@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
 #include "codegen/graph/shared_passes.h"
 #include "core/text.h"
+#include "templates/types.h"
 
 namespace kiln::detail {
 namespace {
@@ -15,6 +17,10 @@ constexpr std::size_t most_reductions = 32;
 
 constexpr auto reduction_names = std::to_array<std::string_view>(
     {"sum", "prod", "mean", "amax", "amin", "argmax", "argmin", "any", "all", "var", "logsumexp", "reduce"});
+// Bodies have long used these for things of their own, so any other mention of one hides it from later statements.
+constexpr auto yielding_names = std::to_array<std::string_view>({"cumsum", "row_at", "cutoff", "top_rank"});
+
+bool yields(std::string_view name) { return std::ranges::count(yielding_names, name) > 0; }
 
 class BodyMarker {
  public:
@@ -23,6 +29,11 @@ class BodyMarker {
     macros_.insert(body.macros().begin(), body.macros().end());
     hidden_ = macros_;
     for (const std::size_t i : preamble.functions()) hidden_.insert(preamble.at(i));
+    for (std::size_t i = 0; i < preamble.size(); ++i) {
+      const bool is_object = is_draw_name(preamble.at(i)) && preamble.at(i + 1) != "(";
+      if (yields(preamble.at(i)) || is_object) hidden_.insert(preamble.at(i));
+    }
+    of_preamble_ = hidden_;
     for (const Parameter& parameter : signature.parameters) {
       hidden_.insert(parameter.name);
       unrolls_ |= parameter.is_table;
@@ -69,6 +80,8 @@ class BodyMarker {
       erase_qualifier(i);
       replacements_[i] = text("this->{}", body_.at(i));
     }
+    if (is_draw_name(body_.at(i)) && !body_.is_any(i - 1, {".", "->"})) mark_draw(i);
+    if (yields(body_.at(i)) && !body_.is_any(i - 1, {".", "->", "::"})) mentioned_.insert(i);
     if (is_rowwise_ && around.holds_statements) guard_loop(i);
     if (unrolls_ && body_.at(i) == "for" && is_short_count(i + 1)) replacements_[i] = "KILN_UNROLL_SHORT for";
     if (body_.partner(i) > i) {
@@ -77,12 +90,32 @@ class BodyMarker {
       if (open_.back().holds_statements) end_statement(i);
     } else if (body_.partner(i) < i) {
       open_.pop_back();
-      if (body_.at(i) == ")" && !around.is_in_class) close_call(around.open - 1, i);
+      if (body_.at(i) == ")" && !around.is_in_class) close_call(callee_before(around.open), i);
       if (around.holds_statements) end_statement(i);
     } else if (body_.at(i) == ";") {
       ++statement_;
       if (around.holds_statements) end_statement(i);
+      for (const std::size_t mention : std::exchange(mentioned_, {})) hidden_.insert(body_.at(mention));
     }
+  }
+
+  // The element has each as a member, under a name that nothing hides.
+  void mark_draw(std::size_t name) {
+    if (body_.at(name - 2) == "kiln" && body_.at(name - 1) == "::") {
+      erase_qualifier(name);
+      replacements_[name] = text("this->kiln_{}", body_.at(name));
+      marked_.draws.insert(text("kiln_{}", body_.at(name)));
+    } else if (!of_preamble_.contains(body_.at(name)) && body_.at(name + 1) == "(") {
+      marked_.draws.emplace(body_.at(name));
+    }
+  }
+
+  // The name before the parenthesis of a call, which may be `top_rank<k>`.
+  [[nodiscard]] std::size_t callee_before(std::size_t open) const {
+    if (body_.at(open - 1) != ">") return open - 1;
+    std::size_t i = open - 2;
+    while (!body_.is_any(i, {"<", ";", "(", "{", ",", ""})) i = body_.partner(i) - 1;
+    return body_.at(i) == "<" && body_.at(i - 1) == "top_rank" ? i - 1 : open - 1;
   }
 
   // Neighbouring elements share what they load only if such a loop is unrolled, and its checks make it look too long.
@@ -164,10 +197,21 @@ class BodyMarker {
   void mark_reduction(std::size_t name, std::size_t close) {
     if (marked_.reductions.size() == most_reductions)
       body_.refuse(body_.at(name), text("there are more than {} reductions, which is the limit", most_reductions));
+    const std::string_view function = body_.at(name);
+    const int nth = marked_.count(function);
+    const std::size_t open = body_.partner(close);
+    if (function == "cumsum" && nth == device::most_scans)
+      body_.refuse(function, text("there are more than {} calls of cumsum, which is the limit", nth));
+    if (function == "top_rank" && open == name + 1) body_.refuse(function, "write top_rank<k>(v), with a constant k");
     if (body_.at(name - 1) == "::") erase_qualifier(name);
-    replacements_[name] = "KILN_REDUCE";
-    replacements_[name + 1] = text("({}, {}, {}, ", marked_.reductions.size(), statement_, body_.at(name));
-    marked_.reductions.push_back({std::string(body_.at(name)), body_.line_of(name), name, close});
+    replacements_[name] = text("KILN_REDUCE({}, {}, {}, {}", marked_.reductions.size(), statement_, function,
+                               function == "top_rank" ? "::kiln::device::Constant"
+                               : function == "cumsum" ? text("::kiln::device::Constant<{}>{{}}, ", nth)
+                               : function == "row_at" ? text("KilnLookup<{}>{{kiln_position}}, ", nth)
+                                                      : "");
+    replacements_[open] = function == "top_rank" ? "{}, " : "";
+    marked_.reductions.push_back({std::string(function), body_.line_of(name), name, close});
+    mentioned_.erase(name);
     needs_stop_ = true;
   }
 
@@ -182,7 +226,8 @@ class BodyMarker {
 
   const UserText& body_;
   bool is_rowwise_;
-  std::set<std::string_view> macros_, hidden_, written_tables_, constants_;
+  std::set<std::string_view> macros_, hidden_, of_preamble_, written_tables_, constants_;
+  std::set<std::size_t> mentioned_;  // The yielding names of this statement that are no reductions.
   bool unrolls_ = false;
   bool has_do_ = false;
   bool may_jump_ = false;
@@ -207,7 +252,9 @@ void refuse_thread_code(const UserText& code) {
 
 }  // namespace
 
-bool is_reduction_name(std::string_view name) { return std::ranges::count(reduction_names, name) > 0; }
+bool is_reduction_name(std::string_view name) { return std::ranges::count(reduction_names, name) > 0 || yields(name); }
+
+bool is_draw_name(std::string_view name) { return name == "random_bits" || name == "uniform" || name == "normal"; }
 
 MarkedBody mark_body(const UserText& body, const UserText& preamble, const Signature& signature, bool is_rowwise) {
   refuse_thread_code(preamble);

@@ -99,7 +99,7 @@ void Call::add_options(const Node& node) {
   const std::uint64_t dims = options.dims ? options.dims->size() + 1 : 0;
   fingerprint_.push_back(code_of(options.bounds) | code_of(options.dtype) << 8 | code_of(options.choice) << 16 |
                          over << 24 | dims << 32 | (options.dim ? 1UL : 0) << 40 | (options.keepdim ? 1UL : 0) << 41 |
-                         options.integers.size() << 42);
+                         code_of(options.flag) << 42 | options.integers.size() << 44);
   fingerprint_.append(options.integers.begin(), options.integers.end());
   if (options.dims) fingerprint_.append(options.dims->begin(), options.dims->end());
   if (options.dim) fingerprint_.push_back(static_cast<std::uint64_t>(*options.dim));

@@ -104,6 +104,8 @@ KernelAnalysis analyse(const KernelText& kernel) {
   for (const UserText* part : {&preamble, &body})
     analysis.macros.insert(analysis.macros.end(), part->macros().begin(), part->macros().end());
   analysis.body = mark_body(body, preamble, analysis.signature, kernel.is_rowwise);
+  analysis.uses_flat_index |= !analysis.body.draws.empty();
+  analysis.uses_coordinates |= analysis.uses_flat_index || analysis.body.count("row_at") > 0;
   if (!analysis.body.reductions.empty())
     analysis.reduced_inputs = inputs_before(body, analysis.body.reductions.back().end, analysis.signature);
   if (!kernel.is_rowwise && std::ranges::any_of(analysis.signature.parameters, &Parameter::is_row)) {

@@ -23,7 +23,9 @@ Number canonical(const Number& number) {
 bool keeps_values(const Node& node) {
   if (node.op->form == Form::cast) return true;
   const bool selects = node.op->typing == Typing::selected;
-  if (!selects && (set_of(node.op->family) & set_of(Family::view, Family::join, Family::gather)) == 0) return false;
+  if (!selects &&
+      (set_of(node.op->family) & set_of(Family::view, Family::join, Family::gather, Family::selection)) == 0)
+    return false;
   return std::ranges::all_of(node.arguments, [&](const NodePtr& argument) {
     return kind_of(argument->dtype) != Kind::floating || (argument->is_exact && argument->dtype == node.dtype);
   });

@@ -32,7 +32,8 @@ std::uint8_t Op::choose(std::string_view word) const {
 const std::vector<const Op*>& all_ops() {
   static const auto& ops = *[] {
     auto* list = new std::vector<const Op*>;
-    for (const std::span<const Op> table : {pointwise_ops(), assign_ops(), index_ops(), row_ops(), shape_ops()}) {
+    for (const std::span<const Op> table :
+         {pointwise_ops(), assign_ops(), index_ops(), row_ops(), shape_ops(), selection_ops()}) {
       for (const Op& op : table) list->push_back(&op);
     }
     return list;

@@ -34,6 +34,8 @@ enum class Family : std::uint8_t {
   view,
   join,
   range,
+  draw,       // Of random numbers.
+  selection,  // By the order of a row's values.
   // These write, and have no value.
   assign,  // Its arguments are pairs of an output and a value.
   masked_fill,
@@ -56,7 +58,8 @@ struct Options {
   std::optional<IntList> over;
   std::optional<IntList> dims;  // Of a reduction, or those that a kernel runs along.
   bool keepdim = false;
-  IntList integers;  // Of a view.
+  std::optional<bool> flag;  // Named by Op::flag_key.
+  IntList integers;          // Named by Op::integer_keys.
 };
 
 namespace takes {
@@ -108,6 +111,10 @@ enum class Form : std::uint8_t {
   layer_norm,
   rms_norm,
   regrouping,  // A view that only a row-major tensor is sure to have.
+  normal,
+  dropout,
+  ordering,  // It has values and indices.
+  indices,
 };
 
 // How a store or a scan merges a value with the one before it. It mirrors the enum in templates/combine.h.
@@ -122,9 +129,10 @@ enum class Addressing : std::uint8_t {
 };
 
 struct Op {
+  using Parameters = std::array<std::string_view, 7>;
   std::string_view name;
   Family family = Family::pointwise;
-  std::array<std::string_view, 4> parameters = {};
+  Parameters parameters = {};
   std::size_t required = 0;  // How many parameters must be given.
   // Checks a call and makes its node. Throws ShapeError, TypeError or ValueError.
   NodePtr (*build)(const Op& op, Arguments&& arguments, const Options& options) = nullptr;
@@ -140,7 +148,9 @@ struct Op {
   // An option that is one of a few words.
   std::string_view choice_key = {};
   std::array<std::string_view, 4> choices = {};
-  // A view takes one list or several integers, which have these names.
+  // One that is true or false.
+  std::string_view flag_key = {};
+  // An op may take one list or several integers, which have these names.
   std::array<std::string_view, 4> integer_keys = {};
   Tensor (*view)(const Tensor& tensor, const Dims& integers) = nullptr;
 
@@ -155,6 +165,7 @@ std::span<const Op> assign_ops();
 std::span<const Op> index_ops();
 std::span<const Op> row_ops();
 std::span<const Op> shape_ops();
+std::span<const Op> selection_ops();
 
 const std::vector<const Op*>& all_ops();
 

@@ -98,7 +98,7 @@ constexpr Op spread(std::string_view name, Form form) {
 }
 
 constexpr Op normalizing(std::string_view name, Form form, unsigned options,
-                         const std::array<std::string_view, 4>& parameters = {"input"}) {
+                         const Op::Parameters& parameters = {"input"}) {
   return {.name = name,
           .family = Family::row,
           .parameters = parameters,

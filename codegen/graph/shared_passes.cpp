@@ -55,7 +55,8 @@ class PassSharing {
     const Clause clause = read(begin, end);
     for (; is_here(); ++next_) {
       const bool encloses = next_ != reductions_.begin() && std::prev(next_)->start > next_->start;
-      next_->starts_pass = !is_open_ || encloses || has_pending_name(next_->start + 1, next_->end) ||
+      next_->starts_pass = !is_open_ || encloses || next_->is_scan() || first_->is_scan() ||
+                           has_pending_name(next_->start + 1, next_->end) ||
                            std::min(clause.plain_until, clause.first_condition) <= next_->start ||
                            next_ - first_ == most_in_a_pass;
       if (!next_->starts_pass) continue;

@@ -99,14 +99,18 @@ std::vector<bool> IrKernel::varies_along_row() const {
 
 std::vector<std::uint32_t> IrKernel::buffers_read() const {
   std::vector<std::uint32_t> buffers;
-  for (const ViewAccess& access : accesses_in(loads, tables)) add_if_buffer(buffers, access.view);
+  for (const ViewAccess& access : accesses_in(loads, tables)) {
+    if (access.role != Role::out) add_if_buffer(buffers, access.view);
+  }
   if (index) add_if_buffer(buffers, index->view);
   return buffers;
 }
 
 std::vector<std::uint32_t> IrKernel::buffers_written() const {
   std::vector<std::uint32_t> buffers;
-  for (const ViewAccess& access : stores) add_if_buffer(buffers, access.view);
+  for (const ViewAccess& access : accesses_in(stores, tables)) {
+    if (access.role != Role::in) add_if_buffer(buffers, access.view);
+  }
   return buffers;
 }
 

@@ -14,9 +14,8 @@ bool UserBody::writes_tables() const {
 }
 
 bool UserBody::may_meet_bad_index() const {
-  return std::ranges::any_of(bindings, [](const Binding& binding) {
-    return binding.bounds != Bounds::skip && binding.bounds != Bounds::unchecked;
-  });
+  const auto reports = [](Bounds bounds) { return bounds != Bounds::skip && bounds != Bounds::unchecked; };
+  return reports(row_bounds) || std::ranges::any_of(bindings, reports, &Binding::bounds);
 }
 
 ValueId Program::add(Instruction instruction) {
@@ -100,6 +99,7 @@ std::uint32_t Program::pass_starts() const {
 std::uint32_t Program::scans() const {
   std::uint32_t scans = 0;
   int k = 0;
+  for (const MarkedReduction& reduction : analysis().body.reductions) scans |= (reduction.is_scan() ? 1U : 0U) << k++;
   for (const Instruction& instruction : instructions) {
     if (instruction.takes_row()) scans |= (instruction.is_reduction() ? 0U : 1U) << k++;
   }

@@ -80,6 +80,7 @@ struct Binding {
 struct UserBody {
   std::shared_ptr<const Definition> definition;
   std::vector<Binding> bindings;
+  Bounds row_bounds = Bounds::unchecked;  // Of row_at().
 
   [[nodiscard]] const KernelAnalysis& analysis() const { return definition->analysis(); }
   [[nodiscard]] bool has_tables() const;
@@ -87,7 +88,7 @@ struct UserBody {
   // Whether running it twice for one element would show.
   [[nodiscard]] bool has_effects() const { return writes_tables() || analysis().prints; }
   [[nodiscard]] bool may_meet_bad_index() const;
-  [[nodiscard]] auto fields() const { return std::tie(analysis().digest, bindings); }
+  [[nodiscard]] auto fields() const { return std::tie(analysis().digest, bindings, row_bounds); }
 };
 
 struct Program {

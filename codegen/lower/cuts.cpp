@@ -13,13 +13,14 @@
 namespace kiln::detail {
 namespace {
 
-constexpr FamilySet with_rows = set_of(Family::row, Family::scan);
+constexpr FamilySet with_rows = set_of(Family::row, Family::scan, Family::selection);
 
 double elements_of(const Node& node) { return static_cast<double>(count_elements(node.shape(), node.op->name)); }
 
 // Whether argument `i` of a node must be in memory, even if it is pointwise.
 bool is_read_whole(const Node& node, std::size_t i) {
   if (node.is(Family::view) || node.is(Family::join)) return true;
+  if (node.is(Family::selection)) return i > 0 && !node.argument(i).is(Family::number);
   if (!node.definition) return i == 1 && (node.is(Family::gather) || node.is(Family::scatter));
   const Parameter& parameter = node.definition->analysis().signature.parameters[i];
   return parameter.is_table || (parameter.is_row && !node.argument(i).is(Family::number));
@@ -91,6 +92,12 @@ class CutFinder {
       use.kernel = new_kernel();
     }
     const std::size_t kernel = *use.kernel;
+    if (node.op->form == Form::indices) {
+      cuts_.parts[&node.argument(0)].indices.push_back(&node);
+      std::optional<std::size_t>& its = uses_[&node.argument(0)].kernel;
+      its = its.value_or(kernel);
+      return;
+    }
     ops_of_kernel_[kernel] += node.is(Family::pointwise) ? std::max(cost_of(node) / costs::cost_of_one_op, 1) : 1;
     const bool by_pieces = node.is(Family::join) && goes_by_pieces(node, !use.is_in_memory);
     if (by_pieces) cuts_.joins_by_pieces.insert(&node);
@@ -101,6 +108,8 @@ class CutFinder {
       const bool is_inlined =
           (argument.is(Family::pointwise) || argument.is(Family::number)) && !is_read_whole(node, i);
       Use& its = uses_[&argument];
+      if (argument.op->form == Form::ordering && !std::exchange(cuts_.parts[&argument].has_values, true))
+        its.kernel.reset();
       const std::size_t reader = is_stored_at_once ? new_kernel() : kernel;
       const bool is_shared =
           std::exchange(its.kernel, reader).value_or(reader) != reader && !argument.is(Family::number);

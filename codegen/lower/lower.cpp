@@ -2,6 +2,7 @@
 
 #include "codegen/lower/cuts.h"
 #include "codegen/lower/expression.h"
+#include "codegen/lower/selection.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -25,11 +26,19 @@ IrKernel lower_masked_fill(const Sources& sources, const Node& fill) {
 class CallLowering {
  public:
   CallLowering(const Call& call, bool is_general)
-      : root_(call.root()), cuts_(find_cuts(root_, is_general)), sources_{call}, pipeline_{.name = call.name()} {}
+      : root_(call.root()),
+        is_general_(is_general),
+        cuts_(find_cuts(root_, is_general)),
+        sources_{call},
+        pipeline_{.name = call.name()} {}
 
   Pipeline lower() && {
     for (const Cut& cut : cuts_.in_memory) {
       const Node& node = *cut.node;
+      if (node.is(Family::selection)) {
+        select(node);
+        continue;
+      }
       sources_.computed.emplace(&node, node.is(Family::view) ? view_of(node) : into_buffer(node, cut.why_it_stays));
     }
     if (root_.is(Family::assign)) {
@@ -53,6 +62,8 @@ class CallLowering {
   }
 
   void assign(const Node& value, const View& out) {
+    if (value.is(Family::selection)) select(value);
+    if (value.is(Family::selection) && !sources_.has(value)) return;
     // A row kernel can't broadcast what it stores.
     if (has_rows(value) && !sources_.has(value) &&
         count_elements(out.shape, pipeline_.name) != count_elements(value.shape(), pipeline_.name))
@@ -62,6 +73,7 @@ class CallLowering {
                              : value.is(Family::gather) ? lower_gather
                              : value.is(Family::join)   ? lower_join
                              : value.is(Family::range)  ? lower_range
+                             : value.is(Family::draw)   ? lower_draw
                              : has_rows(value)          ? lower_row_op
                                                         : lower_map;
     pipeline_.kernels.push_back(lower_value(sources_, value, out));
@@ -80,6 +92,50 @@ class CallLowering {
     }
   }
 
+  // Runs a selection, if that is yet to be done. Each of its results is then in its output, or else in scratch.
+  void select(const Node& part) {
+    const Node& node = part.op->form == Form::indices ? part.argument(0) : part;
+    if (!selected_.insert(&node).second) return;
+    if (node.op->form != Form::ordering) return selection_.sample(node, destination_of({&node}));
+    const Parts parts = cuts_.parts.lookup(&node);
+    if (is_general_ || !SelectionLowering::ranks_at_once(node)) return select_by_merging(node, parts);
+    const auto values = parts.has_values ? std::optional(destination_of({&node})) : std::nullopt;
+    selection_.rank(node, values, parts.indices.empty() ? std::nullopt : std::optional(destination_of(parts.indices)));
+  }
+
+  // Of nodes that have one value.
+  View destination_of(const std::vector<const Node*>& nodes) {
+    const Node& node = *nodes[0];
+    const bool is_only_stored = root_.is(Family::assign) && !is_general_ && nodes.size() == 1 &&
+                                std::ranges::count(cuts_.in_memory, &node, &Cut::node) == 0;
+    for (std::size_t i = 0; is_only_stored && i < root_.arguments.size(); i += 2) {
+      if (&root_.argument(i + 1) == &node && root_.argument(i).shape() == node.shape())
+        return sources_.output(root_.argument(i), "out");
+    }
+    const View buffer = selection_.add_buffer(node, scratch_type(node), node.shape());
+    for (const Node* each : nodes) sources_.computed.emplace(each, buffer);
+    return buffer;
+  }
+
+  void select_by_merging(const Node& node, const Parts& parts) {
+    const Node& input = node.argument(0);
+    const auto dim = static_cast<std::size_t>(*node.options.dim);
+    const Dims others = reduced_shape(input.shape(), DimSet(std::uint64_t{1} << dim), true);
+    const auto as_tensor = [&](View matrix) {
+      IntList shape(others.begin(), others.end()), strides;
+      for (const std::int64_t stride : row_major_strides(others)) strides.push_back(stride * matrix.strides[0]);
+      shape[dim] = matrix.shape[1];
+      strides[dim] = 1;
+      return View{matrix.place, matrix.address, matrix.dtype, shape, strides}.broadcast_to(shape);
+    };
+    const View rows = selection_.add_buffer(node, scratch_type(input),
+                                            IntList{count_elements(others, node.op->name), input.shape()[dim]});
+    pipeline_.kernels.push_back(lower_map(sources_, input, as_tensor(rows)));
+    const View indices = selection_.merged_indices(node, rows);
+    for (const Node* each : parts.indices) sources_.computed.emplace(each, as_tensor(indices));
+    if (parts.has_values) sources_.computed.emplace(&node, as_tensor(selection_.picked(node, rows, indices)));
+  }
+
   View into_buffer(const Node& node, std::string_view why_it_stays = {}) {
     View view = pipeline_.add_buffer(scratch_type(node), node.shape());
     Buffer& buffer = pipeline_.buffers.back();
@@ -92,14 +148,19 @@ class CallLowering {
 
   View view_of(const Node& view) {
     const Node& input = view.argument(0);
-    const bool needs_copy = view.op->form == Form::regrouping && (input.is(Family::tensor) || input.is(Family::view));
+    // Only what was computed into a buffer of its own is sure to be row-major.
+    const bool needs_copy = view.op->form == Form::regrouping &&
+                            (set_of(input.op->family) & set_of(Family::tensor, Family::view, Family::selection)) != 0;
     return viewed(needs_copy ? into_buffer(input) : sources_.view_of(input), view);
   }
 
   const Node& root_;
+  bool is_general_;
   Cuts cuts_;
   Sources sources_;
   Pipeline pipeline_;
+  SelectionLowering selection_{sources_, pipeline_};
+  llvm::DenseSet<const Node*> selected_;
 };
 
 }  // namespace

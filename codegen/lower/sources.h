@@ -26,6 +26,7 @@ IrKernel lower_gather(const Sources& sources, const Node& gather, const View& ou
 IrKernel lower_scatter(const Sources& sources, const Node& scatter);
 IrKernel lower_row_op(const Sources& sources, const Node& node, const View& out);
 IrKernel lower_range(const Sources& sources, const Node& range, const View& out);
+IrKernel lower_draw(const Sources& sources, const Node& draw, const View& out);
 IrKernel lower_join(const Sources& sources, const Node& join, const View& out);
 IrKernel lower_user_kernel(const Sources& sources, const Node& call, std::vector<NumberCheck>& checks);
 

@@ -22,7 +22,7 @@ class UserKernelLowering {
       : sources_(sources),
         call_(call),
         checks_(checks),
-        name_(sources.call.name()),
+        name_(call.definition->text().name),
         analysis_(call.definition->analysis()),
         parameters_(analysis_.signature.parameters),
         builder_(sources, name_),
@@ -34,6 +34,7 @@ class UserKernelLowering {
     check_outputs();
     IrKernel& kernel = builder_.kernel;
     kernel.program.body = {call_.definition, bind_parameters()};
+    if (analysis_.body.count("row_at") > 0) kernel.program.body->row_bounds = sources_.bounds_of(call_);
     kernel.domain.assign(shape_.begin(), shape_.end());
     if (is_rowwise()) kernel.row_dims = row_dims_;
     count_coordinates(kernel);
@@ -108,7 +109,7 @@ class UserKernelLowering {
   void check_outputs() const {
     std::vector<std::pair<std::string, const Node*>> outputs;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (call_.writes_argument(i)) outputs.emplace_back(parameters_[i].name, argument(i));
+      if (call_.writes_argument(i) && argument(i)->is(Family::tensor)) outputs.emplace_back(parameters_[i].name, argument(i));
     }
     sources_.require_apart(outputs);
   }

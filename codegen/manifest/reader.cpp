@@ -196,7 +196,7 @@ class LineReader {
     return options;
   }
 
-  static IntList read_view_options(const Op& op, const Json& call, Keys& known) {
+  static IntList read_integers(const Op& op, const Json& call, Keys& known) {
     IntList integers;
     for (const std::string_view key : op.integer_keys) {
       if (key.empty()) break;
@@ -213,10 +213,14 @@ class LineReader {
   [[gnu::noinline]] NodePtr finish_op(const Op& op, const Json& call, Arguments&& arguments, const Keys& more) {
     Keys known{"op", "args"};
     Options options = read_options(call, op.options, known);
-    options.integers = read_view_options(op, call, known);
+    options.integers = read_integers(op, call, known);
     if (!op.choice_key.empty()) {
       known.push_back(op.choice_key);
       if (const Json* word = find(call, op.choice_key)) options.choice = op.choose(string_of(*word, op.choice_key));
+    }
+    if (!op.flag_key.empty()) {
+      known.push_back(op.flag_key);
+      if (find(call, op.flag_key) != nullptr) options.flag = flag_at(call, op.flag_key);
     }
     // An optional argument may also be given by its name.
     for (std::size_t i = op.required; i < op.arity(); ++i) {

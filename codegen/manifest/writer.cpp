@@ -133,10 +133,11 @@ class LineWriter {
     if (options.keepdim) call["keepdim"] = true;
     if (options.dtype) call["dtype"] = name_of(*options.dtype);
     if (options.choice) call[std::string(node.op->choice_key)] = node.op->choices[*options.choice];
+    if (options.flag) call[std::string(node.op->flag_key)] = *options.flag;
     if (options.over) call["over"] = std::vector(options.over->begin(), options.over->end());
     if (node.op->options == takes::list)
       call[std::string(node.op->integer_keys[0])] = std::vector(options.integers.begin(), options.integers.end());
-    for (std::size_t i = 0; node.op->options == takes::integers && i < options.integers.size(); ++i)
+    for (std::size_t i = 0; (node.op->options & takes::integers) != 0 && i < options.integers.size(); ++i)
       call[std::string(node.op->integer_keys[i])] = options.integers[i];
     return call;
   }

@@ -96,6 +96,7 @@ FaultSite fault_site(const IrKernel& kernel) {
     const Binding& binding = kernel.program.body->bindings[i];
     if (binding.source == Binding::Source::store) site.outputs[kernel.loads.size() + binding.payload] = name;
   }
+  if (analysis.body.count("row_at") > 0) site.arguments.emplace_back("the row of row_at");
   for (const MarkedReduction& reduction : analysis.body.reductions)
     site.reductions.push_back(text("{} at line {} of the body", reduction.name, reduction.line));
   return site;

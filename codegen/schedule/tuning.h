@@ -164,6 +164,11 @@ inline constexpr std::int64_t shortest_paired_spread = 64;
 // A ragged row has a fixed cost for each thread, so a thread takes up to this many of its elements.
 inline constexpr std::int64_t ragged_elements = 256;
 inline constexpr std::int64_t shortest_ragged_row = 2048;
+// Of a row that is searched or looked up: the least and the most that a thread takes at once, and the most that a block
+// of a cluster takes. They are estimates, from counts of instructions.
+inline constexpr int fewest_searched = 8;
+inline constexpr int searched_elements = 16;
+inline constexpr std::int64_t searched_in_a_block = 20 << 10;
 // Teams that also sum columns make one wave, with this many blocks on each SM, given what each thread holds.
 constexpr int summing_blocks(int threads, int elements) {
   return elements > 16 ? 512 / threads : threads < 512 ? 768 / threads : 2;

@@ -16,7 +16,9 @@
 #include "kiln/inspect.h"
 #include "kiln/kernel.h"
 #include "kiln/pointwise.h"
+#include "kiln/random.h"
 #include "kiln/reduction.h"
 #include "kiln/settings.h"
+#include "kiln/sorting.h"
 #include "kiln/tensor.h"
 #endif

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/graph/selection_ops.h"
 #include "core/text.h"
 #include "kiln/error.h"
 #include "python/src/bindings.h"
@@ -50,7 +51,19 @@ std::vector<OpParameter> parameters_of(const Op& op) {
     list.insert(list.begin() + 1, {"dims", "kiln._types.Dims", "None", KILN_READ(dims, list_from(value, slot))});
     list.push_back({"keepdim", "bool", "False", KILN_READ(keepdim, flag_from(value, slot))});
   } else if ((op.options & takes::dim) != 0) {
-    list.insert(list.begin() + 1, {"dim", "int", joins ? "0" : "", KILN_READ(dim, integer_from(value, slot))});
+    const std::string_view fallback = joins ? "0" : op.family == detail::Family::selection ? "-1" : "";
+    list.insert(list.begin() + 1, {"dim", "int", fallback, KILN_READ(dim, integer_from(value, slot))});
+  }
+  if (op.options == takes::list)
+    list.insert(list.begin(),
+                {op.integer_keys[0], "kiln._types.Dims", "", KILN_READ(integers, list_from(value, slot))});
+  if ((op.options & takes::integers) != 0) {
+    list.insert(list.begin() + 1,
+                {op.integer_keys[0], "int", "", KILN_READ(integers, detail::IntList{integer_from(value, slot)})});
+  }
+  if (!op.flag_key.empty()) {
+    list.push_back(
+        {op.flag_key, "bool", op.integer_keys[0].empty() ? "False" : "True", KILN_READ(flag, flag_from(value, slot))});
   }
   if ((op.options & takes::dtype) != 0)
     list.push_back({"dtype", "kiln._types.DTypeLike", "", KILN_READ(dtype, dtype_from(value, slot))});
@@ -79,7 +92,10 @@ class OpFunction {
                            parameter.fallback));
     }
     if (op_.writes() && !with_context) items.emplace_back("*, stream: kiln._types.StreamLike | None = None");
-    return text("def {}({}) -> {}", op_.name, detail::joined(items), op_.writes() ? "None" : "Expr");
+    return text("def {}({}) -> {}", op_.name, detail::joined(items),
+                op_.writes()                         ? "None"
+                : op_.form == detail::Form::ordering ? "tuple[Expr, Expr]"
+                                                     : "Expr");
   }
 
   nb::object operator()(const ContextObject* context, const nb::args& positional, const nb::kwargs& named) const {
@@ -102,6 +118,8 @@ class OpFunction {
       }
     }
     detail::NodePtr node = detail::build(op_, std::move(operands), options);
+    if (op_.form == detail::Form::ordering)
+      return nb::make_tuple(detail::Access::expr(node), detail::Access::expr(indices_of(node)));
     if (!op_.writes()) return nb::cast(detail::Access::expr(std::move(node)));
     perform(std::move(node), target);
     return nb::none();
@@ -146,8 +164,8 @@ class OpFunction {
 
 void bind_ops(nb::module_& module) {
   for (const Op* op : detail::all_ops()) {
-    // Those are methods.
-    if (op->family == detail::Family::view) continue;
+    // Views are methods, and indices come in a pair with their values.
+    if (op->family == detail::Family::view || op->form == detail::Form::indices) continue;
     const auto function = std::make_shared<const OpFunction>(*op);
     const std::string name(op->name);
     if (name == "assign") {

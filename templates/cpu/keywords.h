@@ -45,6 +45,8 @@ inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
   return expected;
 }
 
+// @when Tally
+inline unsigned atomicAdd(unsigned* at, unsigned value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 // @when warpSize
 constexpr int warpSize = 32;
 // @when assert __trap

@@ -107,7 +107,7 @@ struct Audited {
   template <class... Ops, class Kernel, class Chunk>
   static KILN_FN auto outcome_of(Kernel& kernel, Chunk& chunk, int d, int k, Effects effects, ElementWatch watch = {}) {
     Trace trace{watch};
-    kernel.args_.body(kernel.template pass<Kernel::reductions>(d, effects, NoteArguments{trace}, &trace),
+    kernel.args_.body(kernel.template pass<Kernel::reductions>(chunk, d, k, effects, NoteArguments{trace}, &trace),
                       kernel.args_.faults, watched<Ops>(kernel.template argument<Ops>(chunk, d, k), watch)...);
     return Outcome<sizeof...(Ops)>{trace, {row_output<Ops>(kernel, d)...}};
   }

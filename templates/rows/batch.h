@@ -35,6 +35,9 @@ struct RowChunk {
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
   // @when running_total
   RunningTotal running_totals[S::depth][Width][most_scans] = {};
+  bool has_running_totals = false;
+  // @when own_column
+  typename S::Index first_column = 0;
   // @when kept_value
   KeptValue kept_values[S::depth][Width][most_kept_values] = {};
   // @end
@@ -51,6 +54,9 @@ struct RowChunk {
 
   template <Taken Which, bool IsLastPass = true, class Place>
   KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
+    // @when own_column
+    first_column = column + ahead;
+    // @end
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) {
       ((is_taken<Ops, Which> ? of<Ops>(d).load(in_pass<IsLastPass>(place.template run<Ops>(d, column, ahead)))

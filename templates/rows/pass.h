@@ -6,6 +6,8 @@
 #include "templates/ops/elementary.h"
 #include "templates/rows/batch.h"
 #include "templates/rows/reducers.h"
+#include "templates/rows/row_copy.h"
+#include "templates/rows/selection.h"
 #include "templates/rows/spread.h"
 
 #define KILN_STOP_AFTER(k) \
@@ -94,13 +96,17 @@ struct Pass {
   Trace* trace = nullptr;
   mutable bool is_done = false;
   mutable u32 reached = 0;
+  // @when own_column
+  Index column = 0;
+
+  KILN_FN Index own_column() const { return trace != nullptr ? trace->watch.mark(column) : column; }
   // @when running_total
   const RunningTotal* running_totals = nullptr;
 
   template <int K, int Scan, class Reducer>
   KILN_FN auto running_total(const Reducer& reducer, const typename Reducer::Value& value) const {
     const auto pending = take<K>(reducer, value);
-    return K < Known ? running_totals[Scan].as(pending) : pending;
+    return K < Known && running_totals != nullptr ? running_totals[Scan].as(pending) : pending;
   }
   // @when kept_value
   KeptValue* kept_values = nullptr;
@@ -209,6 +215,47 @@ struct Pass {
   template <int K, int Scan, class T>
   KILN_FN auto cumsum(T value) const {
     return running_total<K, Scan>(Fold<Combine::sum, T>{}, value);
+  }
+  // @when cumsum+Audited
+  // An element that is looked at by itself has no total. The first one's is its value, and the others' must differ.
+  template <int K, int Scan, class T>
+  KILN_FN auto cumsum(Constant<Scan> /*which*/, const T& value) const {
+    using Total = Summed<Plain<T>>;
+    const Total own = convert<Total>(Plain<T>(value));
+    const Total total = cumsum<K, Scan>(own);
+    return running_totals != nullptr ? total : combine<Combine::sum>(own, convert<Total>(own_column()));
+  }
+  // @when cutoff
+  template <int K, class T, class Weight>
+  KILN_FN auto cutoff(const T& value, const Weight& weight, double total) const {
+    using V = Plain<T>;
+    static_assert(!is_complex<V>, "complex numbers have no order");
+    const Weighed weighed{order_key(V(value)), double(Plain<Weight>(weight)), total};
+    const auto key = take<K>(Selection<Cutoff<V, Plain<Weight>>>{}, weighed);
+    return K >= Known ? V(1) : length > 0 ? from_order_key<V>(key) : V(0);
+  }
+  // @when top_rank
+  template <int K, int Count, class T>
+  KILN_FN auto top_rank(Constant<Count> /*k*/, const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
+    using Goal = TopRank<K, Plain<T>, Index, Count>;
+    const auto key = order_key(Plain<T>(value));
+    const auto found = take<K>(Selection<Goal>{}, Weighed{key, 1, Count});
+    return K < Known ? Goal::rank_of(key, own_column(), found) : 1;
+  }
+  // @when row_at
+  const FaultSink* faults = nullptr;
+
+  template <int K, int Nth, Bounds Mode, int Argument, class T, class Column>
+  KILN_FN auto row_at(RowLookup<Nth, Mode, Argument> lookup, const T& value, const Column& given) const {
+    static_assert(is_number<Plain<T>> && is_integer<Plain<Column>>, "row_at() takes a number and an integer");
+    const Plain<T>* row = take<K>(RowCopy<Nth, Plain<T>>{}, Plain<T>(value));
+    if (K >= Known) return convert<Plain<T>>(1);
+    const auto [at, usable, is_bad] =
+        check_index<(Mode == Bounds::unchecked ? Bounds::skip : Mode), false>(Plain<Column>(given), length);
+    if (is_bad && effects == Effects::real)
+      report_fault(*faults, Argument, Plain<Column>(given), 0, length, lookup.position);
+    return usable ? row[at] : Plain<T>{};
   }
   // @when cumprod
   template <int K, int Scan, class T>

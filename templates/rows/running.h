@@ -27,10 +27,17 @@ struct AfterScans {
   template <int K, class Batch>
   KILN_FN void scan_from(Batch& batch) const {
     if constexpr (K < End) {
-      if constexpr (R::is_scan(K)) scan<K>(decltype(reducer_of(ReductionOf<typename Kernel::Body, K>{}, 0)){}, batch);
+      if constexpr (R::is_scan(K)) scan_if_announced<K>(ReductionOf<typename Kernel::Body, K>{}, batch, 0);
       scan_from<K + 1>(batch);
     }
   }
+
+  template <int K, class Reduction, class Batch, class Announced = decltype(reducer_of(Reduction{}, 0))>
+  KILN_FN void scan_if_announced(Reduction /*which*/, Batch& batch, int /*preferred*/) const {
+    scan<K>(Announced{}, batch);
+  }
+  template <int K, class Reduction, class Batch>
+  KILN_FN void scan_if_announced(Reduction /*which*/, Batch& /*batch*/, long /*otherwise*/) const {}
 
   template <int K, class Reducer, class Batch>
   KILN_FN void scan(Reducer* /*announced*/, Batch& batch) const {
@@ -60,6 +67,7 @@ struct AfterScans {
       const State so_far = has_started || n >= S::depth ? carried.as(reducer.identity()) : reducer.identity();
       const State start = reducer.merge(so_far, before[n]);
       carried.set(reducer.merge(so_far, totals[n]));
+      batch.chunk[n / S::depth].has_running_totals = true;
       KILN_UNROLL
       for (int k = 0; k < S::width; ++k) {
         batch.chunk[n / S::depth].running_totals[n % S::depth][k][R::scans_before(K)].set(

@@ -123,7 +123,7 @@ struct Team {
       }
     }
     if constexpr (warps > 1) {
-      auto* slot = next_buffer<sizeof(State), Count * warps * teams>();
+      auto* slot = next_buffer<sizeof(State), Count * warps * teams + (S::cluster > 1 ? Count : 0)>();
       const u32 warp = lane_in_block() / in_warp;
       KILN_UNROLL
       for (int n = 0; n < Count; ++n) {
@@ -141,7 +141,46 @@ struct Team {
         }
         values[n] = reducer.merge(before, values[n]);
       }
+      if constexpr (S::cluster > 1) scan_in_cluster(reducer, values, totals, slot + Count * warps * teams);
     }
+  }
+
+  // Among so many neighbouring lanes of a warp.
+  template <u32 Lanes, bool Unscaled = false, class Reducer, class State>
+  static KILN_FN State merge_in_warp(const Reducer& reducer, State state) {
+#ifdef __CUDA_ARCH__
+    // One vote saves a shuffle and a branch at each step.
+    if constexpr (has_scale<Reducer> && !Unscaled && Lanes > 2) {
+      if (__all_sync(~0U, Reducer::scale_of(state) == 1)) return merge_in_warp<Lanes, true>(reducer, state);
+    }
+    // Copies of a long merge for several rows would take longer to fetch than to run.
+#pragma unroll((sizeof(State) > 16 && S::depth > 1) || (has_scale <Reducer> && !Unscaled) ? 1 : 5)
+#endif
+    for (u32 step = 1; step < Lanes; step *= 2) {
+      State other = value_of_partner(state, step * spacing);
+      if constexpr (Unscaled) Reducer::scale_of(state) = Reducer::scale_of(other) = 1;
+      // Where the order could show in the last bit, both lanes use the same one.
+      const bool swaps = !Reducer::is_symmetric && (lane_in_block() & step) != 0;
+      state = reducer.merge(swaps ? other : state, swaps ? state : other);
+    }
+    return state;
+  }
+
+  // A barrier for all of the team's blocks.
+  static KILN_FN void wait_for_all() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+    if constexpr (S::cluster == 1) __syncthreads();
+  }
+
+  // The same place in the shared memory of one of the team's blocks.
+  template <class T>
+  static KILN_FN T* in_block(T* own, [[maybe_unused]] u32 block) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));
+#endif
+    return own;
   }
 
   // A block must stay while others may still read its shared memory. A relaxed arrival would overtake those reads.
@@ -173,35 +212,31 @@ struct Team {
     return buffers[which];
   }
 
-  template <u32 Lanes, bool Unscaled = false, class Reducer, class State>
-  static KILN_FN State merge_in_warp(const Reducer& reducer, State state) {
-#ifdef __CUDA_ARCH__
-    // One vote saves a shuffle and a branch at each step.
-    if constexpr (has_scale<Reducer> && !Unscaled && Lanes > 2) {
-      if (__all_sync(~0U, Reducer::scale_of(state) == 1)) return merge_in_warp<Lanes, true>(reducer, state);
-    }
-    // Copies of a long merge for several rows would take longer to fetch than to run.
-#pragma unroll((sizeof(State) > 16 && S::depth > 1) || (has_scale <Reducer> && !Unscaled) ? 1 : 5)
-#endif
-    for (u32 step = 1; step < Lanes; step *= 2) {
-      State other = value_of_partner(state, step * spacing);
-      if constexpr (Unscaled) Reducer::scale_of(state) = Reducer::scale_of(other) = 1;
-      // Where the order could show in the last bit, both lanes use the same one.
-      const bool swaps = !Reducer::is_symmetric && (lane_in_block() & step) != 0;
-      state = reducer.merge(swaps ? other : state, swaps ? state : other);
-    }
-    return state;
-  }
-
   template <class Reducer, class State, class Slot>
   static KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     if (threadIdx.x == 0) slot->set(state);
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-    asm volatile("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(threadIdx.x % S::cluster));
-    state = merge_in_warp<S::cluster>(reducer, slot->as(state));
-#endif
-    return state;
+    wait_for_all();
+    return merge_in_warp<S::cluster>(reducer, in_block(slot, threadIdx.x % S::cluster)->as(state));
+  }
+
+  // Goes on from a scan within each block.
+  template <class Reducer, class State, int Count, class Slot>
+  static KILN_FN void scan_in_cluster(const Reducer& reducer, State (&values)[Count], State (&totals)[Count],
+                                      Slot* slot) {
+    KILN_UNROLL
+    for (int n = 0; n < Count; ++n) {
+      if (threadIdx.x == 0) slot[n].set(totals[n]);
+    }
+    wait_for_all();
+    const u32 block = threadIdx.x % S::cluster;
+    KILN_UNROLL
+    for (int n = 0; n < Count; ++n) {
+      const State its = in_block(slot, block)[n].as(totals[n]);
+      const State before =
+          merge_in_warp<S::cluster>(reducer, block < blockIdx.x % S::cluster ? its : reducer.identity());
+      values[n] = reducer.merge(before, values[n]);
+      totals[n] = merge_in_warp<S::cluster>(reducer, its);
+    }
   }
 };
 

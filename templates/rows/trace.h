@@ -16,7 +16,7 @@ namespace kiln::device {
 
 struct Trace;
 
-// @when Audited Frame Table
+// @when Audited Frame Table own_column
 // Tells whether a value was needed, by a side effect that the compiler doesn't know of and so drops with the value.
 struct ElementWatch {
   bool is_on = false;

@@ -6,6 +6,7 @@
 #include "templates/rows/batch.h"
 #include "templates/rows/pass.h"
 #include "templates/rows/running.h"
+#include "templates/rows/search.h"
 #include "templates/rows/shares.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -91,21 +92,26 @@ class RowKernel {
     team_.wait_for_last_merges();
   }
 
-  template <int Number, class Use>
-  KILN_FN auto pass(int d, Effects effects, const Use& use, Trace* trace = nullptr) const {
-    return Pass<Number, R::first_in_pass_of(Number), Number == reductions, Index, Use>{
-        reduced_[d], i64(place_.length()), effects, use, trace};
+  template <int Number, class Chunk, class Use>
+  KILN_FN auto pass([[maybe_unused]] Chunk& chunk, int d, [[maybe_unused]] int k, Effects effects, const Use& use,
+                    Trace* trace = nullptr) const {
+    Pass<Number, R::first_in_pass_of(Number), Number == reductions, Index, Use> its{reduced_[d], i64(place_.length()),
+                                                                                    effects, use, trace};
+    // @when running_total
+    if (chunk.has_running_totals) its.running_totals = chunk.running_totals[d][k];
+    // @when kept_value
+    its.kept_values = chunk.kept_values[d][k];
+    // @when own_column
+    its.column = chunk.first_column + k;
+    // @when row_at
+    its.faults = &args_.faults;
+    // @end
+    return its;
   }
 
   template <int Number, class Chunk, class Use>
   KILN_FN auto run_body(Chunk& chunk, int d, int k, Effects effects, const Use& use) {
-    auto its_pass = pass<Number>(d, effects, use);
-    // @when running_total
-    its_pass.running_totals = chunk.running_totals[d][k];
-    // @when kept_value
-    its_pass.kept_values = chunk.kept_values[d][k];
-    // @end
-    return args_.body(its_pass, args_.faults, argument<Ops>(chunk, d, k)...);
+    return args_.body(pass<Number>(chunk, d, k, effects, use), args_.faults, argument<Ops>(chunk, d, k)...);
   }
 
   template <class Op, class Chunk>
@@ -189,6 +195,31 @@ class RowKernel {
   KILN_FN void reduce_by(Words<Bytes>* /*announced*/, const Earlier& earlier) {
     reduce<K>(OwnReducer<K, Words<Bytes>>{*this}, earlier);
   }
+  // @when Selection
+  template <int K, class Goal, class Earlier>
+  KILN_FN void reduce_by(Selection<Goal>* /*announced*/, const Earlier& earlier) {
+    const Selection<Goal> reducer{};
+    typename Selection<Goal>::State own[1] = {reducer.identity()};
+    reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, Selection<Goal>>{*this, reducer, own}));
+    Search<S, Goal> search(team_, own[0], place_.length());
+    if (!search.has_one_total) report_fault(args_.faults, K, 0, int(Misuse::varying_total), 0, 0);
+    typename Search<S, Goal>::State nothing[1];
+    KILN_NO_UNROLL
+    for (; !search.is_over; search.end_round()) {
+      if (search.start_round())
+        for_each_batch<R::first_in_pass_of(K)>(Accumulate<S, RowKernel, K, Search<S, Goal>>{*this, search, nothing});
+    }
+    reduced_[0][K].set(search.result());
+  }
+  // @when row_at
+  template <int K, int Nth, class T, class Earlier>
+  KILN_FN void reduce_by(RowCopy<Nth, T>* /*announced*/, const Earlier& earlier) {
+    const RowCopy<Nth, T> copy{};
+    T* row[1] = {copy.template memory_for<S>(place_)};
+    reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, RowCopy<Nth, T>>{*this, copy, row}));
+    team_.wait_for_all();
+    reduced_[0][K].set(row[0]);
+  }
   // @end
   template <int K, class Reducer, class Earlier>
   KILN_FN void reduce_by(Reducer* /*announced*/, const Earlier& earlier) {
@@ -262,7 +293,7 @@ class RowKernel {
       for (int k = 0; k < S::width; ++k) run_last(chunk, d, k, effects);
       end_chunk(args_.body);
     };
-    run_by_outcome(args_.body, run_chunk, pass<reductions>(d, Effects::made_up, Ignore{}), args_.faults,
+    run_by_outcome(args_.body, run_chunk, pass<reductions>(chunk, d, 0, Effects::made_up, Ignore{}), args_.faults,
                    argument<Ops>(chunk, d, 0)...);
   }
 

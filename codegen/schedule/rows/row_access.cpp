@@ -138,7 +138,7 @@ OperandSpecs row_operand_specs(const RowProblem& problem, const RowChoice& choic
     if (spec.access == AccessKind::counter) spec.counting = counting_of(space, schedule, i);
     if (spec.holding == Holding::converted && spec.role == Role::in) spec.value = DType::f32;
   }
-  specs = with_staging(std::move(specs), space, schedule);
+  if (!problem.work.shares_row()) specs = with_staging(std::move(specs), space, schedule);
   // What the last pass has done with must make way for what it is yet to read again.
   const bool returns = schedule.span == Span::relayed || (schedule.span == Span::streamed && problem.work.rereads() &&
                                                           !problem.work.scans && problem.outgrows_cache());

@@ -66,6 +66,8 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
 }  // namespace
 
 RowChoice choose_row_schedule(const RowProblem& problem) {
+  const bool is_long_scan = problem.work.keeps_running_totals && problem.length() > longest_unsplit_row;
+  if (problem.work.shares_row() || (is_long_scan && !problem.work.sums_columns)) return rows_in_one_team(problem);
   if (problem.work.needs_one_team()) return rows_along(problem);
   if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
     return general_row_schedule(problem);
@@ -79,6 +81,7 @@ RowChoice choose_row_schedule(const RowProblem& problem) {
 }
 
 RowChoice general_row_schedule(const RowProblem& problem) {
+  if (problem.work.needs_one_team()) return {{.threads = 128, .lanes = 128, .is_general = true}, general_reason};
   RowChoice choice = split_if_few(
       problem, {.schedule = {.threads = 128, .lanes = warp, .is_general = true}, .segment = problem.length()});
   choice.schedule.span = Span::split;

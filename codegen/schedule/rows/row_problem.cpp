@@ -45,12 +45,14 @@ RowWork work_of(const IrKernel& kernel) {
           .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
                          std::ranges::any_of(kernel.tables, is_for_each_element) ||
                          (program.body && (program.body->may_meet_bad_index() || program.body->analysis().prints)),
-          .needs_order = has("argmax") || has("argmin") || program.scans() != 0,
+          .needs_order = has("argmax") || has("argmin") || has("top_rank") || has("row_at") || program.scans() != 0,
           .has_own_merge = has("reduce"),
           .has_spread = has("var") || has("spread_of") || has("logsumexp"),
           .reduces_one_tensor = reduced_inputs(kernel) == 1,
           .keeps_running_totals = program.scans() != 0,
           .sums_columns = kernel.has_store(Mapping::column),
+          .searches = has("cutoff") || has("top_rank"),
+          .lookups = program.analysis().body.count("row_at"),
           .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
 }
 

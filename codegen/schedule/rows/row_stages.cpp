@@ -28,6 +28,7 @@ class RowStages {
     Choice choice;
     if (span != Span::split) {
       Stage& only = choice.stages.emplace_back(stage(share(0), choice_.schedule.cluster));
+      if (span != Span::held && problem_.work.lookups > 0) choice.workspace_bytes = bytes_of_copied_rows();
       if (problem_.work.sums_columns)
         only.blocks = kernel_.partial_rows / (choice_.schedule.threads / choice_.schedule.lanes);
       return choice;
@@ -43,6 +44,11 @@ class RowStages {
   [[nodiscard]] int merges() const { return problem_.work.scans ? 1 : problem_.work.reducing_passes; }
   [[nodiscard]] int states() const { return problem_.work.scans ? 1 : problem_.work.reductions; }
   [[nodiscard]] std::int64_t rows() const { return problem_.space.rows.count; }
+
+  [[nodiscard]] std::int64_t bytes_of_copied_rows() const {
+    return count_elements(IntList{problem_.work.lookups, rows(), problem_.length(), device::looked_up_bytes},
+                          kernel_.name);
+  }
 
   void require_grid(std::int64_t blocks_of_group, std::int64_t more_blocks = 0) const {
     if (groups_ <= (INT32_MAX - more_blocks) / blocks_of_group) return;

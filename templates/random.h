@@ -1,0 +1,73 @@
+// Random numbers with no state: each is a function of a seed, an offset and a place.
+#pragma once
+
+#include "templates/body_scope.h"
+
+// @when random_bits uniform normal dropout
+namespace kiln::device::op {
+
+struct PhiloxWords {
+  u32 a, b, c, d;
+};
+
+// Philox4x32-10, of Salmon, Moraes, Dror and Shaw. Four neighbours ask for one block, which the compiler finds once.
+KILN_FN PhiloxWords philox(u64 key, u64 offset, u64 block) {
+  PhiloxWords words{u32(block), u32(block >> 32), u32(offset), u32(offset >> 32)};
+  u32 low = u32(key), high = u32(key >> 32);
+  KILN_UNROLL
+  for (int round = 0; round < 10; ++round, low += 0x9e3779b9, high += 0xbb67ae85) {
+    const u64 first = u64(0xd2511f53) * words.a, second = u64(0xcd9e8d57) * words.c;
+    words = {u32(second >> 32) ^ words.b ^ low, u32(second), u32(first >> 32) ^ words.d ^ high, u32(first)};
+  }
+  return words;
+}
+
+KILN_FN u32 random_bits(u64 seed, u64 offset, u64 place) {
+  const PhiloxWords words = philox(seed, offset, place / 4);
+  return (place & 2) == 0 ? ((place & 1) == 0 ? words.a : words.b) : ((place & 1) == 0 ? words.c : words.d);
+}
+
+KILN_FN float uniform(u64 seed, u64 offset, u64 place) {
+  return float(random_bits(seed, offset, place) >> 8) * 0x1p-24F;
+}
+
+// @when normal
+// Box and Muller's transform: two neighbours share a radius and an angle.
+KILN_FN float normal(u64 seed, u64 offset, u64 place) {
+  const PhiloxWords words = philox(seed, offset, place / 4);
+  const float share = ::fmaf(float((place & 2) == 0 ? words.a : words.c), 0x1p-32F, 0x1p-33F);
+  const float angle = float(i32((place & 2) == 0 ? words.b : words.d)) * (3.14159265F * 0x1p-31F);
+  return ::sqrtf(-2 * ::logf(share)) * ((place & 1) == 0 ? __cosf(angle) : __sinf(angle));
+}
+
+// @when dropout
+template <class T>
+KILN_FN T dropout(T x, T p, float drawn) {
+  const T scale = 1 / (p < 0 ? T(1) : 1 - p);
+  return drawn >= p ? x * scale : T(0);
+}
+
+// @when random_bits uniform normal dropout
+}  // namespace kiln::device::op
+
+// @when KILN_DRAW
+#define KILN_DRAW(name)                                                                             \
+  template <class Seed, class Offset, class Place>                                                  \
+  KILN_FN auto name(const Seed& seed, const Offset& offset, const Place& place) {                   \
+    static_assert(is_integer<Plain<Seed>> && is_integer<Plain<Offset>> && is_integer<Plain<Place>>, \
+                  "a seed, an offset and a place are integers");                                    \
+    return op::name(u64(Plain<Seed>(seed)), u64(Plain<Offset>(offset)), u64(Plain<Place>(place)));  \
+  }
+
+// A member of a body's element, which knows its own place.
+#define KILN_DRAW_HERE(member, name)                                                                            \
+  template <class KilnSeed, class KilnOffset, class... KilnPlace>                                               \
+  KILN_FN auto member(const KilnSeed& kiln_seed, const KilnOffset& kiln_offset, const KilnPlace&... kiln_place) \
+      const {                                                                                                   \
+    if constexpr (sizeof...(KilnPlace) == 0) {                                                                  \
+      return ::kiln::device::name(kiln_seed, kiln_offset, kiln_watched(kiln_position, true));                   \
+    } else {                                                                                                    \
+      return ::kiln::device::name(kiln_seed, kiln_offset, kiln_place...);                                       \
+    }                                                                                                           \
+  }
+// @end
