@@ -13,11 +13,14 @@ struct Count {
   i64 ahead = 0;
   int lane = 0;  // The element's place in its chunk.
   bool is_aligned = false;
+  bool is_in_fours = false;
 
   KILN_FN i64 value() const { return first + ahead; }
+  // A multiple of four that the value is most often a constant ahead of.
+  KILN_FN i64 anchor() const { return is_in_fours ? first : 0; }
 };
 
-// Its values have at most Bits bits. With 32 the two parts are added as that, which is cheaper where no table needs
+// Its values have at most Bits bits. With 32 the two parts are added as that, which is cheaper where nothing needs
 // them. Unless Step is -1, a chunk's element k is ahead of the first by k % Period * Step + k / Period * Jump. If it
 // IsAligned, the first is a multiple of the number of values in a chunk.
 template <int Slot, int Bits, int Step = -1, int Period = 1, int Jump = 0, bool IsAligned = false>
@@ -33,10 +36,6 @@ struct Loaded<Counter<Slot, Bits, Step, Period, Jump, IsAligned>, Width, Access:
     KILN_UNROLL
     for (int k = 0; k < (Step < 0 ? Width : 1); ++k)
       first[k] = i64((Enough(reinterpret_cast<u64>(run.data)) + Enough(run.offset(k))) & Enough((u64(1) << Bits) - 1));
-    // @when philox
-    // The compiler then sees which neighbours share a block of random words.
-    if constexpr (IsAligned && Step == 1 && Jump == 1 && (Width & (Width - 1)) == 0) first[0] &= -i64(Width);
-    // @end
   }
   KILN_FN Count get(int k) const {
     if (Step < 0) return {first[k], 0, k};
@@ -44,7 +43,7 @@ struct Loaded<Counter<Slot, Bits, Step, Period, Jump, IsAligned>, Width, Access:
     if (Width > 1 && Step == 1 && Jump == 0) return {0, k % Period, k};
     const int ahead = k % Period * Step + k / Period * Jump;
     if (Bits == 32) return {u32(first[0]) + ahead, 0, k};
-    return {first[0], ahead, k, IsAligned && Width > 1};
+    return {first[0], ahead, k, IsAligned && Width > 1, IsAligned && Step == 1 && Jump == 1 && Width % 4 == 0};
   }
 };
 

@@ -10,7 +10,7 @@ struct PhiloxWords {
   u32 a, b, c, d;
 };
 
-// Philox4x32-10, of Salmon, Moraes, Dror and Shaw. Four neighbours ask for one block, which the compiler finds once.
+// Philox4x32-10, of Salmon, Moraes, Dror and Shaw.
 KILN_FN PhiloxWords philox(u64 key, u64 offset, u64 block) {
   PhiloxWords words{u32(block), u32(block >> 32), u32(offset), u32(offset >> 32)};
   u32 low = u32(key), high = u32(key >> 32);
@@ -22,19 +22,26 @@ KILN_FN PhiloxWords philox(u64 key, u64 offset, u64 block) {
   return words;
 }
 
-KILN_FN u32 random_bits(u64 seed, u64 offset, u64 place) {
-  const PhiloxWords words = philox(seed, offset, place / 4);
+// The anchor is any multiple of four, and doesn't change the result. If neighbours are each a constant ahead of one,
+// the compiler sees that four of them ask for the same block.
+KILN_FN PhiloxWords words_around(u64 seed, u64 offset, u64& place, u64 anchor) {
+  place -= anchor;
+  return philox(seed, offset, (anchor / 4 + place / 4) & ~u64(0) / 4);
+}
+
+KILN_FN u32 random_bits(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
+  const PhiloxWords words = words_around(seed, offset, place, anchor);
   return (place & 2) == 0 ? ((place & 1) == 0 ? words.a : words.b) : ((place & 1) == 0 ? words.c : words.d);
 }
 
-KILN_FN float uniform(u64 seed, u64 offset, u64 place) {
-  return float(random_bits(seed, offset, place) >> 8) * 0x1p-24F;
+KILN_FN float uniform(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
+  return float(random_bits(seed, offset, place, anchor) >> 8) * 0x1p-24F;
 }
 
 // @when normal
 // Box and Muller's transform: two neighbours share a radius and an angle.
-KILN_FN float normal(u64 seed, u64 offset, u64 place) {
-  const PhiloxWords words = philox(seed, offset, place / 4);
+KILN_FN float normal(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
+  const PhiloxWords words = words_around(seed, offset, place, anchor);
   const float share = ::fmaf(float((place & 2) == 0 ? words.a : words.c), 0x1p-32F, 0x1p-33F);
   const float angle = float(i32((place & 2) == 0 ? words.b : words.d)) * (3.14159265F * 0x1p-31F);
   return ::sqrtf(-2 * ::logf(share)) * ((place & 1) == 0 ? __cosf(angle) : __sinf(angle));
@@ -51,23 +58,28 @@ KILN_FN T dropout(T x, T p, float drawn) {
 }  // namespace kiln::device::op
 
 // @when KILN_DRAW
-#define KILN_DRAW(name)                                                                             \
-  template <class Seed, class Offset, class Place>                                                  \
-  KILN_FN auto name(const Seed& seed, const Offset& offset, const Place& place) {                   \
-    static_assert(is_integer<Plain<Seed>> && is_integer<Plain<Offset>> && is_integer<Plain<Place>>, \
-                  "a seed, an offset and a place are integers");                                    \
-    return op::name(u64(Plain<Seed>(seed)), u64(Plain<Offset>(offset)), u64(Plain<Place>(place)));  \
+#define KILN_DRAW(name)                                                                                          \
+  template <class Seed, class Offset, class Place>                                                               \
+  KILN_FN auto name(const Seed& seed, const Offset& offset, const Place& place, Anchor anchor = {}) {            \
+    static_assert(is_integer<Plain<Seed>> && is_integer<Plain<Offset>> && is_integer<Plain<Place>>,              \
+                  "a seed, an offset and a place are integers");                                                 \
+    return op::name(u64(Plain<Seed>(seed)), u64(Plain<Offset>(offset)), u64(Plain<Place>(place)), anchor.place); \
   }
 
-// A member of a body's element, which knows its own place.
-#define KILN_DRAW_HERE(member, name)                                                                            \
-  template <class KilnSeed, class KilnOffset, class... KilnPlace>                                               \
-  KILN_FN auto member(const KilnSeed& kiln_seed, const KilnOffset& kiln_offset, const KilnPlace&... kiln_place) \
-      const {                                                                                                   \
-    if constexpr (sizeof...(KilnPlace) == 0) {                                                                  \
-      return ::kiln::device::name(kiln_seed, kiln_offset, kiln_watched(kiln_position, true));                   \
-    } else {                                                                                                    \
-      return ::kiln::device::name(kiln_seed, kiln_offset, kiln_place...);                                       \
-    }                                                                                                           \
+namespace kiln::device {
+struct Anchor {
+  i64 place = 0;
+};
+}  // namespace kiln::device
+
+// A member of a body's element, which knows its own place. One that is given most often follows the column.
+#define KILN_DRAW_HERE(member, name)                                                                                 \
+  template <class KilnSeed, class KilnOffset>                                                                        \
+  KILN_FN auto member(const KilnSeed& kiln_seed, const KilnOffset& kiln_offset) const {                              \
+    return ::kiln::device::name(kiln_seed, kiln_offset, kiln_watched(kiln_position, true), kiln_anchors[0]);         \
+  }                                                                                                                  \
+  template <class KilnSeed, class KilnOffset, class KilnPlace>                                                       \
+  KILN_FN auto member(const KilnSeed& kiln_seed, const KilnOffset& kiln_offset, const KilnPlace& kiln_place) const { \
+    return ::kiln::device::name(kiln_seed, kiln_offset, kiln_place, kiln_anchors[1]);                                \
   }
 // @end

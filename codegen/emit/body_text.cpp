@@ -46,6 +46,7 @@ class UserBodyText {
     if (kernel_.is_rowwise) pass("const KilnPass& kiln_pass", "pass");
     for (std::size_t i = 0; i < spec.program.body->bindings.size(); ++i)
       add(i, analysis_.signature.parameters[i], spec.program.body->bindings[i]);
+    if (!analysis_.body.draws.empty()) declarations_ += "  device::Anchor kiln_anchors[2];\n";
     for (const std::string& member : analysis_.body.draws)
       declarations_ += text("  KILN_DRAW_HERE({}, {})\n", member, member.substr(member.starts_with("kiln_") ? 5 : 0));
     if (analysis_.body.count("row_at") > 0) {
@@ -59,10 +60,12 @@ class UserBodyText {
     const bool coordinates = analysis_.uses_coordinates;
     std::vector<std::string> coordinates_parameters{spec_.wide ? "u64" : "u32"};
     std::vector<std::string> counted;
+    std::string column = "position";
     for (std::size_t i = 0; i < spec_.operands.size(); ++i) {
       if (!spec_.operands[i].counting.dim) continue;
       coordinates_parameters.push_back(std::to_string(*spec_.operands[i].counting.dim));
       counted.push_back(operand_name(spec_, i) + ".value()");
+      if (spec_.operands[i].counting.columns > 1) column = operand_name(spec_, i);
     }
     const std::string preamble =
         kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
@@ -79,7 +82,8 @@ class UserBodyText {
              kernel_.is_rowwise && analysis_.prints ? "    const Printer printf{kiln_pass.effects};\n" : "",
              quoted_block(kernel_.name, with_last_semicolon(analysis_.body.text)));
     const std::string place =
-        text("{{frame, position.value(), {{{}}}{}}}", joined(counted), kernel_.is_rowwise ? ", pass.trace" : "");
+        text("{{frame, position.value(), {{{}}}{}}}{}", joined(counted), kernel_.is_rowwise ? ", pass.trace" : "",
+             analysis_.body.draws.empty() ? "" : text(", {{{{position.anchor()}}, {{{}.anchor()}}}}", column));
     const std::string call =
         text("user::KilnElement{{{}}}.kiln_body({});", coordinates ? place : "", joined(arguments_));
     std::string forgotten;

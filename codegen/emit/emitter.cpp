@@ -91,7 +91,7 @@ std::string emit_source(std::span<const KernelSpec* const> specs, Library librar
     }
     if (!spec->tables.each.empty()) headers.emplace_back("templates/tables/table.h");
     if (spec->has_counters()) headers.emplace_back("templates/counter.h");
-    if (spec->has_counters() || spec->program.body) headers.emplace_back("templates/random.h");
+    if (spec->program.draws() || spec->program.body) headers.emplace_back("templates/random.h");
     source += heading(*spec) + "\n";
     kernels += "\n" + kernel_text(*spec, glue);
   }

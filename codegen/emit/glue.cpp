@@ -22,7 +22,7 @@ std::string counter_type(const KernelSpec& spec, std::size_t i) {
   const std::string steps =
       text(", /*Step=*/{}, /*Period=*/{}, /*Jump=*/{}, /*IsAligned=*/{}", step, period, jump, columns > 0);
   const int needed = load_bits > 0 ? load_bits : dim ? 30 : spec.wide ? 63 : 31;
-  const int bits = spec.tables.each.empty() ? std::max(needed, 32) : needed;
+  const int bits = spec.tables.each.empty() && !spec.program.draws() ? std::max(needed, 32) : needed;
   return text("Counter<{}, /*Bits=*/{}{}>", i, bits, step < 0 ? "" : steps);
 }
 

@@ -56,6 +56,9 @@ class InstructionText {
       for (const ValueId value : instruction.arguments) arguments.push_back(value_name(spec_, value));
       if (instruction.code == Code::check)
         arguments.emplace_back(is_same_in_chunk(instruction.arguments[0]) ? "run.column.lane == 0" : "true");
+      if (instruction.draws() && arguments[2].ends_with(".value()"))
+        arguments.push_back(operand_name(spec_, spec_.program.instructions[instruction.arguments[2]].slot) +
+                            ".anchor()");
       std::string value = text("{}({})", function_of(instruction), joined(arguments));
       if (is_kept[id] && kept_ < device::most_kept_values)
         value = text("pass.template kept_value<{}>([&] {{ return {}; }})", kept_++, value);

@@ -43,6 +43,10 @@ bool Program::reports_bad_index() const {
   return body ? body->may_meet_bad_index() : std::ranges::any_of(instructions, reports);
 }
 
+bool Program::draws() const {
+  return !analysis().body.draws.empty() || std::ranges::any_of(instructions, &Instruction::draws);
+}
+
 std::vector<bool> Program::needed_for(llvm::ArrayRef<ValueId> values) const {
   std::vector<bool> is_needed(instructions.size());
   for (const ValueId value : values) is_needed[value] = true;

@@ -51,6 +51,7 @@ struct Instruction {
   int cost = 0;  // As Op::cost.
 
   [[nodiscard]] bool is_reduction() const { return code == Code::reduce || code == Code::summarize; }
+  [[nodiscard]] bool draws() const { return code == Code::call && is_draw_name(function); }
   [[nodiscard]] bool takes_row() const { return code >= Code::reduce; }
   [[nodiscard]] auto fields() const { return std::tie(code, type, function, arguments, slot, rule); }
 };
@@ -107,6 +108,7 @@ struct Program {
   // The body's, or else that of no text at all.
   [[nodiscard]] const KernelAnalysis& analysis() const;
   [[nodiscard]] bool reports_bad_index() const;
+  [[nodiscard]] bool draws() const;
   // For each value, whether it is one of those or goes into one.
   [[nodiscard]] std::vector<bool> needed_for(llvm::ArrayRef<ValueId> values) const;
   // For each value, how many passes over the row must end before it is known.

@@ -11,7 +11,7 @@ IrKernel lower_draw(const Sources& sources, const Node& draw, const View& out) {
   ValueId value =
       kernel.call(draw.op->form == Form::normal ? "normal" : "uniform", DType::f32,
                   {as_bits(builder.value_of(draw.argument(seed))), as_bits(builder.value_of(draw.argument(seed + 1))),
-                   as_bits(kernel.load(counter_view(draw.shape())))},
+                   kernel.load(counter_view(draw.shape()))},
                   draw.op->cost);
   if (draw.op->form == Form::dropout) {
     const DType type = compute_type(draw.dtype);

@@ -35,8 +35,9 @@ merged_places(row, pair + coord(3) + low - other) = places(row, own);)";
 // sum, so a row's draw doesn't depend on how threads share it. The series keeps all 32 bits of a short wait.
 constexpr std::string_view race = R"(
 const float u = fmaf(float(random_bits(seed, offset, place)), 0x1p-32f, 0x1p-33f);
-const float wait = u < 0x1p-6f ? u * fmaf(u, fmaf(u, 1 / 3.0f, 0.5f), 1) : -__logf(fmaxf(1 - u, 0x1p-25f));
-const int64_t first = argmax(!stays ? -INFINITY : temperature > 0 ? z - __logf(wait) : z);
+const float brief = u * fmaf(u, fmaf(u, 1 / 3.0f, 0.5f), 1), lengthy = -__logf(fmaxf(1 - u, 0x1p-25f));
+const float score = fmaf(__logf(u < 0x1p-6f ? brief : lengthy), temperature > 0 ? -1.0f : 0.0f, z);
+const int64_t first = argmax(stays ? score : -INFINITY);
 token = top == -INFINITY ? -1 : first;)";
 
 }  // namespace

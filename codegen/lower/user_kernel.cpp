@@ -109,7 +109,8 @@ class UserKernelLowering {
   void check_outputs() const {
     std::vector<std::pair<std::string, const Node*>> outputs;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (call_.writes_argument(i) && argument(i)->is(Family::tensor)) outputs.emplace_back(parameters_[i].name, argument(i));
+      if (call_.writes_argument(i) && argument(i)->is(Family::tensor))
+        outputs.emplace_back(parameters_[i].name, argument(i));
     }
     sources_.require_apart(outputs);
   }

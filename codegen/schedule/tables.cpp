@@ -67,6 +67,9 @@ std::optional<int> lined_dim(const IrKernel& kernel, std::size_t number, const O
   const std::optional<int> unit = dim_with_stride(table, 1);
   const bool guesses = kernel.program.body.has_value();
   if (!unit || (!guesses && counter_along(kernel, number) != column)) return std::nullopt;
+  // What a body that ranks writes most often goes to its rank.
+  if (kernel.tables[number].role != Role::in && kernel.program.analysis().body.count("top_rank") > 0)
+    return std::nullopt;
   const std::int64_t extent = counter_extent(kernel, operands, column);
   const int columns = operands[column].counting.columns;
   const auto follows = [&](int dim) {

@@ -244,7 +244,7 @@ struct Pass {
     return K < Known ? Goal::rank_of(key, own_column(), found) : 1;
   }
   // @when row_at
-  const FaultSink* faults = nullptr;
+  BadColumn* bad_column = nullptr;
 
   template <int K, int Nth, Bounds Mode, int Argument, class T, class Column>
   KILN_FN auto row_at(RowLookup<Nth, Mode, Argument> lookup, const T& value, const Column& given) const {
@@ -253,8 +253,8 @@ struct Pass {
     if (K >= Known) return convert<Plain<T>>(1);
     const auto [at, usable, is_bad] =
         check_index<(Mode == Bounds::unchecked ? Bounds::skip : Mode), false>(Plain<Column>(given), length);
-    if (is_bad && effects == Effects::real)
-      report_fault(*faults, Argument, Plain<Column>(given), 0, length, lookup.position);
+    if (is_bad & (effects == Effects::real) & (bad_column->argument < 0))
+      *bad_column = {Argument, is_signed<Plain<Column>>, u64(Plain<Column>(given)), lookup.position};
     return usable ? row[at] : Plain<T>{};
   }
   // @when cumprod

@@ -26,28 +26,29 @@ struct Ranking {
     return entries[place + place / 8];
   }
 
-  // The whole block calls it, after a barrier.
+  // The whole block calls it, after a barrier. What follows the first `count` entries is led by them all.
   template <u32 Threads>
   static KILN_FN void sort(u32 count) {
+    for (u32 place = count + threadIdx.x; place < Capacity; place += Threads) at(place) = {0, 0};
     if constexpr (Capacity <= Threads && Capacity <= 128) {
       sort_by_counting(count);
     } else {
       u32 size = 8;
       while (size < count) size *= 2;
-      for (u32 place = count + threadIdx.x; place < size; place += Threads) at(place) = {0, 0};
       __syncthreads();
       sort_bitonically<Threads>(size);
     }
   }
 
-  // How many of the first `count` entries lead that one, if it is among them. A loop would stay where it is not needed.
-  static KILN_FN u32 place_of(Entry entry, u32 count) {
+  // How many entries lead that one. It has no loop, which would stay where its result is not needed.
+  static KILN_FN u32 place_of(Entry entry) {
+    const Entry* next = &at(0);
     u32 place = 0;
     KILN_UNROLL
     for (u32 step = Capacity / 2; step > 0; step /= 2) {
-      if (place + step < count && at(place + step - 1).leads(entry)) place += step;
+      if (next[step - 1 + (step - 1) / 8].leads(entry)) place += step, next += step + step / 8;
     }
-    return place;
+    return place + (next->leads(entry) ? 1 : 0);
   }
 
  private:

@@ -13,6 +13,18 @@ struct RowLookup {
   i64 position;
 };
 
+// A bad column that is yet to be reported. A branch would keep a chunk's elements from sharing what they load.
+struct BadColumn {
+  int argument = -1;
+  bool is_signed = false;
+  u64 column = 0;
+  i64 position = 0;
+
+  KILN_FN void report(const FaultSink& sink, i64 length) const {
+    if (argument >= 0) report_fault(sink, argument, column, 0, length, position, is_signed);
+  }
+};
+
 template <int Nth, class T>
 struct RowCopy {
   static_assert(sizeof(T) <= looked_up_bytes, "row_at() takes a value of 8 bytes at most");

@@ -39,18 +39,17 @@ struct Bracket {
 
 template <u32 Bins>
 struct Tally {
-  struct alignas(8) Weight {
-    u32 low, high;
-  } bins[Bins];
+  u64 bins[Bins];
   u32 candidates;
   u32 found_bin;
   u64 before_found, in_found;
 
   // Shared memory adds only 32 bits at once. A bin that is far past any total stays there.
   KILN_FN void add(u32 bin, u64 weight) {
+    u32* const halves = reinterpret_cast<u32*>(bins + bin);
     u32 high = u32(weight >> 32);
-    if (u32(weight) != 0 && atomicAdd(&bins[bin].low, u32(weight)) > ~u32(weight)) ++high;
-    if (high != 0 && atomicAdd(&bins[bin].high, high) > 1U << 30) atomicAdd(&bins[bin].high, 0 - high);
+    if (u32(weight) != 0 && atomicAdd(halves, u32(weight)) > ~u32(weight)) ++high;
+    if (high != 0 && atomicAdd(halves + 1, high) > 1U << 30) atomicAdd(halves + 1, 0 - high);
   }
 };
 
@@ -96,12 +95,26 @@ class Search {
   struct State {};
   enum : bool { prefers_groups = S::held };
 
+  // Few elements are in the bracket, so the lanes of a warp take their first ones together, and then their second.
   template <int Count, class At>
   KILN_FN State add(State state, const Value (&values)[Count], const At& at) const {
+    u32 left = 0;
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
-      if (Key(values[n].key) >= bracket_.low)
-        consider(Key(values[n].key), Goal::ranks ? u64(at(n)) : in_quanta(values[n].weight));
+      const auto key = Key(values[n].key);
+      if (key >= bracket_.low && (Goal::ranks || key <= bracket_.high)) left |= 1U << n;
+    }
+    KILN_NO_UNROLL
+    for (; left != 0; left &= left - 1) {
+      const int chosen = __ffs(int(left)) - 1;
+      auto key = Key(values[0].key);
+      auto weight = typename Goal::Weight(values[0].weight);
+      KILN_UNROLL
+      for (int n = 1; n < Count; ++n) {
+        key = n == chosen ? Key(values[n].key) : key;
+        weight = n == chosen ? typename Goal::Weight(values[n].weight) : weight;
+      }
+      consider(key, Goal::ranks ? u64(at(chosen)) : in_quanta(double(weight)));
     }
     return state;
   }
@@ -136,7 +149,7 @@ class Search {
   // Returns whether the round needs a sweep.
   KILN_FN bool start_round() {
     shift_ = bracket_.shift_for(bins);
-    tally().bins[threadIdx.x] = {0, 0};
+    tally().bins[threadIdx.x] = 0;
     if (threadIdx.x == 0) tally().candidates = 0, tally().found_bin = bins;
     __syncthreads();
     if (!are_kept_) return true;
@@ -203,7 +216,7 @@ class Search {
 
   // A ranking also keeps the elements that it is past.
   KILN_FN void consider(Key key, u64 payload) const {
-    if (Goal::ranks ? !bracket_.reaches(key, Index(payload)) : key > bracket_.high || payload == 0) return;
+    if (Goal::ranks ? !bracket_.reaches(key, Index(payload)) : payload == 0) return;
     const u32 place = atomicAdd(&tally().candidates, 1U);
     if (place < capacity) Kept::shared().key[place] = key, Kept::shared().payload[place] = payload;
     weigh(key, payload);
@@ -229,8 +242,7 @@ class Search {
     u64 weight = 0;
     KILN_UNROLL
     for (u32 block = 0; block < S::cluster; ++block)
-      weight +=
-          combine<Combine::amin>(bit_cast<u64>(Team<S>::in_block(&tally(), block)->bins[threadIdx.x]), u64(1) << 44);
+      weight += combine<Combine::amin>(Team<S>::in_block(&tally(), block)->bins[threadIdx.x], u64(1) << 44);
     u64 before[1] = {weight}, all[1];
     block_.scan(Sum{}, before, all);
     if (before[0] < needed_ && needed_ <= before[0] + weight)

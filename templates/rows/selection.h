@@ -44,13 +44,14 @@ struct Selection {
 };
 
 // @when Cutoff
-template <class T, class Weight>
+template <class T, class GivenWeight>
 struct Cutoff {
+  using Weight = If<is_same<GivenWeight, float>, float, double>;
   using Key = OrderKey<T>;
   using Result = Key;
   enum : bool {
     ranks = false,
-    counts = !is_floating<Weight>,
+    counts = !is_floating<GivenWeight>,
     has_exponent = is_floating<T>,
   };
   enum : u32 { capacity = 32 };
@@ -60,6 +61,7 @@ struct Cutoff {
 template <int K, class T, class Index, int Count>
 struct TopRank {
   static_assert(Count >= 1 && Count <= most_ranks, "top_rank<k> takes a k from 1 to 1024");
+  using Weight = float;
   using Key = OrderKey<T>;
   struct Result {
     Key least;
@@ -84,10 +86,9 @@ struct TopRank {
   using Leaders = Ranking<K, Entry, capacity>;
 
   static KILN_FN int rank_of(Key key, Index column, Result found) {
-    if (key < found.least || found.count == 0) return -1;
-    const Entry entry{Index(~column), key};
-    const u32 place = Leaders::place_of(entry, found.count);
-    return Leaders::at(place).leads(entry) ? -1 : int(place);
+    if (key < found.least) return -1;
+    const u32 place = Leaders::place_of({Index(~column), key});
+    return place < found.count ? int(place) : -1;
   }
 };
 

@@ -89,6 +89,9 @@ class RowKernel {
     }
     if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
+    // @when row_at
+    bad_column_.report(args_.faults, i64(place_.length()));
+    // @end
     team_.wait_for_last_merges();
   }
 
@@ -104,7 +107,7 @@ class RowKernel {
     // @when own_column
     its.column = chunk.first_column + k;
     // @when row_at
-    its.faults = &args_.faults;
+    its.bad_column = &bad_column_;
     // @end
     return its;
   }
@@ -345,6 +348,9 @@ class RowKernel {
   RowChunk<S, 1, Ops...> edge_;
   RowBatch<S, step, S::tested, Ops...> held_;
   Reduced reduced_[S::depth][reductions + 1];
+  // @when row_at
+  mutable BadColumn bad_column_;
+  // @end
 };
 
 // @when run_row

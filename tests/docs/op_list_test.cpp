@@ -65,14 +65,15 @@ bool accepts(const Op& op, std::optional<std::uint8_t> choice, DType dtype) {
   if ((op.options & takes::dtype) != 0) options.dtype = dtype;
   if (op.family == Family::view) options.integers = op.name == "slice" ? IntList{0, 0, 2, 1} : IntList{0, 0};
   if (op.options == takes::list) options.integers = {op.name == "permute" ? 0 : 3};
+  if (op.name == "topk") options.integers = {2};
   try {
     explain("sm_90", [&](Context& dry) {
       Arguments arguments;
       for (std::size_t i = 0; i < (op.name == "clamp" ? op.arity() : op.required); ++i) {
         const std::string_view name = op.parameters[i];
         const bool is_mask = name == "condition" || name == "mask";
-        const DType given = name == "index" ? DType::i64 : is_mask ? DType::boolean : dtype;
-        arguments.push_back(leaf(dry.empty(name == "value" ? Dims() : Dims{3}, given)));
+        const DType given = name == "index" || name == "seed" ? DType::i64 : is_mask ? DType::boolean : dtype;
+        arguments.push_back(leaf(dry.empty(name == "value" || name == "seed" ? Dims() : Dims{3}, given)));
       }
       const NodePtr call = build(op, std::move(arguments), options);
       if (op.writes()) return run(dry, *call);
@@ -96,8 +97,8 @@ TEST(OpList, PageListsEveryOpWithItsDtypesAndNothingElse) {
   const std::map<std::string, Names> documented = documented_ops();
   std::map<std::string, Names> unmatched = documented;
   for (const Op* op : all_ops()) {
-    // It takes no tensor.
-    if (op->family == Family::range) continue;
+    // These take no tensor of values.
+    if (op->family == Family::range || op->parameters[0] == "seed" || op->form == Form::indices) continue;
     for (std::size_t i = 0; i == 0 || (i < op->choices.size() && !op->choices[i].empty()); ++i) {
       const std::string name(op->name);
       auto entry = documented.find(name + "(..., \"" + std::string(op->choices[i]) + "\")");

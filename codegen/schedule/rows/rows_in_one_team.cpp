@@ -29,7 +29,7 @@ RowChoice rows_in_one_team(const RowProblem& problem) {
   schedule.lanes = schedule.threads;
   if (problem.target.has_clusters && schedule.lanes == row::most_lanes)
     schedule.cluster = std::min(power_at_least(ceil_div(length, row::searched_in_a_block)), largest_cluster);
-  return {evened(streaming(schedule, elements), length),
+  return {evened(streaming(schedule, elements), std::max<std::int64_t>(length, 1)),
           "a row is searched, looked up or scanned, so one block or cluster streams all of it for each pass"};
 }
 
