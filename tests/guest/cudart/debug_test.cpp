@@ -64,7 +64,7 @@ TEST_F(GpuDebug, NamesTheKernelThatCrashesAndTheProcessStillExits) {
     const Context ctx = debug_context();
     const Tensor x = ctx.upload(std::vector<int>{1, 2}, {2});
     const Kernel wild = elementwise("wild", "int x, int64_t address -> int y", "y = x + *(const int*)address;");
-    EXPECT_THAT([&] { wild(ctx, x, std::int64_t{1} << 40, ctx.empty({2}, DType::i32)); },
+    EXPECT_THAT([&] { wild(ctx, x, 16, ctx.empty({2}, DType::i32)); },
                 ThrowsMessage<DeviceError>(AllOf(HasSubstr("its kernel kiln_wild_"), HasSubstr("ILLEGAL_ADDRESS"))));
     EXPECT_THROW(ctx.synchronize(), DeviceError);
   });
