@@ -9,11 +9,11 @@ namespace kiln::device {
 
 // The value is in two parts, so that the compiler sees what a chunk's elements share.
 struct Count {
-  i64 first = 0;  // That of the chunk's first element.
-  i64 ahead = 0;
-  int lane = 0;  // The element's place in its chunk.
-  bool is_aligned = false;
-  bool is_in_fours = false;
+  i64 first;  // That of the chunk's first element.
+  i64 ahead;
+  int lane;  // The element's place in its chunk.
+  bool is_aligned;
+  bool is_in_fours;
 
   KILN_FN i64 value() const { return first + ahead; }
   // A multiple of four that the value is most often a constant ahead of.

@@ -202,3 +202,22 @@ def test_several_values_are_one_call():
 def test_assign_refuses_what_is_no_list_of_pairs(pairs):
     with pytest.raises(kiln.TypeError, match="assign"):
         kiln.assign(pairs)
+
+
+def test_orderings_give_pairs_and_take_named_options():
+    x = np.float32([[3, 9, 5], [4, 1, 4]])
+    values, indices = kiln.topk(x, 2)
+    assert [value_of(values), value_of(indices)] == [[[9, 5], [4, 4]], [[1, 2], [0, 2]]]
+    least = kiln.eval(kiln.topk(x, k=1, dim=0, largest=False))
+    assert [np.from_dlpack(part).tolist() for part in least] == [[[3, 1, 4]], [[0, 1, 1]]]
+    assert value_of(kiln.sort(x, descending=True)[0]) == [[9, 5, 3], [4, 4, 1]]
+    assert value_of(kiln.argsort(x, 0)) == [[0, 1, 1], [1, 0, 0]]
+
+
+def test_draws_take_shapes_seeds_and_named_options():
+    drawn = np.array(value_of(kiln.rand((2, 8), 2**64 - 1, offset=3)))
+    assert drawn.tolist() == value_of(kiln.rand([2, 8], np.int64([-1]), 3))
+    assert value_of(kiln.dropout(np.ones((2, 8), "f"), 0.5, -1, 3)) == (2.0 * (drawn >= 0.5)).tolist()
+    assert value_of(kiln.sample(drawn, 1, top_k=1)) == drawn.argmax(1).tolist()
+    with pytest.raises(kiln.ValueError, match=r"top_p is 1\.5, but must be from 0 to 1"):
+        kiln.sample(drawn, 1, top_p=1.5)

@@ -34,12 +34,12 @@ struct RowChunk {
   enum : int { runs = S::adjacent_rows ? 1 : S::depth };
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
   // @when running_total
-  RunningTotal running_totals[S::depth][Width][most_scans] = {};
-  bool has_running_totals = false;
+  RunningTotal running_totals[S::depth][Width][most_scans];
+  bool has_running_totals;
   // @when own_column
-  typename S::Index first_column = 0;
+  typename S::Index first_column;
   // @when kept_value
-  KeptValue kept_values[S::depth][Width][most_kept_values] = {};
+  KeptValue kept_values[S::depth][Width][most_kept_values];
   // @end
 
   template <class Op>
@@ -56,6 +56,14 @@ struct RowChunk {
   KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
     // @when own_column
     first_column = column + ahead;
+    // @when running_total
+    if constexpr (Which != Taken::reloaded) has_running_totals = false;
+    // @when kept_value
+    if constexpr (Which != Taken::reloaded) {
+      KILN_UNROLL
+      for (int n = 0; n < S::depth * Width * most_kept_values; ++n)
+        kept_values[n / most_kept_values / Width][n / most_kept_values % Width][n % most_kept_values].is_set = false;
+    }
     // @end
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) {
@@ -80,6 +88,8 @@ template <class S, int Step, int Tested, class... Ops>
 struct RowBatch {
   using Index = typename S::Index;
   enum : int { certain = S::chunks - Tested };
+  // A compiler may leave a loop of constructors rolled, and all that the kernel holds is then in local memory.
+  static_assert(__is_trivially_constructible(RowChunk<S, S::width, Ops...>));
   RowChunk<S, S::width, Ops...> chunk[S::chunks];
   Index first, end;
   RowStage<S, Ops...> stage;

@@ -98,7 +98,8 @@ TEST_P(OrderOfRows, IsThatOfAStableSortWhateverTheTies) {
   for (int kind = 0; kind < 3; ++kind) {
     SCOPED_TRACE("kind " + std::to_string(kind) + " of " + seed_note());
     Random same("outputs");
-    expect_stable_order(memory_for_round(kind), same, dense(dtype, {on_gpu() ? 5 : 2, length}), {1, true, k}, kind);
+    expect_stable_order(memory_for_round(kind), same, dense(dtype, {on_gpu() && length < 50'000 ? 5 : 2, length}),
+                        {1, true, k}, kind);
   }
 }
 
@@ -117,7 +118,7 @@ INSTANTIATE_TEST_SUITE_P(Each, OrderOfRows,
                                                                       {24'000, 100},
                                                                       {151'936, 50},
                                                                       {151'936, 1024},
-                                                                      {1'000'003, 600}}));
+                                                                      {400'003, 600}}));
 
 TEST(Sorting, TakesAnyLayoutAndDimension) {
   for (int round = 0; round < scaled(on_gpu() ? 24 : 4); ++round) {

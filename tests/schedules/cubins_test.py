@@ -1,5 +1,7 @@
 """Only a compile to a cubin checks inline assembly, and each generation of GPU takes its own paths."""
 
+import json
+
 from sandbox import SOURCE, Sandbox
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
@@ -13,6 +15,19 @@ class Cubins(Sandbox):
             schedules[item["architecture"]].add(item["schedule"].split(",")[0])
         for names in schedules.values():
             self.assertGreaterEqual(names, {"vector", "general", "tile", "indexed", "check", "staged"})
+
+    def test_a_held_row_stays_out_of_local_memory(self):
+        """There it would take tens of times as long, and only a benchmark would show it."""
+        body = "T s = coord(2) <= coord(1) + coord(0) ? x : -INFINITY, e = exp(s - amax(s)); y = e * (1 / sum(e));"
+        rows = "bf16:64x2048x2048"
+        looked_up = {"op": "index_select", "dim": 0, "args": ["bf16:9000x3072", "i64:4096"]}
+        for call in (
+            {"rowwise": "causal", "signature": "T x -> T y", "body": body, "args": [rows, rows]},
+            {"op": "layer_norm", "args": [{"op": "add", "args": [looked_up, "bf16:4096x3072"]}]},
+        ):
+            ptx = self.tool("dump", json.dumps(call), "--arch", "sm_90", "--emit", "ptx").stdout
+            self.assertIn(".entry", ptx)
+            self.assertNotIn("st.local", ptx)
 
     def test_no_built_in_kernel_takes_device_memory_of_its_own(self):
         lines = (SOURCE / "tests/schedules/schedules.jsonl").read_text().splitlines()
