@@ -112,7 +112,7 @@ class CallLowering {
       if (&root_.argument(i + 1) == &node && root_.argument(i).shape() == node.shape())
         return sources_.output(root_.argument(i), "out");
     }
-    const View buffer = selection_.add_buffer(node, scratch_type(node), node.shape());
+    View buffer = selection_.add_buffer(node, scratch_type(node), node.shape());
     for (const Node* each : nodes) sources_.computed.emplace(each, buffer);
     return buffer;
   }

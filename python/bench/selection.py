@@ -1,6 +1,6 @@
 """Times top-k, sorting, sampling and random numbers beside their peers. Needs a GPU and PyTorch, and uses FlashInfer.
 
-Calls over a vocabulary are replayed in a CUDA graph, and are given in microseconds. Large ones are given over the floor.
+Each is replayed in a CUDA graph. Large calls are given over the floor, and the others in microseconds.
 """
 
 import importlib

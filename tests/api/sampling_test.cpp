@@ -40,6 +40,7 @@ std::vector<double> naive_distribution(const std::vector<float>& logits, const F
   for (double reached = weight(sorted[0]); reached < filters.top_p * all && last + 1 < sorted.size();)
     reached += weight(sorted[++last]);
   std::vector<double> shares;
+  shares.reserve(logits.size());
   for (const float logit : logits)
     shares.push_back(logit >= sorted[last] && weight(logit) >= filters.min_p ? weight(logit) : 0);
   const double total = std::reduce(shares.begin(), shares.end());
