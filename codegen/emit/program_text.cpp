@@ -52,14 +52,7 @@ class InstructionText {
     for (ValueId id = 0; id < spec_.program.instructions.size(); ++id) {
       const Instruction& instruction = spec_.program.instructions[id];
       if (instruction.code < Code::convert || (instruction.code == Code::scan && spec_.program.scan())) continue;
-      std::vector<std::string> arguments;
-      for (const ValueId value : instruction.arguments) arguments.push_back(value_name(spec_, value));
-      if (instruction.code == Code::check)
-        arguments.emplace_back(is_same_in_chunk(instruction.arguments[0]) ? "run.column.lane == 0" : "true");
-      if (instruction.draws() && arguments[2].ends_with(".value()"))
-        arguments.push_back(operand_name(spec_, spec_.program.instructions[instruction.arguments[2]].slot) +
-                            ".anchor()");
-      std::string value = text("{}({})", function_of(instruction), joined(arguments));
+      std::string value = text("{}({})", function_of(instruction), joined(arguments_for(instruction)));
       if (is_kept[id] && kept_ < device::most_kept_values)
         value = text("pass.template kept_value<{}>([&] {{ return {}; }})", kept_++, value);
       lines += text("    const {} v{} = {};\n",
@@ -70,6 +63,19 @@ class InstructionText {
   }
 
  private:
+  // A check and a draw also take what lets the elements of a chunk share them.
+  [[nodiscard]] std::vector<std::string> arguments_for(const Instruction& instruction) const {
+    std::vector<std::string> arguments;
+    for (const ValueId value : instruction.arguments) arguments.push_back(value_name(spec_, value));
+    if (instruction.code == Code::check)
+      arguments.emplace_back(is_same_in_chunk(instruction.arguments[0]) ? "run.column.lane == 0" : "true");
+    if (!instruction.draws()) return arguments;
+    const Instruction& place = spec_.program.instructions[instruction.arguments[2]];
+    if (place.code == Code::load && spec_.operands[place.slot].counting.load_bits > 0)
+      arguments.push_back(operand_name(spec_, place.slot) + ".anchor()");
+    return arguments;
+  }
+
   [[nodiscard]] bool is_same_in_chunk(ValueId value) const {
     const Instruction& instruction = spec_.program.instructions[value];
     if (instruction.code == Code::convert) return is_same_in_chunk(instruction.arguments[0]);
