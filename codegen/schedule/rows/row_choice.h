@@ -7,6 +7,9 @@
 
 namespace kiln::detail {
 
+// The most blocks that CUDA allows in a cluster on every GPU that has clusters.
+inline constexpr int largest_cluster = 8;
+
 struct RowChoice {
   RowSchedule schedule;
   std::string_view reason;

@@ -128,7 +128,6 @@ RowChoice held_in_a_block(const RowProblem& problem, RowSchedule schedule, const
 // A cluster, a relay or large batches for rows that take several passes, if one of them suits.
 std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedule, int most_elements) {
   namespace row = tuning::row;
-  constexpr int largest_cluster = 8;
   const std::int64_t length = problem.length();
   const int own_bytes = problem.space.own_bytes();
   schedule.lanes = schedule.threads = row::streamed_lanes;

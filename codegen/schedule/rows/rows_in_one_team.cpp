@@ -9,7 +9,6 @@ namespace kiln::detail {
 
 RowChoice rows_in_one_team(const RowProblem& problem) {
   namespace row = tuning::row;
-  constexpr int largest_cluster = 8;
   const RowWork& work = problem.work;
   const std::int64_t length = problem.length();
   RowSchedule schedule{.width = problem.width_along_row()};
