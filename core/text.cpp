@@ -51,7 +51,10 @@ std::string suggestion(std::string_view given, std::span<const std::string_view>
     // Two letters swapped count as two edits, so a tie goes to the name that has the same letters.
     return std::pair(llvm::StringRef(start).edit_distance(name), !std::ranges::is_permutation(start, name));
   };
-  return "; did you mean " + in_quotes(*std::ranges::min_element(known, {}, distance)) + "?";
+  const std::string_view nearest = *std::ranges::min_element(known, {}, distance);
+  const bool is_unlike = 2 * std::size_t{distance(nearest).first} > std::max(start.size(), nearest.size());
+  if (is_unlike && known.size() <= 8) return "; the choices are " + joined({known.begin(), known.end()});
+  return "; did you mean " + in_quotes(nearest) + "?";
 }
 
 void print_line(std::string_view message) {

@@ -18,11 +18,9 @@ int main() {
 
   const kiln::Kernel sampler = kiln::rowwise(
       "penalised_sampler", "float x, bool seen, float penalty, int k, int64_t seed -> row int64_t token", R"(
-    const float z = !seen ? x : x > 0 ? x / penalty : x * penalty;
-    const float top = amax(z), least = cutoff(z, 1, k);
-    const float reached = cumsum(z >= least ? exp(z - top) : 0);
-    const float drawn = uniform(seed, 0, coord(0)) * amax(reached);
-    token = argmax(z >= least && reached >= drawn);)");
+    const float z = !seen ? x : x > 0 ? x * (1 / penalty) : x * penalty;
+    const float least = cutoff(z, 1, k), score = z + gumbel(seed, 0);
+    token = argmax(z >= least ? score : -INFINITY);)");
   const kiln::Tensor own = ctx.empty({rows}, kiln::DType::i64);
   sampler(ctx, logits, seen, penalty, k, 1, own);
 

@@ -210,7 +210,8 @@ struct FrameDim {
 
 struct Frame {
   i64 rank;
-  u64 row_dims;  // A bit for each that rows run along.
+  u64 row_dims;   // A bit for each that rows run along.
+  i64 last_size;  // At a fixed place, so that a compiler takes it out of loops.
   FrameDim dim[max_rank];
 };
 // @end

@@ -82,6 +82,7 @@ struct Coordinates {
   const Trace* kiln_trace = nullptr;
 
   KILN_FN i64 size(int dim) const {
+    if (dim == -1) return kiln_frame.last_size;
     const FrameDim* found = kiln_find(dim);
     return found != nullptr ? i64(found->size.size) : 1;
   }

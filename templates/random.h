@@ -3,12 +3,23 @@
 
 #include "templates/body_scope.h"
 
-// @when random_bits uniform normal dropout
+// @when random_bits uniform normal gumbel dropout
 namespace kiln::device::op {
 
 struct PhiloxWords {
   u32 a, b, c, d;
 };
+
+// A compiler would multiply by a 64-bit constant, which takes a second instruction.
+KILN_FN u64 wide_product(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+  u64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return u64(a) * b;
+#endif
+}
 
 // Philox4x32-10, of Salmon, Moraes, Dror and Shaw.
 KILN_FN PhiloxWords philox(u64 key, u64 offset, u64 block) {
@@ -16,7 +27,7 @@ KILN_FN PhiloxWords philox(u64 key, u64 offset, u64 block) {
   u32 low = u32(key), high = u32(key >> 32);
   KILN_UNROLL
   for (int round = 0; round < 10; ++round, low += 0x9e3779b9, high += 0xbb67ae85) {
-    const u64 first = u64(0xd2511f53) * words.a, second = u64(0xcd9e8d57) * words.c;
+    const u64 first = wide_product(words.a, 0xd2511f53), second = wide_product(words.c, 0xcd9e8d57);
     words = {u32(second >> 32) ^ words.b ^ low, u32(second), u32(first >> 32) ^ words.d ^ high, u32(first)};
   }
   return words;
@@ -38,13 +49,49 @@ KILN_FN float uniform(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
   return float(random_bits(seed, offset, place, anchor) >> 8) * 0x1p-24F;
 }
 
+// @when normal gumbel
+// Strictly between 0 and 1, and near 0 with all 32 bits.
+KILN_FN float share_of(u32 bits) { return ::fmaf(float(bits), 0x1.fffffep-33F, 0x1p-33F); }
+
+// These take only normal numbers, and are one instruction each.
+KILN_FN float rough_log2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return ::log2f(x);
+#endif
+}
+KILN_FN float rough_sqrt(float x) {
+#ifdef __CUDA_ARCH__
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return ::sqrtf(x);
+#endif
+}
+
+// -log2(share), given 1 - share too. Near 1 the instruction's error would be all there is, so that takes a series.
+KILN_FN float halvings_to(float share, float rest) {
+  const float series = rest * ::fmaf(rest, ::fmaf(rest, 0.48089835F, 0.72134752F), 1.44269504F);
+  const float rough = -rough_log2(share);
+  return rest < 0x1p-6F ? series : rough;
+}
+
 // @when normal
 // Box and Muller's transform: two neighbours share a radius and an angle.
 KILN_FN float normal(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
   const PhiloxWords words = words_around(seed, offset, place, anchor);
-  const float share = ::fmaf(float((place & 2) == 0 ? words.a : words.c), 0x1p-32F, 0x1p-33F);
+  const float share = share_of((place & 2) == 0 ? words.a : words.c);
   const float angle = float(i32((place & 2) == 0 ? words.b : words.d)) * (3.14159265F * 0x1p-31F);
-  return ::sqrtf(-2 * ::logf(share)) * ((place & 1) == 0 ? __cosf(angle) : __sinf(angle));
+  return rough_sqrt(1.38629436F * halvings_to(share, 1 - share)) * ((place & 1) == 0 ? __cosf(angle) : __sinf(angle));
+}
+
+// @when gumbel
+// -log(-log(1 - u)). The largest decide a draw, so they are the most exact.
+KILN_FN float gumbel(u64 seed, u64 offset, u64 place, u64 anchor = 0) {
+  const float u = share_of(random_bits(seed, offset, place, anchor));
+  return ::fmaf(rough_log2(halvings_to(1 - u, u)), -0.69314718F, 0.36651292F);
 }
 
 // @when dropout
@@ -54,7 +101,7 @@ KILN_FN T dropout(T x, T p, float drawn) {
   return drawn >= p ? x * scale : T(0);
 }
 
-// @when random_bits uniform normal dropout
+// @when random_bits uniform normal gumbel dropout
 }  // namespace kiln::device::op
 
 // @when KILN_DRAW

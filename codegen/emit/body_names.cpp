@@ -36,6 +36,7 @@ constexpr auto bare_meanings = std::to_array<Definable>({
     {"random_bits", "KILN_DRAW(random_bits)"},
     {"uniform", "KILN_DRAW(uniform)"},
     {"normal", "KILN_DRAW(normal)"},
+    {"gumbel", "KILN_DRAW(gumbel)"},
     {"arg", "KILN_ON_MIXED_TYPES(arg, AsInCpp)"},
     {"norm", "KILN_ON_MIXED_TYPES(norm, AsInCpp)\nusing ::norm;"},
     {"polar", "KILN_ON_MIXED_TYPES(polar, AsInCpp)"},

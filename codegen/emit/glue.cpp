@@ -137,7 +137,7 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
       .statement = spec.program.body ? "KILN_PREPARE_AUDIT\n  " : "",
       .attributes = row.cluster > 1 ? text("KILN_CLUSTER({}) ", row.cluster) : "",
       // One large block alone can't load while it computes.
-      .blocks_at_once = row.span == Span::held && row.threads == 512 ? 2 : 0,
+      .blocks_at_once = (row.span == Span::held || row.tested > 0) && row.threads == 512 ? 2 : 0,
       .stores_in_steps = row.passes != Passes::reductions && !row.is_general};
   const bool relays = row.span == Span::relayed;
   const std::string reductions =

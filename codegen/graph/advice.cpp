@@ -25,6 +25,10 @@ constexpr auto cures = std::to_array<Cure>({
     {"__half", "A body computes in float: write float, and cast<f16>(v) to round."},
     {"__half2float", "A body computes in float, so its inputs are floats already."},
     {"numeric_limits", "A kernel has no standard library: write FLT_MAX, INT_MAX or INFINITY."},
+    {"rand", "In a body, write uniform(seed, offset)."},
+    {"randn", "In a body, write normal(seed, offset)."},
+    {"cutoff", "Write cutoff(value, weight, total). With a weight of 1, the total is a count."},
+    {"row_at", "Write row_at(value, column), with an integer column."},
     {"atomicAdd", "Write atomic_add(table(i), v), with the table right of \"->\"."},
     {"atomicMax", "Write atomic_max(table(i), v), with the table right of \"->\"."},
     {"atomicMin", "Write atomic_min(table(i), v), with the table right of \"->\"."},
@@ -72,7 +76,8 @@ std::string advice_for(const Definition& kernel, std::string_view code, std::str
       const bool is_assigned = i == 0 && std::ranges::count(tokens, "=", &Token::text) > 0;
       const bool has_member = after == "." && i + 2 < tokens.size() && tokens[i + 2].text != "size";
       if (!has_member) lines.insert(advice_on_parameter(*parameter, is_target || is_assigned, after));
-    } else if (is_reduction_name(word) && after == "(" && mentions(error, word)) {
+    } else if (is_reduction_name(word) && (after == "(" || after == "<") && mentions(error, word) &&
+               (!kernel.text().is_rowwise || std::ranges::count(cures, word, &Cure::word) == 0)) {
       lines.insert(kernel.text().is_rowwise
                        ? text("The reduction {0} takes no dimension, which along() gives. It must stand in the body "
                               "itself, and not in a helper or macro. If one of "

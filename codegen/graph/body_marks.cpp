@@ -18,9 +18,12 @@ constexpr std::size_t most_reductions = 32;
 constexpr auto reduction_names = std::to_array<std::string_view>(
     {"sum", "prod", "mean", "amax", "amin", "argmax", "argmin", "any", "all", "var", "logsumexp", "reduce"});
 // Bodies have long used these for things of their own, so any other mention of one hides it from later statements.
-constexpr auto yielding_names = std::to_array<std::string_view>({"cumsum", "row_at", "cutoff", "top_rank"});
+constexpr auto yielding_names =
+    std::to_array<std::string_view>({"cumsum", "row_at", "cutoff", "top_rank", "top_column"});
 
 bool yields(std::string_view name) { return std::ranges::count(yielding_names, name) > 0; }
+
+bool takes_count(std::string_view name) { return name == "top_rank" || name == "top_column"; }
 
 class BodyMarker {
  public:
@@ -115,7 +118,7 @@ class BodyMarker {
     if (body_.at(open - 1) != ">") return open - 1;
     std::size_t i = open - 2;
     while (!body_.is_any(i, {"<", ";", "(", "{", ",", ""})) i = body_.partner(i) - 1;
-    return body_.at(i) == "<" && body_.at(i - 1) == "top_rank" ? i - 1 : open - 1;
+    return body_.at(i) == "<" && takes_count(body_.at(i - 1)) ? i - 1 : open - 1;
   }
 
   // Neighbouring elements share what they load only if such a loop is unrolled, and its checks make it look too long.
@@ -202,14 +205,15 @@ class BodyMarker {
     const std::size_t open = body_.partner(close);
     if (function == "cumsum" && nth == device::most_scans)
       body_.refuse(function, text("there are more than {} calls of cumsum, which is the limit", nth));
-    if (function == "top_rank" && open == name + 1) body_.refuse(function, "write top_rank<k>(v), with a constant k");
+    if (takes_count(function) && open == name + 1)
+      body_.refuse(function, text("write {}<k>(v), with a constant k", function));
     if (body_.at(name - 1) == "::") erase_qualifier(name);
     replacements_[name] = text("KILN_REDUCE({}, {}, {}, {}", marked_.reductions.size(), statement_, function,
-                               function == "top_rank" ? "::kiln::device::Constant"
+                               takes_count(function)  ? "::kiln::device::Constant"
                                : function == "cumsum" ? text("::kiln::device::Constant<{}>{{}}, ", nth)
                                : function == "row_at" ? text("KilnLookup<{}>{{kiln_position}}, ", nth)
                                                       : "");
-    replacements_[open] = function == "top_rank" ? "{}, " : "";
+    replacements_[open] = takes_count(function) ? "{}, " : "";
     marked_.reductions.push_back({std::string(function), body_.line_of(name), name, close});
     mentioned_.erase(name);
     needs_stop_ = true;
@@ -254,7 +258,9 @@ void refuse_thread_code(const UserText& code) {
 
 bool is_reduction_name(std::string_view name) { return std::ranges::count(reduction_names, name) > 0 || yields(name); }
 
-bool is_draw_name(std::string_view name) { return name == "random_bits" || name == "uniform" || name == "normal"; }
+bool is_draw_name(std::string_view name) {
+  return name == "random_bits" || name == "uniform" || name == "normal" || name == "gumbel";
+}
 
 MarkedBody mark_body(const UserText& body, const UserText& preamble, const Signature& signature, bool is_rowwise) {
   refuse_thread_code(preamble);

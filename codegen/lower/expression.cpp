@@ -128,4 +128,9 @@ ValueId KernelBuilder::select_bits(const Node& node, DType dtype) {
   return selections_[&node] = value;
 }
 
+IrKernel lower_map(const Sources& sources, const Node& value, const View& out) {
+  KernelBuilder builder(sources, value.is(Family::number) ? "fill" : sources.has(value) ? "copy" : value.op->name);
+  return builder.finish(out.shape, builder.to_store(value, out.dtype), out);
+}
+
 }  // namespace kiln::detail

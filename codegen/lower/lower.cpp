@@ -10,11 +10,6 @@ namespace {
 
 bool has_rows(const Node& node) { return node.is(Family::row) || node.is(Family::scan); }
 
-IrKernel lower_map(const Sources& sources, const Node& value, const View& out) {
-  KernelBuilder builder(sources, value.is(Family::number) ? "fill" : sources.has(value) ? "copy" : value.op->name);
-  return builder.finish(out.shape, builder.to_store(value, out.dtype), out);
-}
-
 IrKernel lower_masked_fill(const Sources& sources, const Node& fill) {
   const View self = sources.output(fill.argument(0), fill.op->parameters[0]);
   KernelBuilder builder(sources, fill.op->name);
@@ -36,7 +31,7 @@ class CallLowering {
     for (const Cut& cut : cuts_.in_memory) {
       const Node& node = *cut.node;
       if (node.is(Family::selection)) {
-        select(node);
+        selection_.lower(node);
         continue;
       }
       sources_.computed.emplace(&node, node.is(Family::view) ? view_of(node) : into_buffer(node, cut.why_it_stays));
@@ -62,7 +57,7 @@ class CallLowering {
   }
 
   void assign(const Node& value, const View& out) {
-    if (value.is(Family::selection)) select(value);
+    if (value.is(Family::selection)) selection_.lower(value);
     if (value.is(Family::selection) && !sources_.has(value)) return;
     // A row kernel can't broadcast what it stores.
     if (has_rows(value) && !sources_.has(value) &&
@@ -92,50 +87,6 @@ class CallLowering {
     }
   }
 
-  // Runs a selection, if that is yet to be done. Each of its results is then in its output, or else in scratch.
-  void select(const Node& part) {
-    const Node& node = part.op->form == Form::indices ? part.argument(0) : part;
-    if (!selected_.insert(&node).second) return;
-    if (node.op->form != Form::ordering) return selection_.sample(node, destination_of({&node}));
-    const Parts parts = cuts_.parts.lookup(&node);
-    if (is_general_ || !SelectionLowering::ranks_at_once(node)) return select_by_merging(node, parts);
-    const auto values = parts.has_values ? std::optional(destination_of({&node})) : std::nullopt;
-    selection_.rank(node, values, parts.indices.empty() ? std::nullopt : std::optional(destination_of(parts.indices)));
-  }
-
-  // Of nodes that have one value.
-  View destination_of(const std::vector<const Node*>& nodes) {
-    const Node& node = *nodes[0];
-    const bool is_only_stored = root_.is(Family::assign) && !is_general_ && nodes.size() == 1 &&
-                                std::ranges::count(cuts_.in_memory, &node, &Cut::node) == 0;
-    for (std::size_t i = 0; is_only_stored && i < root_.arguments.size(); i += 2) {
-      if (&root_.argument(i + 1) == &node && root_.argument(i).shape() == node.shape())
-        return sources_.output(root_.argument(i), "out");
-    }
-    View buffer = selection_.add_buffer(node, scratch_type(node), node.shape());
-    for (const Node* each : nodes) sources_.computed.emplace(each, buffer);
-    return buffer;
-  }
-
-  void select_by_merging(const Node& node, const Parts& parts) {
-    const Node& input = node.argument(0);
-    const auto dim = static_cast<std::size_t>(*node.options.dim);
-    const Dims others = reduced_shape(input.shape(), DimSet(std::uint64_t{1} << dim), true);
-    const auto as_tensor = [&](View matrix) {
-      IntList shape(others.begin(), others.end()), strides;
-      for (const std::int64_t stride : row_major_strides(others)) strides.push_back(stride * matrix.strides[0]);
-      shape[dim] = matrix.shape[1];
-      strides[dim] = 1;
-      return View{matrix.place, matrix.address, matrix.dtype, shape, strides}.broadcast_to(shape);
-    };
-    const View rows = selection_.add_buffer(node, scratch_type(input),
-                                            IntList{count_elements(others, node.op->name), input.shape()[dim]});
-    pipeline_.kernels.push_back(lower_map(sources_, input, as_tensor(rows)));
-    const View indices = selection_.merged_indices(node, rows);
-    for (const Node* each : parts.indices) sources_.computed.emplace(each, as_tensor(indices));
-    if (parts.has_values) sources_.computed.emplace(&node, as_tensor(selection_.picked(node, rows, indices)));
-  }
-
   View into_buffer(const Node& node, std::string_view why_it_stays = {}) {
     View view = pipeline_.add_buffer(scratch_type(node), node.shape());
     Buffer& buffer = pipeline_.buffers.back();
@@ -159,8 +110,7 @@ class CallLowering {
   Cuts cuts_;
   Sources sources_;
   Pipeline pipeline_;
-  SelectionLowering selection_{sources_, pipeline_};
-  llvm::DenseSet<const Node*> selected_;
+  SelectionLowering selection_{root_, cuts_, is_general_, sources_, pipeline_};
 };
 
 }  // namespace

@@ -31,73 +31,121 @@ while (low < high) {
 merged_keys(row, pair + coord(3) + low - other) = key;
 merged_places(row, pair + coord(3) + low - other) = places(row, own);)";
 
-// Each token that stays waits for an exponential time, at the rate of its weight, and the first is drawn. That needs no
-// sum, so a row's draw doesn't depend on how threads share it. The series keeps all 32 bits of a short wait.
-constexpr std::string_view race = R"(
-const float u = fmaf(float(random_bits(seed, offset, place)), 0x1p-32f, 0x1p-33f);
-const float brief = u * fmaf(u, fmaf(u, 1 / 3.0f, 0.5f), 1), lengthy = -__logf(fmaxf(1 - u, 0x1p-25f));
-const float score = fmaf(__logf(u < 0x1p-6f ? brief : lengthy), temperature > 0 ? -1.0f : 0.0f, z);
-const int64_t first = argmax(stays ? score : -INFINITY);
-token = top == -INFINITY ? -1 : first;)";
+// Whether one kernel can rank the rows of a sort or topk. If not, they are copied and merged.
+bool ranks_at_once(const Node& node) {
+  // As a float, an e5m2's infinity would not come back.
+  return node.shape()[dim_of(node)] <= device::most_ranks && node.dtype != DType::f8e5m2;
+}
 
 }  // namespace
 
+void SelectionLowering::lower(const Node& part) {
+  const Node& node = part.op->form == Form::indices ? part.argument(0) : part;
+  if (!selected_.insert(&node).second) return;
+  if (node.op->form != Form::ordering) return sample(node, destination_of({&node}));
+  const Parts parts = cuts_.parts.lookup(&node);
+  if (is_general_ || !ranks_at_once(node)) return select_by_merging(node, parts);
+  const auto values = parts.has_values ? std::optional(destination_of({&node})) : std::nullopt;
+  rank(node, values, parts.indices.empty() ? std::nullopt : std::optional(destination_of(parts.indices)));
+}
+
+// Of nodes that have one value.
+View SelectionLowering::destination_of(const std::vector<const Node*>& nodes) {
+  const Node& node = *nodes[0];
+  const bool is_only_stored = root_.is(Family::assign) && !is_general_ && nodes.size() == 1 &&
+                              std::ranges::count(cuts_.in_memory, &node, &Cut::node) == 0;
+  for (std::size_t i = 0; is_only_stored && i < root_.arguments.size(); i += 2) {
+    if (&root_.argument(i + 1) == &node && root_.argument(i).shape() == node.shape())
+      return sources_.output(root_.argument(i), "out");
+  }
+  View buffer = add_buffer(node, scratch_type(node), node.shape());
+  for (const Node* each : nodes) sources_.computed.emplace(each, buffer);
+  return buffer;
+}
+
+void SelectionLowering::select_by_merging(const Node& node, const Parts& parts) {
+  const Node& input = node.argument(0);
+  const auto dim = static_cast<std::size_t>(*node.options.dim);
+  const Dims others = reduced_shape(input.shape(), DimSet(std::uint64_t{1} << dim), true);
+  const auto as_tensor = [&](View matrix) {
+    IntList shape(others.begin(), others.end()), strides;
+    for (const std::int64_t stride : row_major_strides(others)) strides.push_back(stride * matrix.strides[0]);
+    shape[dim] = matrix.shape[1];
+    strides[dim] = 1;
+    return View{matrix.place, matrix.address, matrix.dtype, shape, strides}.broadcast_to(shape);
+  };
+  const View rows =
+      add_buffer(node, scratch_type(input), IntList{count_elements(others, node.op->name), input.shape()[dim]});
+  pipeline_.kernels.push_back(lower_map(sources_, input, as_tensor(rows)));
+  const View indices = merged_indices(node, rows);
+  for (const Node* each : parts.indices) sources_.computed.emplace(each, as_tensor(indices));
+  if (parts.has_values) sources_.computed.emplace(&node, as_tensor(picked(node, rows, indices)));
+}
+
+// The token with the largest sum of its logit and Gumbel noise is drawn. That needs no running sum, and the one total
+// is of integers, so a row's draw doesn't depend on how threads share it. A NaN passes each test.
 void SelectionLowering::sample(const Node& node, const View& tokens) {
   using namespace sample_arguments;
   const auto has = [&](std::size_t i) { return node.arguments[i] != nullptr; };
   std::string body = "const T top = amax(x);\n";
-  if (has(top_k)) body += "const T kth = cutoff(x, 1, top_k > 0 ? double(top_k) : double(size(-1)));\n";
+  if (has(top_k)) body += "const T kth = cutoff(x, 1, top_k > 0 ? double(top_k) : size(-1));\n";
   body +=
-      "const bool leads = x == top || x != x;\n"
-      "const float z = leads ? 0 : fmaxf(float(x - top), -FLT_MAX) * (temperature > 0 ? 1 / temperature : INFINITY);\n"
-      "bool stays = leads || (x > -INFINITY && top < INFINITY);\n";
-  if (has(top_k)) body += "stays &= leads || x >= kth;\n";
+      "const bool draws = temperature > 0;\n"
+      "const float z = fminf(float(x - top) * __fdividef(1.44269504f, temperature), 0);\n"
+      "bool stays = !(x <= (top == top ? -INFINITY : INFINITY)) & !(x < (draws & (top < INFINITY) ? -INFINITY : "
+      "top));\n";
+  if (has(top_k)) body += "stays &= !(x < kth);\n";
   if (has(top_p)) {
     body +=
-        "const float weight = stays ? exp(z) : 0;\n"
-        "const T least = cutoff(x, weight, (top_p < 1 ? top_p : 1) * sum(weight));\n"
-        "stays &= leads || x >= least || !(top_p < 1);\n";
+        "const int bits = __clzll(size(-1)) - 2;\n"
+        "const float weight = exp2(z), unit = __int_as_float((127 - bits) << 23);\n"
+        "const int64_t units = __float2ll_rz(weight * __int_as_float((127 + bits) << 23));\n"
+        "const int64_t whole = sum(stays ? units : 0);\n"
+        "stays &= !(x < cutoff(x, stays ? weight : 0, (top_p < 1 ? top_p : INFINITY) * (double(whole) * unit)));\n";
   }
-  if (has(min_p)) body += "stays &= leads || !(z < log(min_p));\n";
-  body += text("const int64_t place = {};", node.argument(seed).shape().empty() ? "flat_index()" : "coord(-1)");
+  if (has(min_p)) body += "stays &= !(z < (min_p > 1 ? 0 : log2(min_p)));\n";
+  body += text(
+      "const float score = fmaf(gumbel(seed, offset, {}), draws ? 1.44269504f : 0, z);\n"
+      "const int64_t first = argmax(stays ? score : -INFINITY);\n",
+      node.argument(seed).shape().empty() ? "flat_index()" : "coord(-1)");
   Arguments arguments = node.arguments;
   arguments.push_back(stand_in(tokens));
   call({.name = std::string(node.op->name),
         .signature = "T x, row S seed, row O offset, row float temperature, row K top_k = 0, row float top_p = 1, "
                      "row float min_p = 0 -> row int64_t token",
-        .body = body + std::string(race),
+        .body = body + "token = top == -INFINITY ? -1 : first;",
         .is_rowwise = true},
        std::move(arguments));
 }
 
-bool SelectionLowering::ranks_at_once(const Node& node) {
-  // As a float, an e5m2's infinity would not come back.
-  return node.shape()[dim_of(node)] <= device::most_ranks && node.dtype != DType::f8e5m2;
-}
-
+// A few leaders each go to their rank. In a whole row that would scatter every store, so each place fetches its
+// element.
 void SelectionLowering::rank(const Node& node, const std::optional<View>& values, const std::optional<View>& indices) {
   const std::size_t dim = dim_of(node);
+  const bool is_whole = node.shape() == node.argument(0).shape();
   std::vector<std::string> place, outputs, stores;
   for (std::size_t d = 0; d < node.shape().size(); ++d) place.push_back(d == dim ? "rank" : text("coord({})", d));
   Arguments arguments{node.arguments[0]};
   if (values) {
-    outputs.emplace_back("T values[unchecked]");
-    stores.push_back(text("values({}) = x", joined(place)));
+    outputs.emplace_back(is_whole ? "T values" : "T values[unchecked]");
+    stores.push_back(is_whole ? "values = row_at(x, column)" : text("values({}) = x", joined(place)));
     arguments.push_back(stand_in(*values));
   }
   if (indices) {
-    outputs.emplace_back("int64_t indices[unchecked]");
-    stores.push_back(text("indices({}) = coord({})", joined(place), dim));
+    outputs.emplace_back(is_whole ? "int64_t indices" : "int64_t indices[unchecked]");
+    stores.push_back(is_whole ? "indices = column" : text("indices({}) = coord({})", joined(place), dim));
     arguments.push_back(stand_in(*indices));
   }
   // Each count of ranks is a kernel of its own, so they are rounded up.
   const std::uint64_t ranks = std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(node.shape()[dim], 8)));
+  const std::string key = *node.options.flag ? "x" : key_text(node, "x");
   call({.name = std::string(node.op->name),
         .signature = text("T x -> {}", joined(outputs)),
-        .body = text("const int rank = top_rank<{}>({});\nif (rank >= 0 && rank < {}.size({})) {};", ranks,
-                     key_text(node, "x"), values ? "values" : "indices", dim, joined(stores)),
+        .body = is_whole ? text("const int64_t column = top_column<{}>({});\n{};", ranks, key, joined(stores))
+                         : text("const int rank = top_rank<{}>({});\nif (rank >= 0 && rank < {}.size({})) {};", ranks,
+                                key, values ? "values" : "indices", dim, joined(stores)),
         .is_rowwise = true},
-       std::move(arguments), {.dims = IntList{static_cast<std::int64_t>(dim)}});
+       std::move(arguments), {.bounds = Bounds::skip, .dims = IntList{static_cast<std::int64_t>(dim)}});
 }
 
 View SelectionLowering::merged_indices(const Node& node, const View& rows) {

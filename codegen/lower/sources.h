@@ -22,6 +22,7 @@ struct Sources {
 };
 
 // One for each family of op that is not pointwise. Its arguments are in memory, or can be computed from what is.
+IrKernel lower_map(const Sources& sources, const Node& value, const View& out);
 IrKernel lower_gather(const Sources& sources, const Node& gather, const View& out);
 IrKernel lower_scatter(const Sources& sources, const Node& scatter);
 IrKernel lower_row_op(const Sources& sources, const Node& node, const View& out);

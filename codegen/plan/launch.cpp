@@ -43,7 +43,9 @@ device::TableArguments<> table_record(const View& table) {
 
 device::Frame frame_record(const IrKernel& kernel, bool wide) {
   const Dims steps = row_major_strides(kernel.domain);
-  device::Frame frame{.rank = std::ssize(kernel.domain), .row_dims = kernel.row_dims.value_or(DimSet()).to_ulong()};
+  device::Frame frame{.rank = std::ssize(kernel.domain),
+                      .row_dims = kernel.row_dims.value_or(DimSet()).to_ulong(),
+                      .last_size = kernel.domain.empty() ? 1 : kernel.domain.back()};
   for (std::size_t d = 0; d < kernel.domain.size(); ++d) {
     frame.dim[d] = {make_divisor(kernel.domain[d], wide), make_divisor(steps[d], wide)};
     // The outputs of an empty row may ask for its size.

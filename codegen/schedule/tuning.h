@@ -1,5 +1,5 @@
-// The constants that schedules are tuned by. Each was measured with kiln-bench on an H200, and those that take a Target
-// are scaled from there.
+// The constants that schedules are tuned by. Unless it is called an estimate, each was measured with kiln-bench on an
+// H200. Those that take a Target are scaled from there.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +18,8 @@ inline constexpr int light_bytes = 16;
 inline constexpr int light_cost = 16;
 inline constexpr int bytes = 32;
 inline constexpr int chunks_without_loads = 2;
+// These share the keys of Philox's rounds.
+inline constexpr int drawing_chunks = 4;
 // Near a row's ends a shifted load goes element by element, so most chunks must be clear of them.
 inline constexpr std::int64_t shifted_row_chunks = 8;
 // Runs this long are as good as contiguous.
@@ -165,7 +167,7 @@ inline constexpr std::int64_t shortest_paired_spread = 64;
 inline constexpr std::int64_t ragged_elements = 256;
 inline constexpr std::int64_t shortest_ragged_row = 2048;
 // Of a row that is searched or looked up: the least and the most that a thread takes at once, and the most that a block
-// of a cluster takes. They are estimates, from counts of instructions.
+// of a cluster takes.
 inline constexpr int fewest_searched = 8;
 inline constexpr int searched_elements = 16;
 inline constexpr std::int64_t searched_in_a_block = 20 << 10;

@@ -41,8 +41,9 @@ int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& ch
                         });
   const bool has_lined = !kernel.tables.empty() && has_lined_table(kernel, space, chunking);
   const int bytes = has_lined ? tuning::table::bytes : is_light ? tuning::walk::light_bytes : tuning::walk::bytes;
-  const int wanted = loaded == 0 ? tuning::walk::chunks_without_loads
-                                 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(bytes, loaded))));
+  const int wanted = kernel.program.draws() ? tuning::walk::drawing_chunks
+                     : loaded == 0          ? tuning::walk::chunks_without_loads
+                                   : static_cast<int>(std::bit_ceil(static_cast<unsigned>(ceil_div(bytes, loaded))));
   int most = chunking.width == 1 ? 8 : chunking.spacing > 1 ? 16 / chunking.width : 4;
   if (space.index) most = most_indexed_elements(space, chunking) / chunking.width;
   return std::clamp(wanted, 1, std::max(1, std::min(most, most_elements / chunking.width)));

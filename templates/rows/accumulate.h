@@ -28,23 +28,30 @@ struct Accumulate {
   KILN_FN void add(Batch& batch, int from, int to) const {
     KILN_UNROLL
     for (int c = from; c < to; c += Count) {
-      if ((Reducer::prefers_groups || !S::held) && !batch.has(c)) return;
+      // Without a branch, a chunk's load can't sink behind the work on the one before.
+      if ((Reducer::prefers_groups || (!S::held && Batch::certain == 0)) && !batch.has(c)) return;
       KILN_UNROLL
       for (int n = 0; n < Count; ++n) batch.reload(kernel.place_, c + n);
+      constexpr int known = Count == 1 ? Kernel::Passes::first_in_pass_of(K) : 0;
+      kernel.template by_last_search<known - 1>(batch.chunk[c], [&] { add_group<Count>(batch, c); });
+    }
+  }
+
+  template <int Count, class Batch>
+  KILN_FN void add_group(Batch& batch, int c) const {
+    KILN_UNROLL
+    for (int d = 0; d < S::depth; ++d) {
+      Value values[Count * S::width] = {};
       KILN_UNROLL
-      for (int d = 0; d < S::depth; ++d) {
-        Value values[Count * S::width] = {};
-        KILN_UNROLL
-        for (int n = 0; n < Count * S::width; ++n) {
-          kernel.template run_body<K>(batch.chunk[c + n / S::width], d, n % S::width, Effects::held_back,
-                                      KeepValue<Value>{values + n});
-        }
-        constexpr int step = Kernel::step;
-        const typename S::Index first = batch.first + c * step;
-        const auto added =
-            reducer.add(states[d], values, [=](int n) { return first + u32(n) / S::width * step + u32(n) % S::width; });
-        if (batch.has(c)) states[d] = added;
+      for (int n = 0; n < Count * S::width; ++n) {
+        kernel.template run_body<K>(batch.chunk[c + n / S::width], d, n % S::width, Effects::held_back,
+                                    KeepValue<Value>{values + n});
       }
+      constexpr int step = Kernel::step;
+      const typename S::Index first = batch.first + c * step;
+      const auto added =
+          reducer.add(states[d], values, [=](int n) { return first + u32(n) / S::width * step + u32(n) % S::width; });
+      if (batch.has(c)) states[d] = added;
     }
   }
 
@@ -54,7 +61,7 @@ struct Accumulate {
     constexpr bool has_room = !S::held && !S::adjacent_rows && !Kernel::stores_elements && sizeof(Value) <= 4 &&
                               (S::width < 8 || Kernel::Place::columns_rank == 1);
     constexpr int group = Reducer::prefers_groups && has_room && S::chunks * S::width >= 16 ? 16 : 8;
-    constexpr int at_once = S::width < group ? group / S::width : 1;
+    constexpr int at_once = S::width < group && (S::held || S::tested == 0) ? group / S::width : 1;
     constexpr int grouped = Batch::certain / at_once * at_once;
     if constexpr (grouped > 0) add<at_once>(batch, 0, grouped);
     if constexpr (Batch::certain > grouped) add<Batch::certain - grouped>(batch, grouped, Batch::certain);

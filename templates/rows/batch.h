@@ -82,8 +82,8 @@ struct RowChunk {
   }
 };
 
-// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then hold zeros
-// or, in a held row, its first chunk.
+// A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then repeat an
+// earlier one, or hold zeros if none is certain.
 template <class S, int Step, int Tested, class... Ops>
 struct RowBatch {
   using Index = typename S::Index;
@@ -104,7 +104,9 @@ struct RowBatch {
     KILN_UNROLL
     for (int c = 0; c < S::chunks; ++c) {
       if constexpr (S::held) {
-        load_held<Taken::kept>(stage.template view<true>(place), c, from);
+        load_or_repeat<Taken::kept>(stage.template view<true>(place), c, from);
+      } else if constexpr (certain > 0) {
+        load_or_repeat<Taken::kept, IsLastPass>(stage.template view<true>(place), c, first);
       } else if (has(c)) {
         chunk[c].template load<Taken::kept, IsLastPass>(stage.template view<true>(place), first, c * Step);
       } else {
@@ -116,7 +118,7 @@ struct RowBatch {
   // Each pass calls it before it uses a chunk. The compiler drops the loads that the pass has no use for.
   template <class Place>
   KILN_FN void reload(const Place& place, int c) {
-    if constexpr ((Ops::is_reloaded || ...)) load_held<Taken::reloaded>(place, c, place.begin);
+    if constexpr ((Ops::is_reloaded || ...)) load_or_repeat<Taken::reloaded>(place, c, place.begin);
   }
   template <class Place>
   KILN_FN void store(const Place& place, int c) {
@@ -129,24 +131,26 @@ struct RowBatch {
   }
 
  private:
-  template <Taken Which, class Place>
-  KILN_FN void load_held(const Place& place, int c, Index from) {
+  template <Taken Which, bool IsLastPass = true, class Place>
+  KILN_FN void load_or_repeat(const Place& place, int c, Index from) {
     const Index column = c < certain ? first : has(c) ? first + c * Step : from;
-    chunk[c].template load<Which>(place, column, c < certain ? c * Step : 0);
+    chunk[c].template load<Which, IsLastPass>(place, column, c < certain ? c * Step : 0);
   }
 };
 
 // Calls work(batch) for each batch of the block's segment.
 template <class S, int Step, class... Ops, class Place, class Work>
 KILN_FN void stream_batches(const Place& place, const Work& work) {
+  constexpr int tested = (Ops::is_staged || ...) ? 0 : S::tested;
   typename S::Index from = place.begin;
   KILN_NO_UNROLL
-  for (; place.end - from >= S::batch; from += S::batch) {
-    RowBatch<S, Step, 0, Ops...> batch;
+  for (; tested > 0 ? from + Team<S>::lane() * S::width < place.end : place.end - from >= S::batch; from += S::batch) {
+    RowBatch<S, Step, tested, Ops...> batch;
     batch.template load<Work::is_last_pass>(place, from);
     work(batch);
   }
-  if (from < place.end) {
+  if constexpr (tested == 0) {
+    if (from >= place.end) return;
     RowBatch<S, Step, S::chunks, Ops...> batch;
     batch.template load<Work::is_last_pass>(place, from);
     work(batch);

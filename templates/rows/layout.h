@@ -21,10 +21,11 @@ enum class Span {
 };
 
 // A team of Lanes threads in each of Cluster blocks takes Depth rows. A batch is Chunks chunks of Width elements for
-// each thread and row. In a held row, only the last Tested chunks may lie past the end. If Peeled names an
-// operand, chunks are laid on its alignment in each row, and the elements left at both ends are taken one by one.
-// So are those at the end of a Ragged row, whose chunks start at column 0, so that its bits don't depend on where it
-// lies.
+// each thread and row. In a held row, only the last Tested chunks may lie past the end. A streamed row may test
+// all but its first: it then needs no code for a last batch, and compiles in half the time, but can't scan. If Peeled
+// names an operand, chunks are laid on its alignment in each row, and the elements left at both ends are taken one by
+// one. So are those at the end of a Ragged row, whose chunks start at column 0, so that its bits don't depend on where
+// it lies.
 template <class IndexType, int Threads, int Lanes, int Cluster, int Depth, int Chunks, int Width, int Tested,
           Teams TheTeams, Span TheSpan, int Peeled = -1, bool Ragged = false>
 struct RowLayout {

@@ -63,6 +63,16 @@ struct Announcement {
   }
 };
 
+// @when Selection
+// Their return type is the goal of a reduction that is a search, and else void.
+template <class Goal>
+KILN_FN Goal goal_of(Selection<Goal>* reducer);
+template <class Reduction>
+KILN_FN auto goal_of(Reduction which, int) -> decltype(goal_of(reducer_of(which, 0)));
+template <class Reduction>
+KILN_FN void goal_of(Reduction which, long);
+// @end
+
 // The Use of a run that is only compiled, to announce its reducers.
 template <class Body>
 struct Survey {
@@ -230,18 +240,25 @@ struct Pass {
   KILN_FN auto cutoff(const T& value, const Weight& weight, double total) const {
     using V = Plain<T>;
     static_assert(!is_complex<V>, "complex numbers have no order");
-    const Weighed weighed{order_key(V(value)), double(Plain<Weight>(weight)), total};
-    const auto key = take<K>(Selection<Cutoff<V, Plain<Weight>>>{}, weighed);
-    return K >= Known ? V(1) : length > 0 ? from_order_key<V>(key) : V(0);
+    using Goal = Cutoff<V, Plain<Weight>>;
+    const auto key = take<K>(Selection<Goal>{}, Weighed::of<Goal>(V(value), Plain<Weight>(weight), total));
+    return K >= Known ? V(1) : from_order_key<V>(key);
   }
   // @when top_rank
   template <int K, int Count, class T>
   KILN_FN auto top_rank(Constant<Count> /*k*/, const T& value) const {
     static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
     using Goal = TopRank<K, Plain<T>, Index, Count>;
-    const auto key = order_key(Plain<T>(value));
-    const auto found = take<K>(Selection<Goal>{}, Weighed{key, 1, Count});
-    return K < Known ? Goal::rank_of(key, own_column(), found) : 1;
+    const auto found = take<K>(Selection<Goal>{}, Weighed::of<Goal>(Plain<T>(value), 1, Count));
+    return K < Known ? Goal::rank_of(Plain<T>(value), own_column(), found) : 1;
+  }
+  // @when top_column
+  template <int K, int Count, class T>
+  KILN_FN auto top_column(Constant<Count> /*k*/, const T& value) const {
+    static_assert(!is_complex<Plain<T>>, "complex numbers have no order");
+    using Goal = TopRank<K, Plain<T>, Index, Count>;
+    const auto found = take<K>(Selection<Goal>{}, Weighed::of<Goal>(Plain<T>(value), 1, Count));
+    return K < Known ? Goal::column_of(own_column(), found) : 0;
   }
   // @when row_at
   BadColumn* bad_column = nullptr;

@@ -6,15 +6,24 @@
 // @when Ranking
 namespace kiln::device {
 
+// An element's key, and the complement of its column, so that the first of equals is the greater.
 template <class Key, class Index>
-struct alignas(sizeof(Key) + sizeof(Index) == 8 ? 8 : 16) Ranked {
-  Index from_end;  // The complement of its column, so that the first of equals is the greater.
-  Key key;
+struct alignas(16) Ranked {
+  u64 high, low;
 
-  KILN_FN bool leads(const Ranked& other) const {
-    if constexpr (sizeof(Ranked) == 8) return (u64(key) << 32 | from_end) > (u64(other.key) << 32 | other.from_end);
-    return key > other.key || (key == other.key && from_end > other.from_end);
-  }
+  static KILN_FN Ranked of(Key key, Index column) { return {key, Index(~column)}; }
+  KILN_FN Key key() const { return Key(high); }
+  KILN_FN Index column() const { return ~Index(low); }
+  KILN_FN bool leads(Ranked other) const { return (high > other.high) | ((high == other.high) & (low > other.low)); }
+};
+template <>
+struct Ranked<u32, u32> {
+  u64 both;
+
+  static KILN_FN Ranked of(u32 key, u32 column) { return {u64(key) << 32 | ~column}; }
+  KILN_FN u32 key() const { return u32(both >> 32); }
+  KILN_FN u32 column() const { return ~u32(both); }
+  KILN_FN bool leads(Ranked other) const { return both > other.both; }
 };
 
 // K tells a body's rankings apart. Capacity is a power of two.
@@ -26,18 +35,29 @@ struct Ranking {
     return entries[place + place / 8];
   }
 
-  // The whole block calls it, after a barrier. What follows the first `count` entries is led by them all.
+  // The whole block calls it. What follows the first `count` entries is led by them all.
   template <u32 Threads>
   static KILN_FN void sort(u32 count) {
-    for (u32 place = count + threadIdx.x; place < Capacity; place += Threads) at(place) = {0, 0};
+    for (u32 place = count + threadIdx.x; place < Capacity; place += Threads) at(place) = {};
+    __syncthreads();
     if constexpr (Capacity <= Threads && Capacity <= 128) {
       sort_by_counting(count);
     } else {
       u32 size = 8;
       while (size < count) size *= 2;
-      __syncthreads();
       sort_bitonically<Threads>(size);
     }
+  }
+
+  // In a short row, an element can then look its place up by its column.
+  template <u32 Threads>
+  static KILN_FN void list_places(u32 count) {
+    for (u32 place = threadIdx.x; place < count; place += Threads) listed_place(at(place).column()) = u16(place);
+    __syncthreads();
+  }
+  static KILN_FN u16& listed_place(u64 column) {
+    __shared__ u16 places[most_ranks];
+    return places[column % most_ranks];
   }
 
   // How many entries lead that one. It has no loop, which would stay where its result is not needed.
@@ -53,9 +73,14 @@ struct Ranking {
 
  private:
   static KILN_FN void sort_by_counting(u32 count) {
-    const Entry own = threadIdx.x < count ? at(threadIdx.x) : Entry{0, 0};
+    const Entry own = threadIdx.x < count ? at(threadIdx.x) : Entry{};
     u32 place = 0;
-    for (u32 other = 0; threadIdx.x < count && other < count; ++other) place += at(other).leads(own) ? 1 : 0;
+    KILN_NO_UNROLL
+    for (u32 first = 0; threadIdx.x < count && first < count; first += 8) {
+      const Entry* const others = &at(first);
+      KILN_UNROLL
+      for (u32 n = 0; n < 8; ++n) place += others[n].leads(own) ? 1 : 0;
+    }
     __syncthreads();
     if (threadIdx.x < count) at(place) = own;
     __syncthreads();
@@ -64,37 +89,47 @@ struct Ranking {
   // A thread takes eight entries at a time, and so three steps of the network.
   template <u32 Threads>
   static KILN_FN void sort_bitonically(u32 size) {
+    take_steps<Threads, 0>(size, 1, 8);
     KILN_NO_UNROLL
-    for (u32 run = 2; run <= size; run *= 2) {
+    for (u32 run = 16; run <= size; run *= 2) {
+      u32 widest = run / 2;
       KILN_NO_UNROLL
-      for (u32 widest = run / 2; widest > 0; widest /= 8) {
-        const u32 apart = widest < 4 ? 1 : widest / 4;
-        KILN_NO_UNROLL
-        for (u32 group = threadIdx.x; group < size / 8; group += Threads)
-          exchange(8 * group - 7 * (group & (apart - 1)), apart, widest, run);
-        __syncthreads();
-      }
+      for (; widest >= 4; widest /= 8) take_steps<Threads, 4>(size, widest / 4, run);
+      if (widest == 2) take_steps<Threads, 2>(size, 1, run);
+      if (widest == 1) take_steps<Threads, 1>(size, 1, run);
     }
   }
 
-  static KILN_FN void exchange(u32 first, u32 apart, u32 widest, u32 run) {
-    Entry held[8];
-    KILN_UNROLL
-    for (u32 n = 0; n < 8; ++n) held[n] = at(first + n * apart);
-    KILN_UNROLL
-    for (u32 step = 4; step > 0; step /= 2) {
-      if (step * apart > widest) continue;
+  // The steps from Widest down, among entries that are so far apart. With 0, it sorts runs of eight from the start.
+  template <u32 Threads, u32 Widest>
+  static KILN_FN void take_steps(u32 size, u32 apart, u32 run) {
+    KILN_NO_UNROLL
+    for (u32 group = threadIdx.x; group < size / 8; group += Threads) {
+      const u32 first = 8 * group - 7 * (group & (apart - 1));
+      Entry* const entries = &at(first);
+      Entry held[8];
       KILN_UNROLL
-      for (u32 n = 0; n < 8; ++n) {
-        if ((n & step) != 0) continue;
-        const Entry one = held[n], other = held[n + step];
-        const bool swaps = other.leads(one) == (((first + n * apart) & run) == 0);
-        held[n] = swaps ? other : one;
-        held[n + step] = swaps ? one : other;
-      }
+      for (u32 n = 0; n < 8; ++n) held[n] = entries[n * apart + n * apart / 8];
+      if constexpr (Widest == 0) exchange<1, 2>(held, true), exchange<2, 4>(held, true);
+      exchange<(Widest == 0 ? 4 : Widest), 8>(held, (first & run) == 0);
+      KILN_UNROLL
+      for (u32 n = 0; n < 8; ++n) entries[n * apart + n * apart / 8] = held[n];
     }
+    __syncthreads();
+  }
+
+  // Runs of that length take turns in their direction.
+  template <u32 Step, u32 Run>
+  static KILN_FN void exchange(Entry (&held)[8], bool descends) {
     KILN_UNROLL
-    for (u32 n = 0; n < 8; ++n) at(first + n * apart) = held[n];
+    for (u32 n = 0; n < 8; ++n) {
+      if ((n & Step) != 0) continue;
+      const Entry one = held[n], other = held[n + Step];
+      const bool swaps = other.leads(one) == (descends == ((n & Run) == 0));
+      held[n] = swaps ? other : one;
+      held[n + Step] = swaps ? one : other;
+    }
+    if constexpr (Step > 1) exchange<Step / 2, Run>(held, descends);
   }
 };
 

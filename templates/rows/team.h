@@ -1,7 +1,7 @@
 // The threads that share a row, and how they merge and scan their values. The order is fixed, so results repeat.
 #pragma once
 
-#include "templates/types.h"
+#include "templates/rows/cluster.h"
 
 namespace kiln::device {
 
@@ -45,6 +45,12 @@ constexpr bool has_scale = false;
 template <class Reducer>
 constexpr bool has_scale<Reducer, decltype(void(&Reducer::scale_of))> = true;
 
+// Whether a reducer has a quick way to merge a warp's states, to which it is no matter if some repeat.
+template <class Reducer, class = void>
+constexpr bool merges_whole_warps = false;
+template <class Reducer>
+constexpr bool merges_whole_warps<Reducer, decltype(void(&Reducer::merge_warp))> = true;
+
 // S::lanes threads of each of S::cluster blocks. They are neighbours, or if the schedule goes across, neighbouring
 // threads belong to neighbouring teams.
 template <class S>
@@ -60,6 +66,7 @@ struct Team {
 
   // Exchanges take turns with two buffers, so each needs only one barrier.
   u32 turn = 0;
+  Cluster<S::cluster> cluster;
 
   static KILN_FN u32 index() { return S::across ? threadIdx.x % teams : threadIdx.x / S::lanes; }
   static KILN_FN u32 lane_in_block() { return S::across ? threadIdx.x / teams : threadIdx.x % S::lanes; }
@@ -149,6 +156,7 @@ struct Team {
   template <u32 Lanes, bool Unscaled = false, class Reducer, class State>
   static KILN_FN State merge_in_warp(const Reducer& reducer, State state) {
 #ifdef __CUDA_ARCH__
+    if constexpr (merges_whole_warps<Reducer> && in_warp == 32) return reducer.merge_warp(state);
     // One vote saves a shuffle and a branch at each step.
     if constexpr (has_scale<Reducer> && !Unscaled && Lanes > 2) {
       if (__all_sync(~0U, Reducer::scale_of(state) == 1)) return merge_in_warp<Lanes, true>(reducer, state);
@@ -164,35 +172,6 @@ struct Team {
       state = reducer.merge(swaps ? other : state, swaps ? state : other);
     }
     return state;
-  }
-
-  // A barrier for all of the team's blocks.
-  static KILN_FN void wait_for_all() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-#endif
-    if constexpr (S::cluster == 1) __syncthreads();
-  }
-
-  // The same place in the shared memory of one of the team's blocks.
-  template <class T>
-  static KILN_FN T* in_block(T* own, [[maybe_unused]] u32 block) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));
-#endif
-    return own;
-  }
-
-  // A block must stay while others may still read its shared memory. A relaxed arrival would overtake those reads.
-  static KILN_FN void announce_last_merge() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
-#endif
-  }
-  static KILN_FN void wait_for_last_merges() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
-#endif
   }
 
  private:
@@ -213,25 +192,24 @@ struct Team {
   }
 
   template <class Reducer, class State, class Slot>
-  static KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
+  KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
     if (threadIdx.x == 0) slot->set(state);
-    wait_for_all();
-    return merge_in_warp<S::cluster>(reducer, in_block(slot, threadIdx.x % S::cluster)->as(state));
+    cluster.wait_for_shared();
+    return merge_in_warp<S::cluster>(reducer, cluster.in_block(slot, threadIdx.x % S::cluster)->as(state));
   }
 
   // Goes on from a scan within each block.
   template <class Reducer, class State, int Count, class Slot>
-  static KILN_FN void scan_in_cluster(const Reducer& reducer, State (&values)[Count], State (&totals)[Count],
-                                      Slot* slot) {
+  KILN_FN void scan_in_cluster(const Reducer& reducer, State (&values)[Count], State (&totals)[Count], Slot* slot) {
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
       if (threadIdx.x == 0) slot[n].set(totals[n]);
     }
-    wait_for_all();
+    cluster.wait_for_shared();
     const u32 block = threadIdx.x % S::cluster;
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
-      const State its = in_block(slot, block)[n].as(totals[n]);
+      const State its = cluster.in_block(slot, block)[n].as(totals[n]);
       const State before =
           merge_in_warp<S::cluster>(reducer, block < blockIdx.x % S::cluster ? its : reducer.identity());
       values[n] = reducer.merge(before, values[n]);

@@ -45,6 +45,7 @@ class RowKernel {
     } else {
       (make_up<Ops>(), ...);
     }
+    team_.cluster.start(/*orders_loads=*/((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...));
   }
 
   template <bool HasEffects>
@@ -62,6 +63,7 @@ class RowKernel {
   template <class, class, class, int, int, class>
   friend struct AfterScans;
   using Index = typename S::Index;
+  using Passes = R;
   using Body = decltype(Arguments::body);
   enum : int { reductions = R::count };
   using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
@@ -73,7 +75,9 @@ class RowKernel {
 
   template <bool HasEffects>
   KILN_FN void finish() {
-    team_.announce_last_merge();
+    // The last pass of a row that isn't held scans it again.
+    constexpr bool merges_to_the_end = !S::held && R::scans_before(reductions) > 0;
+    if constexpr (!merges_to_the_end) team_.cluster.announce_last_read();
     Audit::template check_rows<S, HasEffects, Ops...>(*this);
 #ifndef __CUDACC__
     // Every lane must have run the body on the sample before that is overwritten.
@@ -92,7 +96,8 @@ class RowKernel {
     // @when row_at
     bad_column_.report(args_.faults, i64(place_.length()));
     // @end
-    team_.wait_for_last_merges();
+    if constexpr (merges_to_the_end) team_.cluster.announce_last_read();
+    team_.cluster.wait_for_last_reads();
   }
 
   template <int Number, class Chunk, class Use>
@@ -124,6 +129,31 @@ class RowKernel {
     } else {
       return chunk.template argument<Op>(d, k);
     }
+  }
+
+  // Calls work(), in one of two copies if reduction K or an earlier one is a search. Most of a long row lies below what
+  // that found, and the copy that knows so for its whole chunk most often has nothing left to do.
+  template <int K, class Chunk, class Work>
+  KILN_FN void by_last_search([[maybe_unused]] Chunk& chunk, const Work& work) {
+    // @when Selection
+    if constexpr (K >= 0 && !S::held) {
+      using Goal = decltype(goal_of(ReductionOf<Body, K>{}, 0));
+      if constexpr (is_same<Goal, void>) {
+        return by_last_search<K - 1>(chunk, work);
+      } else {
+        const auto least = Goal::at_key(Goal::least_key(reduced_[0][K].as(typename Goal::Result{})));
+        typename Goal::Comparable values[S::width];
+        KILN_UNROLL
+        for (int k = 0; k < S::width; ++k) {
+          Weighed weighed{};
+          run_body<K>(chunk, 0, k, Effects::held_back, KeepValue<Weighed>{&weighed});
+          values[k] = Goal::of(weighed);
+        }
+        return by_whether_below(values, least, work);
+      }
+    }
+    // @end
+    work();
   }
 
   // So many reductions are known. The running totals of a row that isn't held are found again.
@@ -199,6 +229,18 @@ class RowKernel {
     reduce<K>(OwnReducer<K, Words<Bytes>>{*this}, earlier);
   }
   // @when Selection
+  template <int K>
+  struct Sweep {
+    RowKernel& kernel;
+
+    template <class Reducer>
+    KILN_FN void operator()(const Reducer& reducer) const {
+      typename Reducer::State state[1] = {};
+      kernel.template for_each_batch<R::first_in_pass_of(K)>(
+          Accumulate<S, RowKernel, K, Reducer>{kernel, reducer, state});
+    }
+  };
+
   template <int K, class Goal, class Earlier>
   KILN_FN void reduce_by(Selection<Goal>* /*announced*/, const Earlier& earlier) {
     const Selection<Goal> reducer{};
@@ -206,13 +248,7 @@ class RowKernel {
     reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, Selection<Goal>>{*this, reducer, own}));
     Search<S, Goal> search(team_, own[0], place_.length());
     if (!search.has_one_total) report_fault(args_.faults, K, 0, int(Misuse::varying_total), 0, 0);
-    typename Search<S, Goal>::State nothing[1];
-    KILN_NO_UNROLL
-    for (; !search.is_over; search.end_round()) {
-      if (search.start_round())
-        for_each_batch<R::first_in_pass_of(K)>(Accumulate<S, RowKernel, K, Search<S, Goal>>{*this, search, nothing});
-    }
-    reduced_[0][K].set(search.result());
+    reduced_[0][K].set(search.run(team_, Sweep<K>{*this}));
   }
   // @when row_at
   template <int K, int Nth, class T, class Earlier>
@@ -220,7 +256,7 @@ class RowKernel {
     const RowCopy<Nth, T> copy{};
     T* row[1] = {copy.template memory_for<S>(place_)};
     reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, RowCopy<Nth, T>>{*this, copy, row}));
-    team_.wait_for_all();
+    team_.cluster.wait_for_memory();
     reduced_[0][K].set(row[0]);
   }
   // @end
@@ -296,8 +332,10 @@ class RowKernel {
       for (int k = 0; k < S::width; ++k) run_last(chunk, d, k, effects);
       end_chunk(args_.body);
     };
-    run_by_outcome(args_.body, run_chunk, pass<reductions>(chunk, d, 0, Effects::made_up, Ignore{}), args_.faults,
-                   argument<Ops>(chunk, d, 0)...);
+    by_last_search<reductions - 1>(chunk, [&] {
+      run_by_outcome(args_.body, run_chunk, pass<reductions>(chunk, d, 0, Effects::made_up, Ignore{}), args_.faults,
+                     argument<Ops>(chunk, d, 0)...);
+    });
   }
 
   struct LastPass {

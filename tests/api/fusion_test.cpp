@@ -116,6 +116,18 @@ TEST(FusedScan, CarriesItsTotalAlongRowsOfAnyLength) {
   }
 }
 
+// A cluster's blocks read each other's totals until the row ends, so none may leave before then.
+TEST(FusedScan, TakesManyLongRows) {
+  if (!on_gpu()) GTEST_SKIP() << "only a GPU has clusters";
+  constexpr std::int64_t rows = 256, length = 151'936;
+  const Context ctx = context();
+  const Tensor ones = ctx.eval(cast(arange(rows * length) >= 0, DType::f32)).reshape({rows, length});
+  for (int round = 0; round < 50; ++round) {
+    const Tensor doubled = ctx.eval(cumsum(ones, 1) * 2);
+    ASSERT_THAT(values_of<bool>(ctx, all(doubled == arange(2, 2 * length + 1, 2))), ElementsAre(true));
+  }
+}
+
 TEST(FusedScan, OfFactorsLeavesTheRangeOnlyIfItsResultDoes) {
   const Context ctx = context();
   const Tensor x = tensor_of(ctx, std::vector{0x1p-100F, 0x1p100F, 0x1p100F, 0x1p-100F});

@@ -126,6 +126,21 @@ TEST(Randn, IsStandardNormalAndItsNeighboursAreUnrelated) {
   EXPECT_THAT(products, ::testing::Pointwise(::testing::DoubleNear(0.02), {1.0, 0.0, 0.0, 0.0}));
 }
 
+TEST(Draws, FollowTheirFormulasOutToTheTails) {
+  constexpr int count = 1 << 16;
+  const Context ctx = context();
+  const Tensor noise = ctx.empty({count}, DType::f32), bell = ctx.empty({count}, DType::f32);
+  elementwise("both", "int seed -> float g, float n", "g = gumbel(seed, 2), n = normal(seed, 2);")(ctx, 9, noise, bell);
+  const std::vector<double> gumbels = ctx.download<double>(noise), normals = ctx.download<double>(bell);
+  const auto share = [](int place) { return (naive_bits(9, 2, place) + 0.5) * 0x1p-32; };
+  for (int i = 0; i < count; ++i) {
+    // The least are never drawn, and have only a float's bits of 1 - u.
+    ASSERT_NEAR(gumbels[i], -std::log(-std::log1p(-share(i))), share(i) < 0.99 ? 5e-5 : 1e-2) << i;
+    const double angle = 2 * M_PI * share(i | 1), radius = std::sqrt(-2 * std::log(share(i & ~1)));
+    ASSERT_NEAR(normals[i], radius * (i % 2 == 0 ? std::cos(angle) : std::sin(angle)), 1e-4) << i;
+  }
+}
+
 TEST(Dropout, KeepsAnElementWhereItsNumberReachesP) {
   const Context ctx = context();
   Random random("dropout");

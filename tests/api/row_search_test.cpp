@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -107,6 +108,53 @@ TEST_P(RowSearch, FindsCutoffsAndRanks) {
   });
 }
 
+TEST_P(RowSearch, FindsTheColumnOfEachRank) {
+  static const Kernel kernel = rowwise("columns", "float x -> int64_t column", "column = top_column<40>(x);");
+  const std::int64_t length = GetParam();
+  for_each_layout([&](const Memory& memory, const Layout& layout) {
+    const Buffer x(memory, layout, random.modest_values(layout)), column(memory, dense(DType::i64, layout.shape));
+    kernel(memory.context, x.tensor(), column.tensor());
+    const Values given = x.initial();
+    Values expected;
+    for (std::int64_t row = 0; row < 3; ++row) {
+      Shape places = iota(length);
+      std::ranges::stable_sort(places, std::greater(), [&](std::int64_t i) { return given[row * length + i].real(); });
+      for (std::int64_t i = 0; i < length; ++i) expected.emplace_back(i < 40 ? places[i] : -1);
+    }
+    EXPECT_TRUE(column.holds(expected));
+  });
+}
+
+// Edges lie among large and tiny values of both signs, in long runs of equals, and past what a search first looks at.
+TEST_P(RowSearch, FindsACutoffAnywhereInItsRow) {
+  static const Kernel kernel = rowwise("edges", "float x, float w, row float total -> row float t, row int count",
+                                       "t = cutoff(x, w, total); count = sum(x >= t);");
+  const std::int64_t length = GetParam(), rows = on_gpu() ? 96 : length > 1000 ? 6 : 24;
+  std::vector<float> x, w, totals, cutoffs;
+  std::vector<int> counts;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::vector<std::pair<Real, Real>> weighed;
+    for (std::int64_t i = 0; i < length; ++i) {
+      const auto value = static_cast<float>(random.between(-1'000'000, 1'000'000));
+      const std::array kinds{value,
+                             std::ldexp(value, static_cast<int>(random.between(-60, 0))),
+                             std::max(value, -1e-3F),
+                             std::round(value / 4e5F),
+                             value < 0 ? -INFINITY : -value,
+                             value - 9e5F};
+      weighed.emplace_back(x.emplace_back(kinds[row % kinds.size()]), w.emplace_back(random.between(0, 3)));
+    }
+    totals.push_back(static_cast<float>(random.between(1, 3 * length / 2)));
+    const float least = cutoffs.emplace_back(naive_cutoff(weighed, totals.back()));
+    counts.push_back(static_cast<int>(std::count_if(x.end() - length, x.end(), [&](float v) { return v >= least; })));
+  }
+  const Context ctx = context();
+  const Tensor t = ctx.empty({rows}, DType::f32), count = ctx.empty({rows}, DType::i32);
+  kernel(ctx, ctx.upload(x, {rows, length}), ctx.upload(w, {rows, length}), tensor_of(ctx, totals), t, count);
+  EXPECT_EQ(ctx.download<float>(t), cutoffs) << seed_note();
+  EXPECT_EQ(ctx.download<int>(count), counts) << seed_note();
+}
+
 INSTANTIATE_TEST_SUITE_P(OfLength, RowSearch, ::testing::Values(1, 37, 512, 4100, 22'000, 151'936));
 
 TEST(Cutoff, HasAStatedResultForAnyWeightsAndTotal) {
@@ -118,6 +166,8 @@ TEST(Cutoff, HasAStatedResultForAnyWeightsAndTotal) {
   const Tensor t = ctx.empty({7}, DType::f64);
   kernel(ctx, x, w, tensor_of(ctx, std::vector<double>{0, -1, 1e-300, 1, 2e300, INFINITY, NAN}), t);
   EXPECT_THAT(ctx.download<double>(t), ElementsAre(5, 5, 5, 1, -INFINITY, -INFINITY, -INFINITY));
+  kernel(ctx, x, 0x1p1022, 0x1.8p1023, t);
+  EXPECT_THAT(ctx.download<double>(t), ::testing::Each(2));
 }
 
 TEST(RowFunctions, TakeEmptyRows) {

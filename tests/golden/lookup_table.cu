@@ -60,7 +60,7 @@ struct Arguments {
   WalkArguments<4, 2> space;
   Body body;
 };
-static_assert(sizeof(Arguments) == 1832);
+static_assert(sizeof(Arguments) == 1840);
 
 using Schedule = Walk<u32, /*Rank=*/2, /*Threads=*/256, /*Chunks=*/4, /*Width=*/8, /*Spacing=*/1, Rows::whole>;
 using Operands = List<

@@ -111,11 +111,69 @@ Workload paged_cache_example() {
           .reference = {2, samples_at}};
 }
 
+Workload routing_example() {
+  const auto samples_at = [](const Operands& x, const Dims& p) {
+    std::vector<double> best = x.part(0, {p[0]});
+    std::ranges::sort(best, std::greater());
+    best.resize(8);
+    return Samples{x.expect(1, p, std::exp(best[p[1]] - log_sum_exp(best)))};
+  };
+  return {
+      .name = "examples/expert_routing",
+      .call = kernel_call("rowwise", "float z -> float weight[], int expert[]",
+                          "const int r = top_rank<8>(z); const float e = exp(z - amax(z)), total = sum(r < 0 ? 0 : e); "
+                          "if (r >= 0) weight(coord(0), r) = e / total, expert(coord(0), r) = coord(1);",
+                          R"(["f32:131072x256", "f32:131072x8", "i32:131072x8"])"),
+      .reference = {1, samples_at}};
+}
+
+Workload qk_norm_rotary_example() {
+  const auto samples_at = [](const Operands& x, const Dims& p) {
+    const std::vector<double> q = x.part(3, {p[0], p[1]});
+    const double scale = 1 / std::sqrt(std::inner_product(q.begin(), q.end(), q.begin(), 0.0) / 128 + 1e-6);
+    const auto term = [&](std::int64_t column, std::int64_t turn) {
+      return q[column] * scale * x.at(0, {column}) * x.at(1, {x.index(2, {p[0], 0}), turn, p[2]});
+    };
+    return Samples{x.expect(3, p, term(p[2], 0) + term(p[2] ^ 64, 1) * (p[2] < 64 ? -1 : 1))};
+  };
+  return {.name = "examples/qk_norm_rotary",
+          .call = kernel_call("rowwise", "T weight, float turns[], row int position -> inout T q",
+                              "const int64_t own = coord(-1), half = size(-1) / 2; "
+                              "const T normed = q * rsqrt(mean(q * q) + 1e-6f) * weight; "
+                              "const T partner = row_at(normed, own < half ? own + half : own - half); "
+                              "q = normed * turns(position, 0, own) + "
+                              "(own < half ? -partner : partner) * turns(position, 1, own);",
+                              R"(["bf16:128", "f32:8192x2x128", {"tensor": "i32:16384x1", "below": 8192},
+                                  "bf16:16384x32x128"])"),
+          .bytes = 2L * 16384 * 4096 * 2 + 8192L * 256 * 4,
+          .reference = {3, samples_at}};
+}
+
+// With k = 1 the draw is known, and the kernel does the same work.
+Workload penalised_sampler_example() {
+  const auto samples_at = [](const Operands& x, const Dims& p) {
+    std::vector<double> z = x.part(0, p);
+    const std::vector<double> seen = x.part(1, p);
+    for (std::size_t i = 0; i < z.size(); ++i) z[i] *= seen[i] == 0 ? 1 : z[i] > 0 ? 0.5 : 2;
+    const auto best = std::ranges::max_element(z);
+    return std::ranges::count(z, *best) > 1 ? Samples{}
+                                            : Samples{x.expect(5, p, static_cast<double>(best - z.begin()))};
+  };
+  return {.name = "examples/penalised_sampler",
+          .call = kernel_call("rowwise", "float x, bool seen, float penalty, int k, int64_t seed -> row int64_t token",
+                              "const float z = !seen ? x : x > 0 ? x * (1 / penalty) : x * penalty; "
+                              "const float least = cutoff(z, 1, k), score = z + gumbel(seed, 0); "
+                              "token = argmax(z >= least ? score : -INFINITY);",
+                              R"(["f32:256x151936", "bool:256x151936", 2.0, 1, 7, "i64:256"])"),
+          .reference = {5, samples_at, 8}};
+}
+
 }  // namespace
 
 std::vector<Workload> example_kernels() {
-  return {statistics_example(),  embedding_example(), histogram_example(), masked_softmax_example(),
-          paged_cache_example(), rotary_example(),    stencil_example()};
+  return {statistics_example(),     embedding_example(),        histogram_example(), masked_softmax_example(),
+          paged_cache_example(),    rotary_example(),           stencil_example(),   routing_example(),
+          qk_norm_rotary_example(), penalised_sampler_example()};
 }
 
 }  // namespace kiln::bench

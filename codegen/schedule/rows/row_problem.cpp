@@ -35,7 +35,11 @@ RowWork work_of(const IrKernel& kernel) {
         .cost = kernel.program.cost(), .scans = true, .has_effects = true, .needs_order = true, .state_bytes = bytes};
   }
   const std::vector<std::string_view> reductions = program.reductions();
-  const auto has = [&](std::string_view reducer) { return std::ranges::count(reductions, reducer) > 0; };
+  const auto count = [&](std::string_view reducer) {
+    return static_cast<int>(std::ranges::count(reductions, reducer));
+  };
+  const auto has = [&](std::string_view reducer) { return count(reducer) > 0; };
+  const int rankings = count("top_rank") + count("top_column");
   const auto is_for_each_element = [](const ViewAccess& access) {
     return access.role != Role::in && access.mapping != Mapping::row;
   };
@@ -45,14 +49,15 @@ RowWork work_of(const IrKernel& kernel) {
           .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
                          std::ranges::any_of(kernel.tables, is_for_each_element) ||
                          (program.body && (program.body->may_meet_bad_index() || program.body->analysis().prints)),
-          .needs_order = has("argmax") || has("argmin") || has("top_rank") || has("row_at") || program.scans() != 0,
+          .needs_order = has("argmax") || has("argmin") || rankings > 0 || has("row_at") || program.scans() != 0,
           .has_own_merge = has("reduce"),
           .has_spread = has("var") || has("spread_of") || has("logsumexp"),
           .reduces_one_tensor = reduced_inputs(kernel) == 1,
           .keeps_running_totals = program.scans() != 0,
+          .draws = program.draws(),
           .sums_columns = kernel.has_store(Mapping::column),
-          .searches = has("cutoff") || has("top_rank"),
-          .lookups = program.analysis().body.count("row_at"),
+          .searches = count("cutoff") + rankings,
+          .lookups = count("row_at"),
           .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
 }
 
@@ -115,7 +120,9 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
   const bool are_few = work.sums_columns ? register_bytes == 16 : loaded_bytes == 4 && work.reducing_passes == 1;
   const bool stays_packed =
       widest == 2 && are_few && space.columns.sizes[0] % 8 == 0 && length() <= longest_unsplit_row;
-  most_elements = std::min(unroll_limit(work.cost), by_registers * (stays_packed ? 2 : 1));
+  // Each pass of a sampler runs only a small part of its body.
+  const int cost = work.searches > 0 || work.draws ? work.cost / std::max(work.passes(), 1) : work.cost;
+  most_elements = std::min(unroll_limit(cost), by_registers * (stays_packed ? 2 : 1));
 }
 
 bool RowProblem::crosses_table() const {

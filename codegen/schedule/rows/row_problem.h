@@ -20,16 +20,17 @@ struct RowWork {
   bool has_spread = false;            // A reduction keeps a spread, which is cheap only for many values at once.
   bool reduces_one_tensor = false;    // Its other inputs are only used after the last reduction.
   bool keeps_running_totals = false;  // Some of its reductions are scans.
+  bool draws = false;                 // Random numbers.
   bool sums_columns = false;
-  bool searches = false;  // For a cutoff or for ranks.
-  int lookups = 0;        // Of other elements of the row.
-  int state_bytes = 0;    // No reduction keeps more.
+  int searches = 0;     // For a cutoff or for ranks.
+  int lookups = 0;      // Of other elements of the row.
+  int state_bytes = 0;  // No reduction keeps more.
 
   [[nodiscard]] int passes() const { return reducing_passes + (has_effects ? 1 : 0); }
   // Whether one team must take each row, along it and in whole chunks.
   [[nodiscard]] bool needs_one_team() const { return keeps_running_totals || sums_columns || shares_row(); }
   // Whether a team keeps elements of its row in memory of its own.
-  [[nodiscard]] bool shares_row() const { return searches || lookups > 0; }
+  [[nodiscard]] bool shares_row() const { return searches > 0 || lookups > 0; }
   [[nodiscard]] bool shares_passes() const { return reductions > reducing_passes; }
   // Whether a row that is split is read for its totals, and again to be written.
   [[nodiscard]] bool rereads() const { return has_effects && (scans || reductions > 0); }

@@ -159,7 +159,9 @@ std::optional<RowChoice> long_rows(const RowProblem& problem, RowSchedule schedu
   schedule.cluster =
       std::min(power_at_least(ceil_div(length * problem.lead_bytes, room * row::cluster_block_bytes)), largest_cluster);
   // Two weights that are shifted into place take many registers, and so do two reductions at once.
-  return RowChoice{batched((problem.inputs > 2 && schedule.peeled >= 0) || problem.work.shares_passes() ? 2 : 1),
+  schedule = batched((problem.inputs > 2 && schedule.peeled >= 0) || problem.work.shares_passes() ? 2 : 1);
+  if (problem.work.draws) schedule.tested = schedule.chunks - 1;
+  return RowChoice{schedule,
                    "a cluster of blocks streams each row, so that few are under way and later passes find them in L2"};
 }
 

@@ -1,5 +1,5 @@
 // Schedules for rows that can't be split over launches: those that are searched or looked up, and long ones that are
-// scanned beside other work. None depends on the number of rows.
+// scanned beside other work.
 #include <algorithm>
 
 #include "codegen/schedule/rows/row_batch.h"
@@ -11,15 +11,16 @@ RowChoice rows_in_one_team(const RowProblem& problem) {
   namespace row = tuning::row;
   const RowWork& work = problem.work;
   const std::int64_t length = problem.length();
+  const bool searches = work.searches > 0;
   RowSchedule schedule{.width = problem.width_along_row()};
   const int elements = std::min(problem.most_elements, row::searched_elements);
   const int lanes =
       power_at_least(ceil_div(length, std::max(schedule.width, std::min(elements, row::fewest_searched))));
-  schedule.lanes = std::clamp(lanes, work.searches ? warp : 1, row::most_lanes);
-  schedule.threads = work.searches ? schedule.lanes : std::max(schedule.lanes, row::held_threads);
+  schedule.lanes = std::clamp(lanes, searches ? warp : 1, row::most_lanes);
+  schedule.threads = searches ? schedule.lanes : std::max(schedule.lanes, row::held_threads);
 
   // What the buffers of searches and merges leave of a block's 48 KiB.
-  const std::int64_t room = work.searches ? 4 << 10 : 32 << 10;
+  const std::int64_t room = searches ? 8 << 10 : 32 << 10;
   const RowSchedule held = holding(schedule, length);
   const bool has_room = work.lookups * held.block_rows() * held.batch() * device::looked_up_bytes <= room;
   if (length > 0 && length <= std::int64_t{schedule.lanes} * std::max(elements, schedule.width) && has_room)
@@ -28,8 +29,15 @@ RowChoice rows_in_one_team(const RowProblem& problem) {
   schedule.lanes = schedule.threads;
   if (problem.target.has_clusters && schedule.lanes == row::most_lanes)
     schedule.cluster = std::min(power_at_least(ceil_div(length, row::searched_in_a_block)), largest_cluster);
-  return {evened(streaming(schedule, elements), std::max<std::int64_t>(length, 1)),
-          "a row is searched, looked up or scanned, so one block or cluster streams all of it for each pass"};
+  // Larger shares merge less, once the rows fill the GPU.
+  if (schedule.cluster == largest_cluster &&
+      problem.space.rows.count > problem.target.multiprocessors / largest_cluster)
+    schedule.cluster /= 2;
+  // Each search has several copies of a batch to compile.
+  const int streamed = work.searches > 1 ? std::min(elements, row::fewest_searched) : elements;
+  schedule = evened(streaming(schedule, streamed), std::max<std::int64_t>(length, 1));
+  if (searches && !work.keeps_running_totals) schedule.tested = schedule.chunks - 1;
+  return {schedule, "a row is searched, looked up or scanned, so one block or cluster streams all of it for each pass"};
 }
 
 }  // namespace kiln::detail
