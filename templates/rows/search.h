@@ -52,7 +52,7 @@ class Narrowing {
 
   // `sweep` hands each of this thread's elements to a reducer.
   template <class Sweep>
-  KILN_FN typename Goal::Result run(Team<S>& team, const Sweep& sweep) {
+  KILN_FN typename Goal::Result run(const Sweep& sweep) {
     // No row takes so many rounds, unless its values change from sweep to sweep.
     KILN_NO_UNROLL
     for (u32 round = 0; !is_over_ && round < 40; ++round) {
@@ -65,7 +65,7 @@ class Narrowing {
       // What a ranking collects may be few enough as it is.
       const bool tallies = !Goal::ranks || !collects;
       if (tallies && !is_crowded_) tally_candidates();
-      team.cluster.wait_for_shared();
+      Team<S>::wait_for_all();
       if (collects) count_candidates();
       if (tallies && (are_kept_ || !collects)) narrow();
     }
@@ -167,7 +167,7 @@ class Narrowing {
 
   KILN_FN void count_candidates() {
     own_count_ = tally().candidates;
-    others_count_ = Cluster<S::cluster>::in_block(&tally(), threadIdx.x % S::cluster)->candidates;
+    others_count_ = Team<S>::in_block(&tally(), threadIdx.x % S::cluster)->candidates;
     are_kept_ = Warp::merge_in_warp<S::cluster>(Fold<Combine::amax, u32>{}, others_count_) <= capacity;
     has_overflowed_ |= is_crowded_ = can_overflow && !are_kept_;
     if constexpr (Goal::ranks) {
@@ -199,7 +199,7 @@ class Narrowing {
     if (threadIdx.x < bins) {
       KILN_UNROLL
       for (u32 block = 0; block < S::cluster; ++block)
-        weight += Cluster<S::cluster>::in_block(&tally(), block)->weight_in(threadIdx.x);
+        weight += Team<S>::in_block(&tally(), block)->weight_in(threadIdx.x);
       before[0] = weight;
       Warp{}.scan(Sum{}, before, of_warp);
       if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = of_warp[0];
@@ -241,7 +241,7 @@ class Narrowing {
   // Takes the candidates that are still wanted from all of the team's blocks. Returns how many there are.
   template <class Keep>
   KILN_FN u32 gather(const Keep& keep) const {
-    const Kept& kept = *Cluster<S::cluster>::in_block(&Kept::shared(), threadIdx.x % S::cluster);
+    const Kept& kept = *Team<S>::in_block(&Kept::shared(), threadIdx.x % S::cluster);
     for (u32 n = threadIdx.x / S::cluster; n < others_count_ && n < capacity; n += S::threads / S::cluster) {
       const Key key = kept.key[n];
       const u64 payload = kept.payload[n];
@@ -297,7 +297,7 @@ struct RankingAll {
     return state;
   }
   template <class Sweep>
-  KILN_FN typename Goal::Result run(Team<S>& /*team*/, const Sweep& sweep) const {
+  KILN_FN typename Goal::Result run(const Sweep& sweep) const {
     sweep(*this);
     return Goal::template sort<S>(length);
   }

@@ -1,7 +1,7 @@
 // The threads that share a row, and how they merge and scan their values. The order is fixed, so results repeat.
 #pragma once
 
-#include "templates/rows/cluster.h"
+#include "templates/types.h"
 
 namespace kiln::device {
 
@@ -66,7 +66,6 @@ struct Team {
 
   // Exchanges take turns with two buffers, so each needs only one barrier.
   u32 turn = 0;
-  Cluster<S::cluster> cluster;
 
   static KILN_FN u32 index() { return S::across ? threadIdx.x % teams : threadIdx.x / S::lanes; }
   static KILN_FN u32 lane_in_block() { return S::across ? threadIdx.x / teams : threadIdx.x % S::lanes; }
@@ -174,6 +173,36 @@ struct Team {
     return state;
   }
 
+  // A barrier for all of the team's blocks. An mbarrier is up to a tenth faster, but racecheck reports hazards across
+  // it.
+  static KILN_FN void wait_for_all() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+    if constexpr (S::cluster == 1) __syncthreads();
+  }
+
+  // The same place in the shared memory of one of the team's blocks.
+  template <class T>
+  static KILN_FN T* in_block(T* own, [[maybe_unused]] u32 block) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));
+#endif
+    return own;
+  }
+
+  // A block must stay while others may still read its shared memory. A relaxed arrival would overtake those reads.
+  static KILN_FN void announce_last_merge() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+  }
+  static KILN_FN void wait_for_last_merges() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (S::cluster > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+  }
+
  private:
   static KILN_FN u32 place_of(u32 warp) { return warp * teams + index(); }
 
@@ -192,24 +221,25 @@ struct Team {
   }
 
   template <class Reducer, class State, class Slot>
-  KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
+  static KILN_FN State merge_in_cluster(const Reducer& reducer, State state, Slot* slot) {
     if (threadIdx.x == 0) slot->set(state);
-    cluster.wait_for_shared();
-    return merge_in_warp<S::cluster>(reducer, cluster.in_block(slot, threadIdx.x % S::cluster)->as(state));
+    wait_for_all();
+    return merge_in_warp<S::cluster>(reducer, in_block(slot, threadIdx.x % S::cluster)->as(state));
   }
 
   // Goes on from a scan within each block.
   template <class Reducer, class State, int Count, class Slot>
-  KILN_FN void scan_in_cluster(const Reducer& reducer, State (&values)[Count], State (&totals)[Count], Slot* slot) {
+  static KILN_FN void scan_in_cluster(const Reducer& reducer, State (&values)[Count], State (&totals)[Count],
+                                      Slot* slot) {
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
       if (threadIdx.x == 0) slot[n].set(totals[n]);
     }
-    cluster.wait_for_shared();
+    wait_for_all();
     const u32 block = threadIdx.x % S::cluster;
     KILN_UNROLL
     for (int n = 0; n < Count; ++n) {
-      const State its = cluster.in_block(slot, block)[n].as(totals[n]);
+      const State its = in_block(slot, block)[n].as(totals[n]);
       const State before =
           merge_in_warp<S::cluster>(reducer, block < blockIdx.x % S::cluster ? its : reducer.identity());
       values[n] = reducer.merge(before, values[n]);

@@ -45,7 +45,6 @@ class RowKernel {
     } else {
       (make_up<Ops>(), ...);
     }
-    team_.cluster.start(/*orders_loads=*/((Ops::is_per_row && Ops::is_written && Ops::is_read) || ...));
   }
 
   template <bool HasEffects>
@@ -77,7 +76,7 @@ class RowKernel {
   KILN_FN void finish() {
     // The last pass of a row that isn't held scans it again.
     constexpr bool merges_to_the_end = !S::held && R::scans_before(reductions) > 0;
-    if constexpr (!merges_to_the_end) team_.cluster.announce_last_read();
+    if constexpr (!merges_to_the_end) team_.announce_last_merge();
     Audit::template check_rows<S, HasEffects, Ops...>(*this);
 #ifndef __CUDACC__
     // Every lane must have run the body on the sample before that is overwritten.
@@ -96,8 +95,8 @@ class RowKernel {
     // @when row_at
     bad_column_.report(args_.faults, i64(place_.length()));
     // @end
-    if constexpr (merges_to_the_end) team_.cluster.announce_last_read();
-    team_.cluster.wait_for_last_reads();
+    if constexpr (merges_to_the_end) team_.announce_last_merge();
+    team_.wait_for_last_merges();
   }
 
   template <int Number, class Chunk, class Use>
@@ -248,7 +247,7 @@ class RowKernel {
     reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, Selection<Goal>>{*this, reducer, own}));
     Search<S, Goal> search(team_, own[0], place_.length());
     if (!search.has_one_total) report_fault(args_.faults, K, 0, int(Misuse::varying_total), 0, 0);
-    reduced_[0][K].set(search.run(team_, Sweep<K>{*this}));
+    reduced_[0][K].set(search.run(Sweep<K>{*this}));
   }
   // @when row_at
   template <int K, int Nth, class T, class Earlier>
@@ -256,7 +255,7 @@ class RowKernel {
     const RowCopy<Nth, T> copy{};
     T* row[1] = {copy.template memory_for<S>(place_)};
     reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, RowCopy<Nth, T>>{*this, copy, row}));
-    team_.cluster.wait_for_memory();
+    team_.wait_for_all();
     reduced_[0][K].set(row[0]);
   }
   // @end
