@@ -37,6 +37,7 @@ std::optional<DType> promote(DType a, DType b) {
 }
 
 void Promotion::add(DType dtype, Strength strength) {
+  dtype = arithmetic_type(dtype);
   std::optional<DType>& so_far = by_strength_[static_cast<std::size_t>(strength)];
   // Numbers are weak among themselves too: all integers are one kind.
   if (strength == Strength::number && so_far && kind_of(dtype) == kind_of(*so_far)) {
@@ -64,7 +65,15 @@ std::optional<DType> Promotion::result() const {
 
 }  // namespace detail
 
-std::size_t size_of(DType dtype) { return static_cast<std::size_t>(detail::checked_facts(dtype).size); }
+std::size_t bits_of(DType dtype) {
+  const auto bytes = static_cast<std::size_t>(detail::checked_facts(dtype).size);
+  return detail::is_nibble(dtype) ? 4 : 8 * bytes;
+}
+
+std::size_t size_of(DType dtype) {
+  if (bits_of(dtype) < 8) detail::fail<TypeError>("size_of: an element of {} is half a byte; use bits_of", dtype);
+  return bits_of(dtype) / 8;
+}
 
 std::string_view name_of(DType dtype) { return detail::checked_facts(dtype).name; }
 

@@ -17,13 +17,13 @@ struct DTypeFacts {
   DType dtype;
   std::string_view name;
   Kind kind;
-  int size;
+  int size;  // In bytes, or 1 for a nibble.
   bool is_signed;
   DType compute;
   std::string_view other_names;
 };
 
-inline constexpr std::array<DTypeFacts, 17> dtype_table{{
+inline constexpr std::array<DTypeFacts, 21> dtype_table{{
     {DType::boolean, "bool", Kind::boolean, 1, false, DType::boolean, "boolean"},
     {DType::i8, "i8", Kind::integer, 1, true, DType::i8, "int8 int8_t"},
     {DType::i16, "i16", Kind::integer, 2, true, DType::i16, "int16 int16_t short"},
@@ -41,17 +41,29 @@ inline constexpr std::array<DTypeFacts, 17> dtype_table{{
     {DType::f64, "f64", Kind::floating, 8, true, DType::f64, "fp64 float64 double"},
     {DType::c64, "c64", Kind::complex, 8, true, DType::c64, "complex64 cfloat"},
     {DType::c128, "c128", Kind::complex, 16, true, DType::c128, "complex128 cdouble"},
+    {DType::f8e8m0, "f8e8m0", Kind::floating, 1, false, DType::f32, "e8m0 ue8m0 float8_e8m0fnu"},
+    {DType::f4e2m1, "f4e2m1", Kind::floating, 1, true, DType::f32, "e2m1 fp4 float4_e2m1fn float4_e2m1fn_x2"},
+    {DType::i4, "i4", Kind::integer, 1, true, DType::i8, "int4"},
+    {DType::u4, "u4", Kind::integer, 1, false, DType::u8, "uint4"},
 }};
 
 // Reads "f16", "float16", "half" and the like, in any letter case. Throws TypeError.
 DType parse_dtype(std::string_view name);
 
-// For dtypes that size_of() has already accepted.
+// For dtypes that bits_of() has already accepted.
 constexpr const DTypeFacts& facts(DType dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }
 constexpr Kind kind_of(DType dtype) { return facts(dtype).kind; }
 constexpr int bytes_of(DType dtype) { return facts(dtype).size; }
 constexpr DType compute_type(DType dtype) { return facts(dtype).compute; }
-constexpr bool is_small_float(DType dtype) { return compute_type(dtype) != dtype; }
+constexpr bool is_small_float(DType dtype) { return compute_type(dtype) == DType::f32 && dtype != DType::f32; }
+constexpr bool is_nibble(DType dtype) { return dtype >= DType::f4e2m1; }
+
+// The dtypes of block-scaled formats are only stored. Arithmetic takes each as this one, which has all of its values.
+constexpr DType arithmetic_type(DType dtype) {
+  // In u8, taking a zero point from a u4 would wrap.
+  if (dtype == DType::u4) return DType::i16;
+  return dtype < DType::f8e8m0 ? dtype : dtype == DType::i4 ? DType::i8 : DType::bf16;
+}
 
 // The dtype of a complex number's parts; any other dtype itself.
 constexpr DType part_type(DType dtype) {

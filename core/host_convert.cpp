@@ -14,8 +14,8 @@ namespace {
 using namespace device;
 
 // In the order of DType.
-using StoredTypes =
-    std::tuple<boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64, c64, c128>;
+using StoredTypes = std::tuple<boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64, c64,
+                               c128, f8e8m0, f4e2m1, i4, u4>;
 constexpr std::size_t dtype_count = std::tuple_size_v<StoredTypes>;
 static_assert(dtype_count == dtype_table.size());
 

@@ -42,7 +42,8 @@ void convert_number(void* to, DType dtype, const Number& number) {
 // The integer of that dtype which is nearest, toward zero.
 Exact nearest_integer(Exact value, DType dtype) {
   if (std::isnan(value)) return 0;
-  const int magnitude_bits = dtype == DType::boolean ? 1 : 8 * bytes_of(dtype) - (facts(dtype).is_signed ? 1 : 0);
+  const int magnitude_bits =
+      dtype == DType::boolean ? 1 : static_cast<int>(bits_of(dtype)) - (facts(dtype).is_signed ? 1 : 0);
   const Exact highest = static_cast<Exact>(~std::uint64_t{0} >> (64 - magnitude_bits));
   const Exact lowest = facts(dtype).is_signed ? -highest - 1 : 0;
   if (value >= highest) return highest;
@@ -56,7 +57,9 @@ Number whole_number(Exact value) {
 }
 
 bool fits_float(Exact value, DType dtype) {
+  if (dtype == DType::f4e2m1) return std::abs(value) < 7;
   if (std::isnan(value)) return true;
+  if (dtype == DType::f8e8m0) return value >= 0 && value <= 0x1p127L;
   if (std::isinf(value)) return dtype != DType::f8e4m3;
   // Halfway from the largest value to the next step. e4m3's largest value is even, so that tie rounds down.
   const Exact magnitude = std::abs(value);
@@ -82,7 +85,7 @@ bool fits(const Number& number, DType dtype) {
 }
 
 void pack_value(void* to, const Number& number, DType dtype) {
-  if (!is_small_float(dtype)) return convert_number(to, dtype, number);
+  if (!is_small_float(dtype) || arithmetic_type(dtype) != dtype) return convert_number(to, dtype, number);
   float rounded = 0;
   convert_number(&rounded, DType::f32, number);
   convert_elements(to, dtype, &rounded, DType::f32, 0, 1);

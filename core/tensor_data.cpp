@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/access.h"
+#include "core/dtypes.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -10,20 +11,38 @@
 namespace kiln {
 namespace detail {
 
+bool TensorData::advance(std::int64_t elements) {
+  if (is_nibble(dtype)) {
+    const bool is_odd = (elements & 1) != 0;
+    elements = (elements >> 1) + (is_odd && starts_high ? 1 : 0);
+    starts_high ^= is_odd;
+  }
+  std::int64_t bytes = 0;
+  return !__builtin_mul_overflow(elements, bytes_of(dtype), &bytes) &&
+         !__builtin_add_overflow(address, bytes, &address);
+}
+
+std::int64_t TensorData::elements_after(std::uintptr_t base) const {
+  const auto bytes = static_cast<std::int64_t>(address - base);
+  return is_nibble(dtype) ? 2 * bytes + (starts_high ? 1 : 0) : bytes / bytes_of(dtype);
+}
+
 Tensor make_tensor(TensorData data, std::string_view op) {
-  const auto bytes = static_cast<int>(size_of(data.dtype));
+  const auto bytes = static_cast<int>((bits_of(data.dtype) + 7) / 8);
   if (data.shape.size() != data.strides.size()) {
     fail<ShapeError>("{}: shape {} and strides {} differ in length", op, data.shape, data.strides);
   }
   data.numel = count_elements(data.shape, op);
   data.extent = {};
   if (data.numel > 0) {
-    const std::optional<Reach> reach = reach_of(data.shape, data.strides, bytes);
+    std::optional<Reach> reach = reach_of(data.shape, data.strides, bytes);
     if (!reach) fail<ShapeError>("{}: shape {} with strides {} spans 2^63 bytes or more", op, data.shape, data.strides);
     if (data.address == 0) fail<ValueError>("{}: the pointer is null, but shape {} has elements", op, data.shape);
     if (data.address % bytes != 0) {
       fail<ValueError>("{}: address {:#x} is not a multiple of {}, as {} needs", op, data.address, bytes, data.dtype);
     }
+    const int start = data.starts_high ? 1 : 0;
+    if (is_nibble(data.dtype)) reach = {(reach->lowest + start) >> 1, (reach->highest + start) >> 1};
     data.extent = {data.address + static_cast<std::uintptr_t>(reach->lowest * bytes),
                    data.address + static_cast<std::uintptr_t>((reach->highest + 1) * bytes)};
     const Extent allowed = data.allocation ? data.allocation->extent : Extent{1, UINTPTR_MAX};
@@ -49,8 +68,9 @@ std::shared_ptr<const Allocation> phantom_allocation(std::uint64_t bytes) {
 }
 
 std::uint64_t dense_bytes(const Dims& shape, DType dtype) {
-  std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(count_elements(shape, "empty"), size_of(dtype), &bytes)) {
+  const std::int64_t count = count_elements(shape, "empty");
+  std::int64_t bytes = count - count / 2;
+  if (bits_of(dtype) >= 8 && __builtin_mul_overflow(count, size_of(dtype), &bytes)) {
     fail<ShapeError>("empty: shape {} of {} takes 2^63 bytes or more", shape, dtype);
   }
   return static_cast<std::uint64_t>(bytes);

@@ -34,12 +34,18 @@ struct TensorData {
   std::uintptr_t address = 0;
   DType dtype = DType::f32;
   bool read_only = false;
+  bool starts_high = false;  // Its first element is the high half of the byte at `address`.
   Device device{DeviceType::cpu};
   std::int64_t numel = 0;
   Extent extent;  // Empty if there are no elements.
   std::shared_ptr<const Allocation> allocation;
   Dims shape;
   Dims strides;
+
+  // Moves its start by so many elements. Returns false if that leaves the address space.
+  bool advance(std::int64_t elements);
+  // How many elements it starts after that address.
+  [[nodiscard]] std::int64_t elements_after(std::uintptr_t base) const;
 };
 
 // Checks the layout, fills in `numel` and `extent`, and makes the handle. Throws ShapeError or ValueError.

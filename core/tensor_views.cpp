@@ -22,8 +22,7 @@ std::int64_t wrapping_product(std::int64_t a, std::int64_t b) {
 }
 
 void advance(TensorData& view, std::int64_t steps, std::int64_t stride) {
-  if (view.numel == 0) return;
-  view.address += static_cast<std::uintptr_t>(steps * stride * detail::bytes_of(view.dtype));
+  if (view.numel > 0) view.advance(steps * stride);
 }
 
 Dims without(const Dims& items, std::size_t dim) {
@@ -167,11 +166,7 @@ Tensor Tensor::reshape(const Dims& shape) const {
 
 Tensor Tensor::as_strided(const Dims& shape, const Dims& strides, std::int64_t offset) const {
   TensorData view = *data_;
-  std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(offset, detail::bytes_of(view.dtype), &bytes) ||
-      __builtin_add_overflow(view.address, bytes, &view.address)) {
-    fail<ValueError>("as_strided: offset {} reaches outside the address space", offset);
-  }
+  if (!view.advance(offset)) fail<ValueError>("as_strided: offset {} reaches outside the address space", offset);
   view.shape = shape;
   view.strides = strides;
   return make_tensor(std::move(view), "as_strided");
@@ -180,9 +175,10 @@ Tensor Tensor::as_strided(const Dims& shape, const Dims& strides, std::int64_t o
 Tensor Tensor::view(DType dtype) const {
   TensorData view = *data_;
   view.dtype = dtype;
-  const auto from = static_cast<std::int64_t>(size_of(data_->dtype));
-  const auto to = static_cast<std::int64_t>(size_of(dtype));
+  const auto from = static_cast<std::int64_t>(bits_of(data_->dtype) / 4);
+  const auto to = static_cast<std::int64_t>(bits_of(dtype) / 4);
   if (from != to) {
+    if (view.starts_high) fail<ValueError>("view: it starts inside a byte, so it can't be viewed as {}", dtype);
     const std::size_t last = shape().size() - 1;
     bool possible = !shape().empty() && (strides()[last] == 1 || shape()[last] <= 1);
     for (std::size_t d = 0; possible && d < shape().size(); ++d) {

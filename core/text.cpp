@@ -52,7 +52,8 @@ std::string suggestion(std::string_view given, std::span<const std::string_view>
     return std::pair(llvm::StringRef(start).edit_distance(name), !std::ranges::is_permutation(start, name));
   };
   const std::string_view nearest = *std::ranges::min_element(known, {}, distance);
-  const bool is_unlike = 2 * std::size_t{distance(nearest).first} > std::max(start.size(), nearest.size());
+  const auto [edits, has_other_letters] = distance(nearest);
+  const bool is_unlike = has_other_letters && 2 * std::size_t{edits} > std::max(start.size(), nearest.size());
   if (is_unlike && known.size() <= 8) return "; the choices are " + joined({known.begin(), known.end()});
   return "; did you mean " + in_quotes(nearest) + "?";
 }

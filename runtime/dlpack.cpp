@@ -17,12 +17,25 @@ namespace detail::dlpack {
 namespace {
 
 constexpr ElementType element_type(const DTypeFacts& row) {
-  enum Code : std::uint8_t { signed_int, unsigned_int, ieee, bfloat = 4, complex, boolean, e4m3fn = 10, e5m2 = 12 };
-  const auto bits = static_cast<std::uint8_t>(8 * row.size);
+  enum Code : std::uint8_t {
+    signed_int,
+    unsigned_int,
+    ieee,
+    bfloat = 4,
+    complex,
+    boolean,
+    e4m3fn = 10,
+    e5m2 = 12,
+    e8m0 = 14,
+    e2m1 = 17
+  };
+  const auto bits = static_cast<std::uint8_t>(is_nibble(row.dtype) ? 4 : 8 * row.size);
   switch (row.dtype) {
     case DType::boolean: return {boolean, bits};
     case DType::f8e4m3: return {e4m3fn, bits};
     case DType::f8e5m2: return {e5m2, bits};
+    case DType::f8e8m0: return {e8m0, bits};
+    case DType::f4e2m1: return {e2m1, bits};
     case DType::bf16: return {bfloat, bits};
     default: break;
   }
@@ -73,7 +86,7 @@ Tensor take_over(Foreign* foreign) {
   const auto& managed = *reinterpret_cast<const Managed*>(foreign);
   bool read_only = false;
   if constexpr (std::is_same_v<Managed, Versioned>) {
-    managed.require_known_version();
+    managed.require_readable();
     read_only = managed.is_read_only();
   }
   const auto owner = std::make_shared<Imported<Foreign>>();
@@ -84,22 +97,49 @@ Tensor take_over(Foreign* foreign) {
   return tensor;
 }
 
+// PyTorch has fp4 only as bytes of two lanes, which are neighbours along the contiguous dimension.
+int paired_dim(const Tensor& tensor) {
+  for (int d = tensor.rank() - 1; d >= 0; --d) {
+    if (tensor.stride(d) == 1) return d;
+  }
+  return tensor.rank() - 1;
+}
+
+Tensor viewed_along_pairs(const Tensor& tensor, DType dtype) {
+  const int dim = paired_dim(tensor);
+  return tensor.transpose(dim, -1).view(dtype).transpose(dim, -1);
+}
+
+bool goes_in_pairs(const Tensor& tensor) {
+  const int dim = paired_dim(tensor);
+  if (tensor.dtype() != DType::f4e2m1 || dim < 0 || tensor.stride(dim) != 1) return false;
+  for (int d = 0; d < tensor.rank(); ++d) {
+    if (d != dim && tensor.size(d) > 1 && tensor.stride(d) % 2 != 0) return false;
+  }
+  return tensor.size(dim) % 2 == 0;
+}
+
 template <class Managed, class Foreign>
-Foreign* hand_out(const Tensor& tensor, Managed managed) {
+Foreign* hand_out(const Tensor& given, Managed managed) {
   struct Exported {
     Managed managed;
     Tensor tensor;
   };
+  if (Access::data(given).starts_high)
+    throw ValueError("to_dlpack: the tensor starts inside a byte, which DLPack can't say");
+  const bool in_pairs = goes_in_pairs(given);
+  const Tensor tensor = in_pairs ? viewed_along_pairs(given, DType::u8) : given;
   if (is_phantom(Access::data(tensor).address))
     throw ValueError("to_dlpack: a tensor from a dry context has no memory");
   if (const auto& allocation = Access::data(tensor).allocation) allocation->throw_arrived_fault();
   managed.layout = {.data = tensor.data(),
                     .place = place_of(tensor.device()),
                     .rank = tensor.rank(),
-                    .type = element_type(facts(tensor.dtype())),
+                    .type = element_type(facts(given.dtype())),
                     .shape = tensor.shape().data(),
                     .strides = tensor.strides().data(),
                     .byte_offset = 0};
+  if (in_pairs) managed.layout.type.lanes = 2;
   managed.deleter = [](Foreign* self) { delete static_cast<Exported*>(reinterpret_cast<Managed*>(self)->manager); };
   auto* exported = new Exported{managed, tensor};
   exported->managed.manager = exported;
@@ -108,10 +148,12 @@ Foreign* hand_out(const Tensor& tensor, Managed managed) {
 
 }  // namespace
 
-void Versioned::require_known_version() const {
+void Versioned::require_readable() const {
   if (version.major != Version().major)
     fail<ValueError>("from_dlpack: the tensor has DLPack version {}.{}, but kiln reads only 1.x", version.major,
                      version.minor);
+  if ((flags & padded_flag) != 0 && layout.type.bits * layout.type.lanes < 8)
+    throw TypeError("from_dlpack: each element is padded to a byte, but kiln packs two; take the tensor as u8");
 }
 
 Place place_of(Device device) {
@@ -140,7 +182,8 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
     fail<ShapeError>("from_dlpack: the tensor has {} dimensions, but no shape", layout.rank);
   const Ints shape(layout.shape, static_cast<std::size_t>(layout.rank));
   const auto address = reinterpret_cast<std::uintptr_t>(layout.data);
-  const DType dtype = dtype_from(layout.type);
+  const bool in_pairs = layout.type.bits == 4 && layout.type.lanes == 2;
+  const DType dtype = in_pairs ? DType::u8 : dtype_from(layout.type);
   // Any address will do, until the extent is known.
   owner->extent = {1, UINTPTR_MAX};
   // A braced list would first clear the room for 64 sizes and strides.
@@ -154,7 +197,12 @@ Tensor tensor_of(const Layout& layout, bool read_only, const std::shared_ptr<All
   data.strides = strides_of(layout, shape, dtype);
   Tensor tensor = make_tensor(std::move(data), "from_dlpack");
   owner->extent = Access::data(tensor).extent;
-  return tensor;
+  if (!in_pairs) return tensor;
+  if (const int dim = paired_dim(tensor); dim < 0 || (tensor.stride(dim) != 1 && tensor.size(dim) > 1))
+    throw ShapeError(
+        "from_dlpack: the tensor has two elements in each byte, but no contiguous dimension; take it whole, and slice "
+        "it in kiln");
+  return viewed_along_pairs(tensor, dtype_from({layout.type.code, 4}));
 }
 
 }  // namespace detail::dlpack

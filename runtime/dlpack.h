@@ -53,12 +53,12 @@ struct Versioned {
   std::uint64_t flags;
   Layout layout;
 
-  // Throws ValueError unless the fields after `deleter` are where they are declared here.
-  void require_known_version() const;
+  // Throws ValueError unless the fields after `deleter` are where they are declared here, and TypeError for padding.
+  void require_readable() const;
   // Writing to a copy would not reach the original, so that counts too.
   [[nodiscard]] bool is_read_only() const { return (flags & (read_only_flag | copied_flag)) != 0; }
 
-  static constexpr std::uint64_t read_only_flag = 1, copied_flag = 2;
+  static constexpr std::uint64_t read_only_flag = 1, copied_flag = 2, padded_flag = 4;
 };
 
 Place place_of(Device device);

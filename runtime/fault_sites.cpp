@@ -27,8 +27,7 @@ Sites& the_sites() {
 std::string describe(device::Misuse misuse, const FaultSite& site, std::size_t culprit) {
   using device::Misuse;
   if (misuse == Misuse::varying_output) {
-    return text("row {} differs between the elements of a row; reduce what it is made of, or declare that a row input",
-                site.outputs.at(culprit));
+    return text("{}; reduce what it is made of, or declare that a row input", site.outputs.at(culprit));
   }
   const std::string& reduction = site.reductions.at(culprit);
   switch (misuse) {
@@ -36,7 +35,8 @@ std::string describe(device::Misuse misuse, const FaultSite& site, std::size_t c
     case Misuse::out_of_order: return text("{} is reached after a reduction that is written later", reduction);
     case Misuse::varying_total: return text("the total of {} differs between the elements of a row", reduction);
     case Misuse::partly_reached:
-      return text("only some elements of a row reach {}; write sum(keep ? x : 0), not keep ? sum(x) : 0", reduction);
+      return text("only some elements of a row reach {}; move it above the condition, or write sum(keep ? x : 0)",
+                  reduction);
     default:
       return text(
           "{}, or a later reduction, takes what an atomic returned or what the body wrote to a table; those "

@@ -178,13 +178,24 @@ struct RowShare {
 // A relay's partials start with its count of tickets, in a line of its own.
 enum : int { ticket_bytes = 128 };
 
+// @when Grouped
+// Where an operand has each group of its row. Dimension 0 is the innermost.
+struct GroupDims {
+  Divisor size[most_group_dims - 1];
+  i64 stride[most_group_dims];
+};
+
+// @when RowArguments
 // An element lies at the sum of its offsets in both spaces, from the address in `columns`.
-template <int Operands = 0, int RowsRank = 0, int ColumnsRank = 0>
+template <int Operands = 0, int RowsRank = 0, int ColumnsRank = 0, int GroupOperands = 0>
 struct RowArguments {
   RowShare share;
   Address partials;
   WalkArguments<Operands, RowsRank> rows;
   WalkArguments<Operands, ColumnsRank> columns;
+  // @when Grouped
+  Array<GroupDims, GroupOperands> groups = {};
+  // @when RowArguments
 };
 // @end
 

@@ -63,6 +63,10 @@ constexpr bool is_number<T*> = false;
 // Rounds to a dtype, and returns that dtype's compute type.
 template <class To, class From>
 KILN_FN auto cast(const From& value) {
+  // @when InGroups+f8e4m3 InGroups+f8e5m2
+  // It is most often a group's scale, and the compiler shares nothing that depends on inline assembly.
+  if constexpr (is_same<Plain<From>, float> && (is_same<To, f8e4m3> || is_same<To, f8e5m2>)) return To::nearest(value);
+  // @end
   const To rounded = convert<To>(Plain<From>(value));
   if constexpr (kind_of<To> == Kind::encoded) {
     return rounded.widen();

@@ -1,8 +1,8 @@
 // Conversion between any two dtypes. It rounds once, and nothing is undefined.
 #pragma once
 
+#include "templates/block_formats.h"
 #include "templates/complex.h"
-#include "templates/small_floats.h"
 #include "templates/types.h"
 
 namespace kiln::device {
@@ -42,6 +42,10 @@ KILN_FN To convert(From value) {
     return To(typename To::Part(value));
   } else if constexpr (is_complex<From>) {
     return convert<To>(value.re);
+    // @when i4 u4
+  } else if constexpr (is_same<To, i4> || is_same<To, u4>) {
+    return To::round(value);
+    // @end
   } else if constexpr (kind_of<To> == Kind::encoded) {
     return To::round(round_to_odd(value));
   } else if constexpr (is_integer<To> && is_floating<From>) {

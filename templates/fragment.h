@@ -7,8 +7,8 @@
 //   surrounded(n)      whether the chunk is contiguous, with n more elements of the operand on both sides
 #pragma once
 
+#include "templates/nibble_access.h"
 #include "templates/operand.h"
-#include "templates/pack.h"
 
 namespace kiln::device {
 
@@ -77,7 +77,9 @@ KILN_FN OneElement<T, Offset> one_element(T* data, Offset at) {
 // The elements of a chunk as loaded. Nothing here uses what it loads, so that all of a thread's loads are in flight
 // together.
 template <class Op, int Width,
-          Access How = (Width == 1 && Op::access() != Access::counter ? Access::strided : Op::access())>
+          Access How = (Width == 1 && Op::access() != Access::counter                      ? Access::strided
+                        : is_nibble<typename Op::Stored> && Op::access() == Access::packed ? Access::nibbles
+                                                                                           : Op::access())>
 struct Loaded {
   using T = typename Op::Stored;
   T element[Width];
@@ -86,7 +88,9 @@ struct Loaded {
   KILN_FN void load(const Run& run) {
     KILN_UNROLL
     for (int k = 0; k < Width; ++k) {
-      if constexpr (Op::evicts_first && !is_revisited<Run>) {
+      if constexpr (is_nibble<T>) {
+        element[k] = run.has(k) ? read_nibble(run.data + run.offset(k)) : T{};
+      } else if constexpr (Op::evicts_first && !is_revisited<Run>) {
         element[k] = run.has(k) ? read_evicting_first(run.data + run.offset(k)) : T{};
       } else {
         element[k] = run.has(k) ? run.data[run.offset(k)] : T{};
@@ -159,10 +163,56 @@ struct Loaded<Op, Width, Access::broadcast> {
 
   template <class Run>
   KILN_FN void load(const Run& run) {
-    element = run.data[run.offset(0)];
+    if constexpr (is_nibble<typename Op::Stored>) {
+      element = read_nibble(run.data + run.offset(0));
+    } else {
+      element = run.data[run.offset(0)];
+    }
   }
   KILN_FN auto get(int /*k*/) const { return element; }
 };
+
+// @when i4 u4 f4e2m1
+// Of a packed chunk. Its lowest element is so many before its first.
+template <class Run>
+KILN_FN auto bytes_of(const Run& run, int /*before*/) -> decltype(run.bytes) {
+  return run.bytes;
+}
+template <class Run>
+KILN_FN u8* bytes_of(const Run& run, long before) {
+  return byte_of(run.data + run.offset(0) - before);
+}
+
+template <class Op, int Width>
+struct Loaded<Op, Width, Access::nibbles> {
+  Nibbles<typename Op::Stored, Width> nibbles;
+
+  template <class Run>
+  KILN_FN void load(const Run& run) {
+    nibbles.bytes.read(bytes_of(run, Op::is_reversed ? Width - 1 : 0));
+  }
+  KILN_FN auto get(int k) const {
+    k = Op::is_reversed ? Width - 1 - k : k;
+    if constexpr (is_same<typename Op::Value, float>) {
+      return nibbles.get_as_float(k);
+    } else {
+      return nibbles.get(k);
+    }
+  }
+};
+
+template <class Op, int Width, class Run, class Value>
+KILN_FN void store_nibbles(const Run& run, const Value (&values)[Width], Op /*operand*/) {
+  using T = typename Op::Stored;
+  if constexpr (Op::access() == Access::packed && Width > 1) {
+    Nibbles<T, Width>::of(values).bytes.write(bytes_of(run, 0));
+  } else {
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      if (run.has(k)) write_nibble(run.data + run.offset(k), convert<T>(values[k]));
+    }
+  }
+}
 
 // @when counter
 template <class Op, int Width>
@@ -181,7 +231,9 @@ struct Loaded<Op, Width, Access::counter> {
 template <class Op, int Width, class Run, class Value>
 KILN_FN void store(const Run& run, const Value (&values)[Width]) {
   using T = typename Op::Stored;
-  if constexpr (Op::access() == Access::packed && Width > 1 && Op::evicts_first) {
+  if constexpr (is_nibble<T>) {
+    store_nibbles(run, values, Op{});
+  } else if constexpr (Op::access() == Access::packed && Width > 1 && Op::evicts_first) {
     write_evicting_first(run.data + run.offset(0), Pack<T, Width>::of(values));
   } else if constexpr (Op::access() == Access::packed && Width > 1) {
     Pack<T, Width>::of(values).write(run.data + run.offset(0));
@@ -225,7 +277,7 @@ struct Fragment {
 
   template <class Run>
   KILN_FN void store(const Run& run) const {
-    if constexpr (Op::is_written && !Op::is_per_column) device::store<Op>(run, result);
+    if constexpr (Op::is_written && !Op::is_per_column && Op::group == 0) device::store<Op>(run, result);
   }
 };
 

@@ -13,6 +13,7 @@ enum class Access {
   broadcast,  // The same element throughout.
   strided,    // Element by element.
   counter,    // No memory: the offset itself is the value.
+  nibbles,    // No operand has it: one of four bits that is packed is loaded so.
 };
 
 // Traits of an operand, which combine with |.
@@ -34,7 +35,7 @@ template <int Slot, Role TheRole, class StoredType, class ValueType, Access TheA
 struct Operand {
   using Stored = StoredType;
   using Value = ValueType;
-  enum : int { slot = Slot };
+  enum : int { slot = Slot, group = 0 };
   static KILN_FN constexpr Access access() { return TheAccess; }
   enum : bool {
     is_read = TheRole != Role::out,
@@ -50,5 +51,14 @@ struct Operand {
     is_indexed = (Traits & indexed) != 0,
   };
 };
+
+// @when Grouped
+// It has a value for each group of Size columns. Number is its place among such operands, and Rank dimensions count its
+// groups.
+template <class Op, int Size, int Number, int Rank>
+struct Grouped : Op {
+  enum : int { group = Size, group_number = Number, group_rank = Rank };
+};
+// @end
 
 }  // namespace kiln::device

@@ -96,6 +96,19 @@ struct SmallFloat {
 
   static KILN_FN SmallFloat round(float value) { return {Bits(round_pair(value, 0))}; }
 
+  // @when InGroups+SmallFloat
+  // For fp8, round(value).widen() with neither assembly nor a branch.
+  static KILN_FN float nearest(float value) {
+    const u32 magnitude = bit_cast<u32>(value) & 0x7fffffffU;
+    const u32 largest = (overflow << dropped) + ((127U - bias) << 23), least_normal = (128U - bias) << 23;
+    const u32 size = magnitude < largest ? magnitude : largest;
+    const float aligner =
+        bit_cast<float>(((size > least_normal ? size : least_normal) & 0x7f800000U) + (dropped << 23));
+    const u32 rounded = bit_cast<u32>(bit_cast<float>(size) + aligner - aligner) | (bit_cast<u32>(value) ^ magnitude);
+    return magnitude > 0x7f800000U ? value : bit_cast<float>(rounded);
+  }
+  // @when f16 bf16 f8e4m3 f8e5m2
+
  private:
   static KILN_FN float power_of_two(int exponent) { return bit_cast<float>(u32(127 + exponent) << 23); }
 };

@@ -32,6 +32,8 @@ enum : int { max_rank = 32 };
 enum : int { max_state_bytes = 64 };
 // That a row kernel with other work may have.
 enum : int { most_scans = 4, most_kept_values = 6 };
+// That count the groups of a row<n> parameter.
+enum : int { most_group_dims = 4 };
 // The largest k of top_rank<k>, and the largest value that row_at() takes.
 enum : int { most_ranks = 1024, looked_up_bytes = 8 };
 
@@ -76,6 +78,8 @@ template <class T>
 constexpr bool is_floating = kind_of<T> == Kind::floating;
 template <class T>
 constexpr bool is_complex = kind_of<T> == Kind::complex;
+template <class T>
+constexpr bool is_nibble = false;
 template <class T>
 constexpr bool is_signed = T(-1) < T(1);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <span>
 
 #include "codegen/emit/program_text.h"
 #include "codegen/schedule/tuning.h"
@@ -46,6 +48,11 @@ std::string operand_type(const KernelSpec& spec, std::size_t i) {
            stored_type(operand.dtype), operand_value_type(spec, i),
            enumerator(operand.access, "packed", "shifted", "broadcast", "strided", "counter"),
            traits.empty() ? "" : ", ", joined(traits, " | "));
+  if (operand.group > 0) {
+    const auto earlier = std::ranges::count(std::span(spec.operands).first(i), Mapping::group, &OperandSpec::mapping);
+    return text("Grouped<{}, /*Size=*/{}, /*Number=*/{}, /*Rank=*/{}>", type, operand.group, earlier,
+                operand.group_rank);
+  }
   if (const auto* tile = std::get_if<TileSchedule>(&spec.schedule); tile != nullptr && operand.staged)
     return text("Staged<{}, /*Width=*/{}, /*Unit=*/{}>", type, tile->staged_width[i], tile->pad_unit[i]);
   if (const auto* exchange = std::get_if<ExchangeSchedule>(&spec.schedule); exchange != nullptr && operand.staged)
@@ -86,7 +93,7 @@ Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
                  spec.program.body && spec.program.body->has_effects())};
   }
   const auto is_plain = [](const OperandSpec& operand) {
-    return operand.access == AccessKind::packed && !operand.reversed;
+    return operand.access == AccessKind::packed && !operand.reversed && !is_nibble(operand.dtype);
   };
   if (walk.rank == 1 && std::ranges::all_of(spec.operands, is_plain))
     return {"templates/schedules/flat.h", schedule, "run_flat<Schedule>(args, Operands{});"};
@@ -126,23 +133,32 @@ std::string audit_type(const KernelSpec& spec) {
   return text("Audited</*WritesTables=*/{}>", spec.program.body->writes_tables());
 }
 
+std::string reductions_type(const Program& program) {
+  std::string type =
+      text("Reductions</*Count=*/{}, /*Starts=*/{:#b}>", program.reductions().size(), program.pass_starts());
+  if (program.scans() != 0) type = text("WithScans<{}, {:#b}>", type, program.scans());
+  std::vector<std::string> sizes;
+  for (const int size : program.group_sizes()) sizes.push_back(std::to_string(size));
+  return std::ranges::count(sizes, "0") < std::ssize(sizes) ? text("InGroups<{}, {}>", type, joined(sizes)) : type;
+}
+
 Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
+  const int scans = std::popcount(spec.program.scans());
   Glue glue{
-      .schedule = text(
-          "RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
-          "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}, /*Ragged=*/{}>",
-          offset_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width, row.tested,
-          enumerator(row.teams, "along", "across", "across_in_vectors", "interleaved"),
-          enumerator(row.span, "held", "streamed", "split", "relayed"), row.peeled, row.ragged),
+      .schedule = text("RowLayout<{}, /*Threads=*/{}, /*Lanes=*/{}, /*Cluster=*/{}, /*Depth=*/{}, /*Chunks=*/{},\n"
+                       "                           /*Width=*/{}, /*Tested=*/{}, Teams::{}, Span::{}, /*Peeled=*/{}, "
+                       "/*Ragged=*/{}{}>",
+                       offset_type(spec), row.threads, row.lanes, row.cluster, row.depth, row.chunks, row.width,
+                       row.tested, enumerator(row.teams, "along", "across", "across_in_vectors", "interleaved"),
+                       enumerator(row.span, "held", "streamed", "split", "relayed"), row.peeled, row.ragged,
+                       scans > 0 ? text(", /*Scans=*/{}", scans) : ""),
       .statement = spec.program.body ? "KILN_PREPARE_AUDIT\n  " : "",
       .attributes = row.cluster > 1 ? text("KILN_CLUSTER({}) ", row.cluster) : "",
       // One large block alone can't load while it computes.
       .blocks_at_once = (row.span == Span::held || row.tested > 0) && row.threads == 512 ? 2 : 0,
       .stores_in_steps = row.passes != Passes::reductions && !row.is_general};
   const bool relays = row.span == Span::relayed;
-  const std::string reductions =
-      text("Reductions</*Count=*/{}, /*Starts=*/{:#b}{}>", spec.program.reductions().size(), spec.program.pass_starts(),
-           spec.program.scans() != 0 ? text(", /*Scans=*/{:#b}", spec.program.scans()) : "");
+  const std::string reductions = reductions_type(spec.program);
   if (const std::optional<Combine> scan = spec.program.scan()) {
     glue.header = relays ? "templates/schedules/relayed_scan.h" : "templates/schedules/scan.h";
     glue.statement = text("{}<Schedule, Combine::{}, /*InOneRun=*/{}, {}>(args, Operands{{}});",
@@ -160,9 +176,9 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
   } else {
     glue.header = "templates/schedules/row.h";
     glue.statement += text("run_row<Schedule, {}, {}, /*HasEffects=*/{}, {}>(args, Operands{{}});",
-                           row.passes == Passes::elements ? "AlreadyMerged"
-                           : row.span == Span::split      ? "SharedByLaunches"
-                                                          : "Unshared",
+                           row.passes == Passes::elements          ? "AlreadyMerged"
+                           : row.span == Span::split && scans == 0 ? "SharedByLaunches"
+                                                                   : "Unshared",
                            reductions, row.passes != Passes::reductions, audit_type(spec));
   }
   return glue;

@@ -92,9 +92,9 @@ class InstructionText {
     const auto& [bounds, counts_from_end, dim] = instruction.rule;
     switch (instruction.code) {
       case Code::convert: return text("convert<{}>", type);
+      case Code::scan:
       case Code::reduce: return text("pass.template {}<{}>", name, reductions_);
       case Code::summarize: return text("pass.template {}<{}, {}>", name, reductions_, type);
-      case Code::scan: return text("pass.template {}<{}, /*Scan=*/{}>", name, reductions_, scans_++);
       case Code::check:
         return text("running.template checked_place<Bounds::{}, /*FromEnd=*/{}, /*Argument=*/{}, /*Dim=*/{}>",
                     bounds_name(bounds), counts_from_end, checks_++, dim);
@@ -107,7 +107,7 @@ class InstructionText {
   }
 
   const KernelSpec& spec_;
-  int reductions_ = 0, scans_ = 0, checks_ = 0, kept_ = 0;
+  int reductions_ = 0, checks_ = 0, kept_ = 0;
 };
 
 }  // namespace

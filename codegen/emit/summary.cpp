@@ -48,6 +48,7 @@ std::string layout_of(const OperandSpec& operand) {
                   {" in one run", operand.gapless},
                   {" at an index", operand.mapping == Mapping::indexed},
                   {" for each row", operand.mapping == Mapping::row},
+                  {" for each group", operand.mapping == Mapping::group},
                   {" summed over rows", operand.mapping == Mapping::column},
                   {" through shared memory", operand.staged},
                   {" (converted once)", operand.holding == Holding::converted},

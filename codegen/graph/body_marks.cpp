@@ -113,9 +113,10 @@ class BodyMarker {
     }
   }
 
-  // The name before the parenthesis of a call, which may be `top_rank<k>`.
+  // The name before the parenthesis of a call, which may be `top_rank<k>` or `sum<32>`.
   [[nodiscard]] std::size_t callee_before(std::size_t open) const {
     if (body_.at(open - 1) != ">") return open - 1;
+    if (body_.at(open - 3) == "<" && is_reduction_name(body_.at(open - 4))) return open - 4;
     std::size_t i = open - 2;
     while (!body_.is_any(i, {"<", ";", "(", "{", ",", ""})) i = body_.partner(i) - 1;
     return body_.at(i) == "<" && takes_count(body_.at(i - 1)) ? i - 1 : open - 1;
@@ -153,6 +154,11 @@ class BodyMarker {
   void close_call(std::size_t name, std::size_t close) {
     if (is_control(close)) ++statement_;
     if (body_.is_any(name - 1, {".", "->"})) return;
+    if (body_.at(name) == ">" && body_.is_any(name - 3, {"max", "min"}) && group_size(body_.at(name - 1)) &&
+        body_.at(name - 2) == "<" && !of_preamble_.contains(body_.at(name - 3))) {
+      body_.refuse(body_.at(name - 3),
+                   text("over a group, write a{}<{}>(v) in a row kernel", body_.at(name - 3), body_.at(name - 1)));
+    }
     if (is_rowwise_ && is_reduction(name, close)) {
       mark_reduction(name, close);
     } else if (written_tables_.contains(body_.at(name)) && body_.at(name - 1) != "::" && is_only_read(name, close)) {
@@ -197,6 +203,16 @@ class BodyMarker {
     for (std::size_t i = name - (body_.at(name - 3) == "::" ? 3 : 2); i < name; ++i) replacements_[i] = "";
   }
 
+  int take_group(std::size_t name) {
+    const std::string_view function = body_.at(name);
+    const std::optional<int> size = group_size(body_.at(name + 2));
+    if (yields(function))
+      body_.refuse(function, text("{} takes a whole row; for groups, reshape so that each is a row", function));
+    if (!size) body_.refuse(function, text("in {}<n>, {}", function, group_rule));
+    for (std::size_t i = name + 1; i <= name + 3; ++i) replacements_[i] = "";
+    return *size;
+  }
+
   void mark_reduction(std::size_t name, std::size_t close) {
     if (marked_.reductions.size() == most_reductions)
       body_.refuse(body_.at(name), text("there are more than {} reductions, which is the limit", most_reductions));
@@ -207,14 +223,14 @@ class BodyMarker {
       body_.refuse(function, text("there are more than {} calls of cumsum, which is the limit", nth));
     if (takes_count(function) && open == name + 1)
       body_.refuse(function, text("write {}<k>(v), with a constant k", function));
+    const int group = open > name + 1 && !takes_count(function) ? take_group(name) : 0;
     if (body_.at(name - 1) == "::") erase_qualifier(name);
     replacements_[name] = text("KILN_REDUCE({}, {}, {}, {}", marked_.reductions.size(), statement_, function,
                                takes_count(function)  ? "::kiln::device::Constant"
-                               : function == "cumsum" ? text("::kiln::device::Constant<{}>{{}}, ", nth)
                                : function == "row_at" ? text("KilnLookup<{}>{{kiln_position}}, ", nth)
                                                       : "");
     replacements_[open] = takes_count(function) ? "{}, " : "";
-    marked_.reductions.push_back({std::string(function), body_.line_of(name), name, close});
+    marked_.reductions.push_back({std::string(function), body_.line_of(name), name, close, true, group});
     mentioned_.erase(name);
     needs_stop_ = true;
   }

@@ -17,8 +17,10 @@ struct MarkedReduction {
   int line;
   std::size_t start, end;   // The tokens of its name and its closing parenthesis.
   bool starts_pass = true;  // If not, it shares that of the one before.
+  int group = 0;            // If it covers only so many columns.
 
-  [[nodiscard]] bool is_scan() const { return name == "cumsum"; }
+  // Whether each element has a result of its own.
+  [[nodiscard]] bool is_scan() const { return name == "cumsum" || group > 0; }
 };
 
 struct MarkedBody {

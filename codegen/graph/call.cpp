@@ -21,8 +21,8 @@ std::uint64_t code_of(const std::optional<T>& option) {
 }
 
 bool same_view(const TensorData& a, const TensorData& b) {
-  return a.address == b.address && a.dtype == b.dtype && a.device == b.device && a.shape == b.shape &&
-         a.strides == b.strides;
+  return a.address == b.address && a.starts_high == b.starts_high && a.dtype == b.dtype && a.device == b.device &&
+         a.shape == b.shape && a.strides == b.strides;
 }
 
 }  // namespace
@@ -80,7 +80,8 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
     fail<ValueError>("{}: the call reads more than {} tensors, which is the limit; eval() part of it", name(),
                      max_operands);
   fingerprint_.push_back(tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | tensor.shape.size() << 8 |
-                                                tensor.address % known_alignment << 16));
+                                                tensor.address % known_alignment << 16 |
+                                                (tensor.starts_high ? 1U << 24 : 0)));
   for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.shape[d]));
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.strides[d]));

@@ -118,6 +118,10 @@ KernelAnalysis analyse(const KernelText& kernel) {
 void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument) {
   if (parameter.role != Role::in) {
     require_output(argument, kernel, parameter.name);
+    if (parameter.is_table && is_nibble(argument->dtype)) {
+      fail<TypeError>("{}: {} is {}, which a table can only read; make it a plain output, or write its view as u8",
+                      kernel, parameter.name, argument->dtype);
+    }
   } else if (argument == nullptr) {
     if (!parameter.fallback) fail<TypeError>("{}: {} is left out, but has no default", kernel, parameter.name);
   } else if (argument->op->writes()) {

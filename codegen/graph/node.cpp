@@ -31,6 +31,19 @@ bool keeps_values(const Node& node) {
   });
 }
 
+// Only an op that moves its argument takes the dtype of a block-scaled format as it is.
+void widen(const Op& op, std::size_t place, NodePtr& argument) {
+  if (op.form == Form::cast || op.family == Family::view || op.family == Family::assign) return;
+  if (place == 0 && op.writes() && is_nibble(argument->dtype)) {
+    fail<TypeError>("{}: {} is {}, whose elements can't be written singly; write whole bytes through view(DType::u8)",
+                    op.name, op.parameters[0], argument->dtype);
+  }
+  if (place == 0 && (op.writes() || op.family == Family::gather)) return;
+  Options cast;
+  cast.dtype = arithmetic_type(argument->dtype);
+  argument = build(find_op("cast"), arguments_of(std::move(argument)), cast);
+}
+
 }  // namespace
 
 Node::Node(const Tensor& tensor)
@@ -90,6 +103,9 @@ NodePtr build(const Op& op, Arguments&& arguments, const Options& options) {
   arguments.resize(arity);
   require_values(op, arguments);
   if (options.bounds) bounds_name(*options.bounds);
+  for (std::size_t i = 0; i < arity; ++i) {
+    if (arguments[i] && arithmetic_type(arguments[i]->dtype) != arguments[i]->dtype) widen(op, i, arguments[i]);
+  }
   return op.build(op, std::move(arguments), options);
 }
 

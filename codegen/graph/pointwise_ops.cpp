@@ -124,7 +124,7 @@ NodePtr build_nan_to_num(const Op& op, Arguments&& arguments, const Options& opt
 
 NodePtr build_cast(const Op& op, Arguments&& arguments, const Options& options) {
   if (!options.dtype) fail<TypeError>("cast: dtype is missing");
-  size_of(*options.dtype);
+  bits_of(*options.dtype);
   const Dims shape = arguments[0]->shape();
   return std::make_shared<Node>(op, std::move(arguments), options, *options.dtype, shape);
 }

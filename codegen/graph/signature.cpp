@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "codegen/graph/node.h"
 #include "codegen/graph/tokens.h"
@@ -117,6 +118,12 @@ class SignatureParser {
         parameter.role = Role::inout;
       } else if (accept("constexpr")) {
         parameter.is_constant = true;
+      } else if (words.empty() && sees("row") && next_ + 3 < tokens_.size() && tokens_[next_ + 1].text == "<") {
+        const std::optional<int> size = group_size(tokens_[next_ + 2].text);
+        if (!size || tokens_[next_ + 3].text != ">") refuse(text("in row<n>, {}", group_rule));
+        parameter.group = *size;
+        words.emplace_back("row");
+        next_ += 4;
       } else if (sees("std") && next_ + 1 < tokens_.size() && tokens_[next_ + 1].text == "::") {
         next_ += 2;
       } else if (sees("complex") && next_ + 3 < tokens_.size() && tokens_[next_ + 1].text == "<") {
@@ -128,6 +135,7 @@ class SignatureParser {
     }
     // It is no keyword: a parameter may be named row.
     parameter.is_row = words.size() > 2 && words[0] == "row";
+    if (parameter.group > 0 && !parameter.is_row) refuse("row<n> needs a type and a name, as in \"row<32> float s\"");
     if (parameter.is_row) words.erase(words.begin());
     if (words.empty() || (words.size() == 1 && (sees("*") || sees("&")))) refuse(unexpected());
     if (words.size() == 1) refuse(in_quotes(words[0]) + " needs both a type and a name, as in \"T x\"");
@@ -166,6 +174,7 @@ class SignatureParser {
     if (is_small_float(found->dtype))
       refuse(text("a body can't compute in {}; write \"float {}\", which takes a tensor of any float dtype", name,
                   parameter.name));
+    if (is_nibble(found->dtype)) refuse(text("a body can't compute in {}; write \"int {}\"", name, parameter.name));
     parameter.type = found->dtype;
   }
 
@@ -235,6 +244,12 @@ std::string_view cpp_spelling(std::string_view numpy_type) {
                                                           {"uint64", "uint64_t"}});
   const auto* found = std::ranges::find(spellings, numpy_type, &Names::first);
   return found != spellings.end() ? found->second : "";
+}
+
+std::optional<int> group_size(std::string_view token) {
+  unsigned size = 0;
+  const bool is_valid = llvm::to_integer(token, size, 10) && !token.starts_with('0') && size >= 2 && size <= 1024;
+  return is_valid && std::has_single_bit(size) ? std::optional(static_cast<int>(size)) : std::nullopt;
 }
 
 Signature parse_signature(std::string_view kernel, std::string_view text) {

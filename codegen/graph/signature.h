@@ -21,6 +21,7 @@ struct Parameter {
   std::size_t variable = 0;
   bool is_table = false;
   bool is_row = false;
+  int group = 0;  // Of a row parameter that has a value for each group of so many columns.
   bool is_constant = false;
   std::optional<Bounds> bounds;
   std::optional<std::string> fallback;  // The C++ constant of an optional parameter.
@@ -33,6 +34,9 @@ struct Signature {
 
 // "double" for "float64", or nothing for a name that is none of NumPy's types.
 std::string_view cpp_spelling(std::string_view numpy_type);
+
+inline constexpr std::string_view group_rule = "n is a power of two from 2 to 1024, written as a number";
+std::optional<int> group_size(std::string_view token);
 
 // Throws CompileError, or ValueError for too many parameters.
 Signature parse_signature(std::string_view kernel, std::string_view text);

@@ -22,9 +22,9 @@ void add_if_buffer(std::vector<std::uint32_t>& buffers, const View& view) {
 
 }  // namespace
 
-ValueId IrKernel::load(const View& view, Mapping mapping) {
+ValueId IrKernel::load(const View& view, Mapping mapping, int group) {
   const DType type = view.is_counter() ? DType::i64 : view.dtype;
-  loads.push_back({view, mapping, Role::in, type});
+  loads.push_back({view, mapping, Role::in, type, group});
   return program.add({.code = Code::load, .type = type, .slot = static_cast<std::uint32_t>(loads.size() - 1)});
 }
 
@@ -128,6 +128,7 @@ bool IrKernel::has_work() const {
 
 std::int64_t Pipeline::bytes_for(DType dtype, Ints shape) const {
   std::int64_t bytes = 0;
+  if (is_nibble(dtype)) return count_elements(shape, name) / 2 + 1;
   if (__builtin_mul_overflow(count_elements(shape, name), bytes_of(dtype), &bytes)) refuse_scratch(name);
   return bytes;
 }
@@ -140,7 +141,7 @@ std::int64_t Pipeline::offset_after(std::int64_t offset, std::int64_t bytes) con
 View Pipeline::add_buffer(DType dtype, Ints shape, bool starts_as_zeros) {
   buffers.push_back({bytes_for(dtype, shape), starts_as_zeros});
   View view = counter_view(shape);
-  view.place = {Place::In::buffer, static_cast<std::uint32_t>(buffers.size() - 1)};
+  view.place = {Place::In::buffer, static_cast<std::uint32_t>(buffers.size() - 1), 0, is_nibble(dtype)};
   view.dtype = dtype;
   return view;
 }
@@ -148,7 +149,7 @@ View Pipeline::add_buffer(DType dtype, Ints shape, bool starts_as_zeros) {
 View Pipeline::add_copy(const View& view, Ints order_of) {
   // What the view broadcasts, the copy does too.
   const View layout = view.packed(order_of);
-  const DType bits = raw_type(view.bytes());
+  const DType bits = is_nibble(view.dtype) ? DType::u4 : raw_type(view.bytes());
   const Place place = add_buffer(bits, layout.shape).place;
   IrKernel copy{.name = "copy", .domain = layout.shape};
   copy.store(copy.load({view.place, view.address, bits, layout.shape, view.strides}),

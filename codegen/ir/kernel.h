@@ -18,6 +18,7 @@ namespace kiln::detail {
 enum class Mapping : std::uint8_t {
   element,  // Its own: the view broadcasts to the domain.
   row,      // Its row's: the same, and the view has size 1 along the row.
+  group,    // Its group's. In place of the row's dimensions, the view has one or more that count groups.
   indexed,  // The kernel's index gives one coordinate, and the point gives the others.
   table,    // Any that a lookup or a user's body asks for.
   column,   // Its column's, which takes the sum of some rows: see IrKernel::partial_rows.
@@ -28,6 +29,7 @@ struct ViewAccess {
   Mapping mapping = Mapping::element;
   Role role = Role::in;
   DType value = view.dtype;  // What the program has.
+  int group = 0;             // Of Mapping::group: how many columns one has.
 
   friend bool operator==(const ViewAccess&, const ViewAccess&) = default;
 };
@@ -76,7 +78,7 @@ struct IrKernel {
   std::int64_t partial_rows = 0;
 
   // These add to the program.
-  ValueId load(const View& view, Mapping mapping = Mapping::element);
+  ValueId load(const View& view, Mapping mapping = Mapping::element, int group = 0);
   ValueId number(NumberSpec spec, NumberSource source);
   ValueId fixed(std::int64_t value) { return number({DType::i64, NumberForm::value}, {.fixed = value}); }
   ValueId literal(std::uint32_t value, DType type);

@@ -71,10 +71,36 @@ Wide add_terms(const View& view, Terms& terms) {
   return lowest;
 }
 
+// Nothing if that is too large to count.
+std::optional<View> as_nibbles(View view) {
+  if (view.place.in_nibbles) return view;
+  const int each = 2 * view.bytes();
+  if (!reach_of(view.shape, view.strides, each)) return std::nullopt;
+  for (std::size_t d = 0; d < view.shape.size(); ++d) view.strides[d] *= view.shape[d] > 1 ? each : 0;
+  view.shape.push_back(each);
+  view.strides.push_back(1);
+  return View{{.in_nibbles = true}, 2 * view.address, DType::u4, view.shape, view.strides};
+}
+
 }  // namespace
+
+bool covers_whole_bytes(const View& view) {
+  if (!view.place.in_nibbles || view.empty()) return true;
+  Terms terms;
+  if (add_terms(view, terms) % 2 != 0) return false;
+  std::ranges::sort(terms, {}, &Term::step);
+  Wide run = 1;
+  auto* term = terms.begin();
+  for (; term != terms.end() && term->step == run; ++term) run *= term->most + 1;
+  return run % 2 == 0 && std::all_of(term, terms.end(), [](const Term& outer) { return outer.step % 2 == 0; });
+}
 
 bool may_overlap(const View& a, const View& b) {
   if (a.empty() || b.empty()) return false;
+  if (a.place.in_nibbles != b.place.in_nibbles) {
+    const std::optional<View> one = as_nibbles(a), other = as_nibbles(b);
+    return !one || !other || may_overlap(*one, *other);
+  }
   // Counting a's elements up from its first byte and b's down from its last, they meet if the two sums fill the gap.
   Terms terms;
   const Wide first_of_a = add_terms(a, terms);
@@ -110,7 +136,7 @@ bool may_overlap_itself(const View& view) {
 }
 
 bool coincide(const View& a, const View& b) {
-  if (a.address != b.address || a.bytes() != b.bytes()) return false;
+  if (a.address != b.address || a.bytes() != b.bytes() || a.place.in_nibbles != b.place.in_nibbles) return false;
   for (std::size_t d = 0; d < a.shape.size(); ++d) {
     if (a.shape[d] > 1 && a.strides[d] != b.strides[d]) return false;
   }

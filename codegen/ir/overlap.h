@@ -14,4 +14,7 @@ bool may_overlap_itself(const View& view);
 // Whether each element of `a` lies exactly on the same element of `b`. They have one shape.
 bool coincide(const View& a, const View& b);
 
+// Whether it has both halves of each byte that it has one of.
+bool covers_whole_bytes(const View& view);
+
 }  // namespace kiln::detail

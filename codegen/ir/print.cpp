@@ -15,7 +15,8 @@ std::string view_text(const View& view) {
 }
 
 std::string access_text(const ViewAccess& access) {
-  constexpr std::array mappings{"", ", for each row", ", at the index", "", ", summed over some rows"};
+  constexpr std::array mappings{"", ", for each row",         ", for each group", ", at the index",
+                                "", ", summed over some rows"};
   return view_text(access.view) + mappings[static_cast<std::size_t>(access.mapping)];
 }
 

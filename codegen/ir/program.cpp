@@ -110,4 +110,11 @@ std::uint32_t Program::scans() const {
   return scans != 0 && scan() ? 0 : scans;
 }
 
+std::vector<int> Program::group_sizes() const {
+  std::vector<int> sizes;
+  for (const MarkedReduction& reduction : analysis().body.reductions) sizes.push_back(reduction.group);
+  sizes.resize(reductions().size());
+  return sizes;
+}
+
 }  // namespace kiln::detail

@@ -121,6 +121,8 @@ struct Program {
   // A bit for each of those that is the first of its pass, and for each that is a scan.
   [[nodiscard]] std::uint32_t pass_starts() const;
   [[nodiscard]] std::uint32_t scans() const;
+  // For each, the size of its groups, or 0. One over groups counts as a scan, since its result differs along the row.
+  [[nodiscard]] std::vector<int> group_sizes() const;
 
   [[nodiscard]] auto fields() const { return std::tie(instructions, numbers, body, results, mask, combine); }
 };

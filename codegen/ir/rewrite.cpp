@@ -137,7 +137,8 @@ IrKernel simplified(const IrKernel& kernel) { return Simplifier(kernel).run(); }
 
 IrKernel with_broadcast_views(IrKernel kernel) {
   for (ViewAccess& access : accesses_in(kernel.loads, kernel.stores)) {
-    if (access.mapping != Mapping::indexed) access.view = access.view.broadcast_to(kernel.domain);
+    if (access.mapping != Mapping::indexed && access.mapping != Mapping::group)
+      access.view = access.view.broadcast_to(kernel.domain);
   }
   return kernel;
 }

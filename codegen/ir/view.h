@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <numeric>
@@ -21,6 +22,8 @@ struct Place {
   In in = In::nothing;
   std::uint32_t number = 0;
   std::int64_t offset = 0;  // In bytes.
+  // Then the offset and the address count half bytes, and each stands for a byte: see templates/nibble_access.h.
+  bool in_nibbles = false;
 
   friend bool operator==(const Place&, const Place&) = default;
 };
@@ -29,6 +32,11 @@ inline DimSet dims_longer_than_one(Ints shape) {
   DimSet dims;
   for (std::size_t d = 0; d < shape.size(); ++d) dims[d] = shape[d] > 1;
   return dims;
+}
+
+// With no dimension in the set, it is `otherwise`.
+inline std::size_t first_of(DimSet dims, std::size_t otherwise) {
+  return dims.any() ? static_cast<std::size_t>(std::countr_zero(dims.to_ullong())) : otherwise;
 }
 
 struct View {

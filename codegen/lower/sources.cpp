@@ -15,6 +15,11 @@ View Sources::view_of(const Node& node) const {
             data.dtype,
             IntList(data.shape.begin(), data.shape.end()),
             IntList(data.strides.begin(), data.strides.end())};
+  if (is_nibble(data.dtype)) {
+    view.place.in_nibbles = true;
+    view.address *= 2;
+    view.advance(data.starts_high ? 1 : 0);
+  }
   // Strides that are never used may be anything, so they are kept out of all arithmetic.
   for (std::size_t d = 0; d < view.shape.size(); ++d) {
     if (view.shape[d] == 1 || data.numel == 0) view.strides[d] = 0;
@@ -27,6 +32,13 @@ View Sources::output(const Node& tensor, std::string_view argument) const {
   if (may_overlap_itself(view)) {
     fail<ValueError>("{}: {} has shape {} and strides {}, so its elements may overlap, and it can't be written",
                      call.name(), argument, view.shape, tensor.tensor().strides());
+  }
+  if (!covers_whole_bytes(view)) {
+    fail<ValueError>(
+        "{}: {} is {} with shape {} and strides {}{}, so it doesn't cover whole bytes, and can't be written; compute "
+        "an even number of neighbours from an even place, or cast to a wider dtype",
+        call.name(), argument, view.dtype, view.shape, tensor.tensor().strides(),
+        view.address % 2 != 0 ? " from an odd place" : "");
   }
   return view;
 }

@@ -4,6 +4,7 @@
 #include "codegen/lower/expression.h"
 #include "core/text.h"
 #include "kiln/error.h"
+#include "templates/types.h"
 
 namespace kiln::detail {
 namespace {
@@ -13,6 +14,7 @@ using Source = Binding::Source;
 // A load may lose a float's precision, but not a kind, and none of an integer's values.
 bool loads_safely(DType from, DType to) {
   if (kind_of(from) != kind_of(to)) return kind_of(from) < kind_of(to);
+  if (is_nibble(from)) return from == DType::u4 || facts(to).is_signed;
   return kind_of(from) != Kind::integer || promote(from, to) == to;
 }
 
@@ -95,7 +97,7 @@ class UserKernelLowering {
 
   void check_row_parameters() const {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (!parameters_[i].is_row || !has_shape(i)) continue;
+      if (!parameters_[i].is_row || parameters_[i].group > 0 || !has_shape(i)) continue;
       const Dims& given = argument(i)->shape();
       const Dims wanted = reduced_shape(shape_, row_dims_, given.size() == shape_.size());
       if (parameters_[i].role == Role::in ? !broadcasts_to(given, wanted) : given != wanted) {
@@ -104,6 +106,31 @@ class UserKernelLowering {
                          reduced_shape(shape_, row_dims_, true));
       }
     }
+  }
+
+  // The dimensions that count groups stand where the row's first one does. An input broadcasts.
+  [[nodiscard]] View view_of_groups(const Parameter& parameter, const View& given) const {
+    const Dims others = reduced_shape(shape_, row_dims_, false);
+    const std::int64_t groups =
+        ceil_div(count_elements(reduced_shape(shape_, ~row_dims_, true), name_), parameter.group);
+    const std::size_t first = first_of(row_dims_, others.size());
+    IntList wanted(others.begin(), others.end());
+    wanted.insert(wanted.begin() + first, groups);
+    const IntList plain = wanted;
+    if (given.shape.size() > wanted.size()) {
+      const Ints counting = Ints(given.shape).subspan(first, given.shape.size() - others.size());
+      if (counting.size() > device::most_group_dims) {
+        fail<ShapeError>("{}: row<{}> {} has {} dimensions for its groups, and the limit is {}", name_, parameter.group,
+                         parameter.name, counting.size(), int{device::most_group_dims});
+      }
+      if (count_elements(counting, name_) == groups)
+        wanted.insert(wanted.erase(wanted.begin() + first), counting.begin(), counting.end());
+    }
+    if (parameter.role == Role::in ? broadcasts_to(given.shape, wanted) : given.shape == wanted)
+      return given.broadcast_to(wanted);
+    fail<ShapeError>(
+        "{}: row<{}> {} has shape {}, but the rows of {} make it {}; the {} groups may take several dimensions", name_,
+        parameter.group, parameter.name, given.shape, shape_, plain, groups);
   }
 
   void check_outputs() const {
@@ -166,10 +193,12 @@ class UserKernelLowering {
               .payload = view.shape.size(),
               .bounds = parameter.bounds.value_or(sources_.bounds_of(call_))};
     }
-    if (parameter.is_row) view = view.unsqueezed(shape_.size(), row_dims_);
+    const Mapping mapping = parameter.group > 0 ? Mapping::group : parameter.is_row ? Mapping::row : Mapping::element;
+    if (mapping == Mapping::row) view = view.unsqueezed(shape_.size(), row_dims_);
+    if (mapping == Mapping::group) view = view_of_groups(parameter, view);
     if (parameter.role == Role::in)
-      return {Source::value, seen, given.dtype, builder_.convert(kernel.load(view, Mapping::row), seen)};
-    kernel.stores.push_back({view, parameter.is_row ? Mapping::row : Mapping::element, parameter.role, seen});
+      return {Source::value, seen, given.dtype, builder_.convert(kernel.load(view, mapping, parameter.group), seen)};
+    kernel.stores.push_back({view, mapping, parameter.role, seen, parameter.group});
     return {.source = Source::store, .seen = seen, .stored = given.dtype, .payload = kernel.stores.size() - 1};
   }
 

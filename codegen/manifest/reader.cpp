@@ -111,8 +111,9 @@ class LineReader {
     known.insert(known.end(), more.begin(), more.end());
     for (const auto& [key, value] : object.items()) {
       if (std::ranges::count(known, key) + std::ranges::count(options_.other_keys, key) > 0) continue;
-      fail<ValueError>("{} is not a key of {}{} It may have: {}", in_quotes(key), owner, suggestion(key, known),
-                       joined({known.begin(), known.end()}));
+      const std::string guess = suggestion(key, known);
+      fail<ValueError>("{} is not a key of {}{} It may have: {}", in_quotes(key), owner,
+                       guess.ends_with('?') ? guess : ".", joined({known.begin(), known.end()}));
     }
   }
 
@@ -133,13 +134,14 @@ class LineReader {
       fail<ValueError>("the line has more than {} tensors, which is the limit", max_operands);
     const OperandLayout& layout = request.layout;
     const std::uintptr_t base = std::uintptr_t{1} << 63 | share << share_bits;
-    return leaf(detail::make_tensor(
-        {.address = base + static_cast<std::uintptr_t>(layout.offset * bytes_of(layout.dtype)),
-         .dtype = layout.dtype,
-         .allocation = std::make_shared<const Allocation>(Extent{base, base + (std::uintptr_t{1} << share_bits)}),
-         .shape = layout.shape,
-         .strides = layout.strides},
-        "operand"));
+    TensorData data{
+        .address = base,
+        .dtype = layout.dtype,
+        .allocation = std::make_shared<const Allocation>(Extent{base, base + (std::uintptr_t{1} << share_bits)}),
+        .shape = layout.shape,
+        .strides = layout.strides};
+    data.advance(layout.offset);
+    return leaf(detail::make_tensor(std::move(data), "operand"));
   }
 
   NodePtr read_tensor(const Json& operand, bool is_out) {

@@ -97,8 +97,7 @@ class LineWriter {
   OrderedJson tensor_json(const Node& node) {
     const TensorData& tensor = Access::data(node.tensor());
     const Buffer& buffer = buffers_[buffer_of_[call_.slot_of(node)]];
-    const auto offset =
-        static_cast<std::int64_t>(tensor.numel == 0 ? 0 : (tensor.address - buffer.base) / size_of(tensor.dtype));
+    const auto offset = tensor.numel == 0 ? 0 : tensor.elements_after(buffer.base);
     const std::string operand = operand_text({tensor.dtype, tensor.shape, tensor.strides, offset});
     if (buffer.leaves == 1) return operand;
     // Numbered as they appear, so that a line doesn't depend on addresses.

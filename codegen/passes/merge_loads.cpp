@@ -14,8 +14,9 @@ void merge_loads(Pipeline& pipeline, const PassOptions& options) {
     for (Instruction& instruction : kernel.program.instructions) {
       if (instruction.code != Instruction::Code::load) continue;
       const ViewAccess& load = loads[instruction.slot];
-      const auto same = std::ranges::find_if(
-          kernel.loads, [&](const ViewAccess& kept) { return kept.view == load.view && kept.mapping == load.mapping; });
+      const auto same = std::ranges::find_if(kernel.loads, [&](const ViewAccess& kept) {
+        return kept.view == load.view && kept.mapping == load.mapping && kept.group == load.group;
+      });
       instruction.slot = static_cast<std::uint32_t>(same - kernel.loads.begin());
       if (same == kernel.loads.end()) kernel.loads.push_back(load);
     }

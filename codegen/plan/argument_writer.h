@@ -76,9 +76,10 @@ class ArgumentWriter {
     const std::int64_t start = place.in == Place::In::buffer      ? *pipeline_.buffers[place.number].offset
                                : place.in == Place::In::workspace ? pipeline_.scratch_bytes
                                                                   : 0;
-    arguments_.words[word] = static_cast<std::uint64_t>(start + place.offset);
+    arguments_.words[word] = static_cast<std::uint64_t>(start * (place.in_nibbles ? 2 : 1) + place.offset);
     if (place.in == Place::In::nothing) return;
-    arguments_.addresses.push_back({word, place.in == Place::In::tensor ? std::optional(place.number) : std::nullopt});
+    arguments_.addresses.push_back(
+        {word, place.in == Place::In::tensor ? std::optional(place.number) : std::nullopt, place.in_nibbles});
   }
 
   LaunchArguments& arguments_;

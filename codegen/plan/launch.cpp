@@ -17,7 +17,8 @@ std::string record_type(const device::ExchangeArguments<>& exchange) {
   return text("ExchangeArguments<{}, {}, {}>", exchange.operand.size(), exchange.dim.size(), exchange.count.size());
 }
 std::string record_type(const device::RowArguments<>& row) {
-  return text("RowArguments<{}, {}, {}>", row.rows.operand.size(), row.rows.size.size(), row.columns.size.size());
+  return text("RowArguments<{}, {}, {}{}>", row.rows.operand.size(), row.rows.size.size(), row.columns.size.size(),
+              row.groups.empty() ? "" : text(", {}", row.groups.size()));
 }
 std::string record_type(const device::IndexArguments<>& index) {
   return text("IndexArguments<{}, {}>", index.stride.size(), index.size.size());
@@ -95,8 +96,12 @@ FaultSite fault_site(const IrKernel& kernel) {
   const KernelAnalysis& analysis = kernel.program.analysis();
   for (std::size_t i = 0; i < analysis.signature.parameters.size(); ++i) {
     const std::string& name = site.arguments.emplace_back(analysis.signature.parameters[i].name);
+    const int group = analysis.signature.parameters[i].group;
     const Binding& binding = kernel.program.body->bindings[i];
-    if (binding.source == Binding::Source::store) site.outputs[kernel.loads.size() + binding.payload] = name;
+    if (binding.source == Binding::Source::store)
+      site.outputs[kernel.loads.size() + binding.payload] =
+          group > 0 ? text("row<{}> {} differs between the elements of a group", group, name)
+                    : text("row {} differs between the elements of a row", name);
   }
   if (analysis.body.count("row_at") > 0) site.arguments.emplace_back("the row of row_at");
   for (const MarkedReduction& reduction : analysis.body.reductions)

@@ -24,6 +24,7 @@ struct LaunchArguments {
   struct AddressHole {
     std::size_t word;
     std::optional<std::uint32_t> tensor;
+    bool in_nibbles;
   };
   struct NumberHole {
     std::size_t word;

@@ -1,5 +1,7 @@
 #include "codegen/schedule/choose.h"
 
+#include <algorithm>
+
 #include "codegen/schedule/choosers.h"
 #include "codegen/schedule/tables.h"
 #include "codegen/schedule/transpose/operand_order.h"
@@ -13,7 +15,8 @@ Choice choose_loops(const IrKernel& kernel, const Target& target) {
   if (kernel.index) return choose_indexed(kernel, target, false);
   const Space space = make_space(kernel.domain, operands_of(kernel));
   std::optional<Stage> stage;
-  if (!kernel.program.mask && space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
+  if (!kernel.program.mask && std::ranges::none_of(space.operands, &Operand::has_nibbles) &&
+      space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
     stage = tile_stage(kernel, space, target);
     if (!stage) stage = exchange_stage(kernel, space, target);
   }

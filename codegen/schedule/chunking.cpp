@@ -21,7 +21,7 @@ bool can_pack_several_rows(const Space& space, const Operand& operand, int width
   const auto keeps_alignment = [&](std::int64_t stride) {
     return stride % alignment * operand.bytes() % alignment == 0;
   };
-  return operand.stride(0) == 1 && operand.stride(1) == space.sizes[0] && alignment >= 4 &&
+  return operand.stride(0) == 1 && operand.stride(1) == space.sizes[0] && alignment >= 4 && !operand.has_nibbles() &&
          operand.view.address % static_cast<std::uintptr_t>(alignment) == 0 &&
          std::all_of(operand.view.strides.begin() + 2, operand.view.strides.end(), keeps_alignment);
 }

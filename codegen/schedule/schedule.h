@@ -41,9 +41,11 @@ struct OperandSpec {
   bool evict_first = false;
   Holding holding = Holding::as_loaded;
   Counting counting = {};
+  int group = 0, group_rank = 0;  // Of Mapping::group: the columns in one, and the dimensions that count them.
 
   [[nodiscard]] auto fields() const {
-    return std::tie(role, dtype, value, mapping, access, reversed, gapless, staged, evict_first, holding, counting);
+    return std::tie(role, dtype, value, mapping, access, reversed, gapless, staged, evict_first, holding, counting,
+                    group, group_rank);
   }
 };
 using OperandSpecs = llvm::SmallVector<OperandSpec, 4>;

@@ -60,6 +60,27 @@ bool continues(std::int64_t inner_stride, std::int64_t inner_size, std::int64_t 
   return !__builtin_mul_overflow(inner_stride, inner_size, &next) && next == outer_stride;
 }
 
+Operand group_operand(ViewAccess access, const IrKernel& kernel) {
+  View& view = access.view;
+  const std::size_t others = kernel.domain.size() - kernel.row_dims->count();
+  const std::size_t first = first_of(*kernel.row_dims, others), end = first + view.shape.size() - others;
+  IntList sizes, strides;
+  for (std::size_t d = end; d-- > first;) {
+    if (view.shape[d] <= 1) continue;
+    if (sizes.empty() || !continues(strides.back(), sizes.back(), view.strides[d]))
+      sizes.push_back(1), strides.push_back(view.strides[d]);
+    sizes.back() *= view.shape[d];
+  }
+  for (IntList* list : {&view.shape, &view.strides}) list->erase(list->begin() + first, list->begin() + end);
+  view = view.unsqueezed(kernel.domain.size(), *kernel.row_dims);
+  Operand operand = operand_of(access, kernel.domain);
+  operand.spec.group = access.group;
+  operand.spec.group_rank = std::max(static_cast<int>(sizes.size()), 1);
+  operand.group_sizes = std::move(sizes);
+  operand.group_strides = std::move(strides);
+  return operand;
+}
+
 }  // namespace
 
 Operand operand_of(const ViewAccess& access, Ints domain) {
@@ -78,8 +99,8 @@ Operand counter_operand(const View& positions) {
 std::vector<Operand> operands_of(const IrKernel& kernel) {
   std::vector<Operand> operands;
   operands.reserve(kernel.loads.size() + kernel.stores.size() + 1);
-  for (const ViewAccess& load : kernel.loads) operands.push_back(operand_of(load, kernel.domain));
-  for (const ViewAccess& store : kernel.stores) operands.push_back(operand_of(store, kernel.domain));
+  for (const ViewAccess& access : accesses_in(kernel.loads, kernel.stores))
+    operands.push_back(access.group > 0 ? group_operand(access, kernel) : operand_of(access, kernel.domain));
   const std::optional<UserBody>& body = kernel.program.body;
   for (std::size_t i = 0; i < kernel.tables.size() && !body; ++i) {
     if (const std::optional<std::size_t> counter = counter_along(kernel, i))

@@ -21,13 +21,17 @@ struct Operand {
   std::optional<std::size_t> index_dim = {};
   // For a counter along which lookups go through a table: the size of the table's elements.
   int table_bytes = 0;
+  // For one with a value for each group, `view` has the row's first. These count the groups, innermost first.
+  IntList group_sizes = {}, group_strides = {};
 
   [[nodiscard]] int bytes() const { return view.bytes(); }
   [[nodiscard]] std::int64_t stride(std::size_t d) const { return view.strides[d]; }
   [[nodiscard]] bool is_written() const { return spec.role != Role::in; }
   [[nodiscard]] bool is_read() const { return spec.role != Role::out; }
   [[nodiscard]] bool is_indexed() const { return spec.mapping == Mapping::indexed; }
-  [[nodiscard]] bool is_per_row() const { return spec.mapping == Mapping::row; }
+  // Whether its view stays the same along a row.
+  [[nodiscard]] bool is_per_row() const { return spec.mapping == Mapping::row || spec.mapping == Mapping::group; }
+  [[nodiscard]] bool has_nibbles() const { return view.place.in_nibbles; }
   [[nodiscard]] bool is_per_column() const { return spec.mapping == Mapping::column; }
   // What it moves for each element, itself or through a table.
   [[nodiscard]] int moved_bytes() const {
@@ -38,7 +42,7 @@ struct Operand {
   [[nodiscard]] bool starts_aligned(std::size_t dim, int width, std::int64_t first = 0) const;
   // Whether they can be loaded as the aligned words around them, in fewer accesses than one each.
   [[nodiscard]] bool can_shift(std::size_t dim, int width) const {
-    return !is_written() && std::abs(stride(dim)) == 1 && bytes() < 4 && bytes() * width >= 8;
+    return !is_written() && std::abs(stride(dim)) == 1 && bytes() < 4 && bytes() * width >= 8 && !has_nibbles();
   }
 };
 

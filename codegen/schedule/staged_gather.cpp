@@ -17,7 +17,8 @@ std::optional<Stage> staged_gather_stage(const IrKernel& kernel, const Space& sp
       size > Staged::row_bytes / out.bytes() ||
       space.sizes[0] < std::max(size / 2, tuning::index::fewest_staged_indices) || space.moves_slices() ||
       !std::ranges::all_of(space.operands, along_row) || unroll_limit(kernel.program.cost()) < Staged::batch ||
-      space.operands.size() > 8 || space.rank() >= device::max_rank || blocks > INT32_MAX) {
+      std::ranges::any_of(space.operands, &Operand::has_nibbles) || space.operands.size() > 8 ||
+      space.rank() >= device::max_rank || blocks > INT32_MAX) {
     return std::nullopt;
   }
   const bool wide = space.needs_wide_offsets();

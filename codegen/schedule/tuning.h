@@ -171,6 +171,12 @@ inline constexpr std::int64_t shortest_ragged_row = 2048;
 inline constexpr int fewest_searched = 8;
 inline constexpr int searched_elements = 16;
 inline constexpr std::int64_t searched_in_a_block = 20 << 10;
+// Of a row of nibbles that is only reduced. They are estimates, from bytes in flight.
+inline constexpr int nibbles_for_each_unrolled = 4;
+inline constexpr int most_nibble_chunks = 16;
+// Of a kernel that has only groups: a block's threads, and the bytes that each loads. They are estimates, from maps.
+inline constexpr int group_threads = 128;
+inline constexpr int group_bytes = 64;
 // Teams that also sum columns make one wave, with this many blocks on each SM, given what each thread holds.
 constexpr int summing_blocks(int threads, int elements) {
   return elements > 16 ? 512 / threads : threads < 512 ? 768 / threads : 2;

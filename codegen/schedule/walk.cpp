@@ -33,7 +33,7 @@ int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& ch
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {
     const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
-    if (from_memory) loaded += operand.bytes() * chunking.width;
+    if (from_memory) loaded += operand.bytes() * chunking.width / (operand.has_nibbles() ? 2 : 1);
   }
   const bool is_light = !space.index && cost <= tuning::walk::light_cost &&
                         std::ranges::all_of(space.operands, [&](const Operand& operand) {

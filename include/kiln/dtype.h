@@ -11,6 +11,8 @@
 namespace kiln {
 
 /// The type of a tensor's elements. f8e4m3 has no infinity, like PyTorch's float8_e4m3fn.
+///
+/// f4e2m1, i4 and u4 go two to a byte, with the even element in the low half. f8e8m0 is a power of two.
 enum class DType : std::uint8_t {
   boolean,
   i8,
@@ -28,11 +30,18 @@ enum class DType : std::uint8_t {
   f32,
   f64,
   c64,
-  c128
+  c128,
+  f8e8m0,
+  f4e2m1,
+  i4,
+  u4
 };
 
-/// The bytes in one element. Throws TypeError for a value that is no DType.
+/// The bytes in one element. Throws TypeError for a dtype of four bits, or a value that is no DType.
 KILN_API std::size_t size_of(DType dtype);
+
+/// The bits in one element. Throws TypeError for a value that is no DType.
+KILN_API std::size_t bits_of(DType dtype);
 
 /// The name that manifests and messages use: "f16", "bool". Throws TypeError for a value that is no DType.
 KILN_API std::string_view name_of(DType dtype);

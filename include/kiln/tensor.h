@@ -48,6 +48,7 @@ class KILN_API Tensor {
     return wrap(static_cast<void*>(data), dtype, shape, device);
   }
 
+  /// Of a dtype of four bits, the byte that has the first element in either half.
   [[nodiscard]] void* data() const noexcept;
   [[nodiscard]] DType dtype() const noexcept;
   [[nodiscard]] Device device() const noexcept;

@@ -5,18 +5,15 @@ Each is replayed in a CUDA graph. Large calls are given over the floor, and the 
 
 import importlib
 import importlib.util
-import statistics
-from collections.abc import Callable
 from typing import Any
 
 import torch
+from timing import Call, compare, microseconds_for_each_byte
 from torch import Tensor
 
 import kiln
 
-Call = Callable[[], object]
 WORDS = 151936
-CALLS = 10
 flashinfer: Any = importlib.import_module("flashinfer") if importlib.util.find_spec("flashinfer") else None
 
 ROUTE = kiln.rowwise(
@@ -28,30 +25,8 @@ ROUTE = kiln.rowwise(
 )
 
 
-def microseconds(call: Call) -> float:
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(CALLS):
-            call()
-    times = []
-    for _ in range(5):
-        start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
-        graph.replay()
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / CALLS)
-    return statistics.median(times)
-
-
 def report(name: str, own: Call, eager: Call, fastest: Call | None = None, floor: float | None = None) -> None:
-    calls = {"kiln": own, "eager": eager} | ({"FlashInfer": fastest} if flashinfer and fastest else {})
-    times = {who: microseconds(call) for who, call in calls.items()}
-    line = "".join(f"{who} {time / (floor or 1):8.2f}   " for who, time in times.items())
-    own_time = times.pop("kiln")
-    print(f"{name:40}{line}{own_time / min(times.values()):.2f} of the best peer's", flush=True)
+    compare(name, own, {"eager": eager} | ({"FlashInfer": fastest} if flashinfer and fastest else {}), floor)
 
 
 def time_topk(name: str, z: Tensor, k: int) -> None:
@@ -112,8 +87,7 @@ def time_routing(tokens: int) -> None:
 
 def time_large_calls() -> None:
     y = torch.empty(1 << 27, device="cuda")
-    other = torch.empty_like(y)
-    floor = microseconds(lambda: torch.neg(y, out=other)) / 2
+    floor = microseconds_for_each_byte() * y.nbytes
     x = torch.randn(1 << 27, device="cuda", dtype=torch.bfloat16)
     report("dropout_bf16", lambda: kiln.eval(kiln.dropout(x, 0.1, 1)), lambda: torch.dropout(x, 0.1, True), floor=floor)
     report("rand_f32", lambda: kiln.assign(y, kiln.rand(y.shape, 1)), y.uniform_, floor=floor)

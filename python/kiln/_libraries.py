@@ -16,6 +16,8 @@ DTYPE_NAMES = {
     "bf16": "bfloat16",
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+    "f4e2m1": "float4_e2m1fn_x2",
 }
 
 
@@ -40,7 +42,7 @@ class Library(NamedTuple):
 def _cupy_empty(shape: tuple[int, ...], dtype: str, gpu: int) -> object:
     """None for a dtype that NumPy lacks."""
     cupy = sys.modules["cupy"]
-    if dtype.startswith(("bf", "f8")):
+    if dtype.startswith(("bf", "f8", "f4", "i4", "u4")):
         return None
     with cupy.cuda.Device(gpu):
         return cupy.empty(shape, DTYPE_NAMES[dtype])

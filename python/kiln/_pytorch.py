@@ -71,4 +71,4 @@ def has_tangent(tensor: torch.Tensor) -> bool:
 
 
 def dtype_named(name: str) -> torch.dtype | None:
-    return getattr(torch, DTYPE_NAMES[name], None)
+    return getattr(torch, DTYPE_NAMES.get(name, name), None)

@@ -53,6 +53,7 @@ Tensor for_export(const LiveCall& live, std::optional<void*> stream) {
   detail::TensorData tensor = detail::Access::data(live.root()->tensor());
   const auto held = std::make_shared<Export>();
   held->origin = std::static_pointer_cast<const Origin>(std::exchange(tensor.allocation, held));
+  held->extent = held->origin->extent;
   if (held->origin->is_pytorchs()) held->kept = held->origin->kept.attr("untyped_storage")();
   if (stream && held->origin->memory && !is_same_stream(held->origin->stream, *stream)) {
     held->kept = owner_of(tensor.device, *stream);

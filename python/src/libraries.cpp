@@ -30,7 +30,8 @@ Snapshot snapshot_of(const dlpack::Layout& layout) {
     mix(layout.shape[d]);
     mix(layout.strides != nullptr && layout.shape[d] > 1 ? layout.strides[d] : 0);
   }
-  return {reinterpret_cast<std::uintptr_t>(layout.data) + layout.byte_offset, hash, layout.type.bits / 8};
+  return {reinterpret_cast<std::uintptr_t>(layout.data) + layout.byte_offset, hash,
+          layout.type.bits * layout.type.lanes / 8};
 }
 
 }  // namespace
@@ -111,7 +112,7 @@ Library::Description Library::describe(nb::handle array, Slot slot) const {
   PyObject* capsule = found.capsule.ptr();
   if (PyCapsule_IsValid(capsule, versioned_capsule) != 0) {
     const auto& managed = *static_cast<const dlpack::Versioned*>(PyCapsule_GetPointer(capsule, versioned_capsule));
-    managed.require_known_version();
+    managed.require_readable();
     found.layout = managed.layout;
     found.read_only = managed.is_read_only();
   } else if (PyCapsule_IsValid(capsule, unversioned_capsule) != 0) {

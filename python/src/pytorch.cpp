@@ -22,6 +22,11 @@ Function function_at(nb::handle address) {
   return reinterpret_cast<Function>(nb::cast<std::uintptr_t>(address));
 }
 
+Dims in_pairs(Dims shape) {
+  shape[shape.size() - 1] /= 2;
+  return shape;
+}
+
 bool says_yes(nb::handle function) { return checked(PyObject_CallNoArgs(function.ptr())).is(Py_True); }
 
 }  // namespace
@@ -128,7 +133,8 @@ nb::object PyTorch::empty(const Dims& shape, DType dtype, Device device) const {
   if (type.is_none()) return type;
   nb::object& place = devices_[device.index()];
   if (!place.is_valid()) place = module_.attr("device")(device.str().c_str());
-  const nb::object sizes = tuple_of(shape);
+  if (detail::is_nibble(dtype) && (shape.empty() || shape[shape.size() - 1] % 2 != 0)) return nb::none();
+  const nb::object sizes = tuple_of(detail::is_nibble(dtype) ? in_pairs(shape) : shape);
   const std::array arguments{sizes.ptr(), type.ptr(), place.ptr()};
   return checked(PyObject_Vectorcall(empty_.ptr(), arguments.data(), 1, empty_keywords_.ptr()));
 }

@@ -97,9 +97,13 @@ class LoadedNvrtc final : public NvrtcCompiler {
   }
 
   [[nodiscard]] std::vector<std::string> options_for(const CompileRequest& request) const {
-    std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name(), "--std=c++17",
-                                     "--disable-warnings", request.fast_math ? "--use_fast_math" : "--fmad=false"};
     const std::pair version(major_, minor_);
+    // The instructions for fp4 are only in the target that is for one architecture alone.
+    const bool is_specific = request.architecture.sm >= 100 && version >= std::pair(12, 9) &&
+                             request.source.find("__CUDA_ARCH_SPECIFIC__") != std::string_view::npos;
+    std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name() + (is_specific ? "a" : ""),
+                                     "--std=c++17", "--disable-warnings",
+                                     request.fast_math ? "--use_fast_math" : "--fmad=false"};
     // Helpers then need no __device__, and older versions don't take a lambda within a generic lambda for host code.
     // Otherwise it is left off: it also puts every constant in device memory.
     if (request.defines_functions || version < std::pair(12, 9))

@@ -28,8 +28,8 @@ struct Accumulate {
   KILN_FN void add(Batch& batch, int from, int to) const {
     KILN_UNROLL
     for (int c = from; c < to; c += Count) {
-      // Without a branch, a chunk's load can't sink behind the work on the one before.
-      if ((Reducer::prefers_groups || (!S::held && Batch::certain == 0)) && !batch.has(c)) return;
+      // Without a branch, a chunk's load can't sink behind the work on the one before. But it must have real values.
+      if ((Reducer::prefers_groups || S::scans > 0 || (!S::held && Batch::certain == 0)) && !batch.has(c)) return;
       KILN_UNROLL
       for (int n = 0; n < Count; ++n) batch.reload(kernel.place_, c + n);
       constexpr int known = Count == 1 ? Kernel::Passes::first_in_pass_of(K) : 0;

@@ -9,9 +9,11 @@
 namespace kiln::device {
 
 struct Unaudited {
-  enum : bool { watches_tables = false };
+  enum : bool { is_on = false, watches_tables = false };
   template <class S, bool HasEffects, class... Ops, class Kernel>
-  static KILN_FN void check_rows(Kernel& /*kernel*/) {}
+  static KILN_FN bool check_rows(Kernel& /*kernel*/) {
+    return false;
+  }
 };
 
 // @when Audited
@@ -20,39 +22,54 @@ struct Unaudited {
 // this.
 template <bool WritesTables>
 struct Audited {
-  enum : bool { watches_tables = WritesTables };
+  enum : bool { is_on = true, watches_tables = WritesTables };
 
+  // Returns whether the last pass has elements to compare.
   template <class S, bool HasEffects, class... Ops, class Kernel>
-  static KILN_FN void check_rows(Kernel& kernel) {
+  static KILN_FN bool check_rows(Kernel& kernel) {
+    bool is_left = false;
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
       if (!kernel.place_.has_row(d)) continue;
       const ElementWatch watch = ElementWatch::start();
       const auto expected = outcome_of<Ops...>(kernel, kernel.sample_, d, 0, Effects::made_up, watch);
       report_misplacement(kernel, expected.trace);
-      if (watch.was_needed_for(expected.digest())) compare_elements<S, Ops...>(kernel, d, expected);
+      if (!watch.was_needed_for(expected.digest())) continue;
+      is_left = true;
+      if constexpr (!Kernel::audits_last_pass) compare_elements<S, Ops...>(kernel, d, expected);
     }
 #ifndef __CUDACC__
     // No lane may store what another has yet to compare: a CPU would trap if the body divided by that.
     if constexpr (HasEffects && S::lanes > 1) __syncthreads();
 #endif
+    return is_left;
   }
 
+  template <class... Ops, class Kernel, class Chunk>
+  static KILN_FN void run_last(Kernel& kernel, Chunk& chunk, int d, int k, Effects effects) {
+    const auto real = WritesTables ? run_rehearsed<Ops...>(kernel, chunk, d, k, effects)
+                                   : outcome_of<Ops...>(kernel, chunk, d, k, effects);
+    if (!Kernel::audits_last_pass || effects != Effects::real) return;
+    report_misplacement(kernel, real.trace);
+    compare(kernel, real, outcome_of<Ops...>(kernel, kernel.sample_, d, 0, Effects::made_up));
+  }
+
+ private:
   // The passes saw neither the body's writes to tables nor what its atomics return. If that could matter, the real run
   // must agree with one like theirs.
   template <class... Ops, class Kernel, class Chunk>
-  static KILN_FN void run_rehearsed(Kernel& kernel, Chunk& chunk, int d, int k, Effects effects) {
+  static KILN_FN auto run_rehearsed(Kernel& kernel, Chunk& chunk, int d, int k, Effects effects) {
     const auto rehearsed =
         outcome_of<Ops...>(kernel, chunk, d, k, effects == Effects::real ? Effects::held_back : effects);
     const auto real = outcome_of<Ops...>(kernel, chunk, d, k, effects);
-    if (!rehearsed.trace.may_see_effects) return;
+    if (!rehearsed.trace.may_see_effects) return real;
     if (real.trace.arguments != rehearsed.trace.arguments)
       report(kernel, Misuse::after_effect,
              real.trace.first_after_effect < 0 ? rehearsed.trace.first_after_effect : real.trace.first_after_effect);
     compare(kernel, real, rehearsed);
+    return real;
   }
 
- private:
   template <int Operands>
   struct Outcome {
     Trace trace;
@@ -128,7 +145,7 @@ struct Audited {
     constexpr Index step = S::lanes * S::cluster;
     KILN_NO_UNROLL
     for (Index i = Team<S>::lane(); i < count + (takes_one_more ? step : 0); i += step) {
-      RowChunk<S, 1, Ops...> element;
+      LoneElement<S, Ops...> element;
       element.template load<Taken::elements, false>(place, i < count ? first + i : place.edge, 0);
       const auto found = outcome_of<Ops...>(kernel, element, d, 0, Effects::made_up);
       report_misplacement(kernel, found.trace);

@@ -19,8 +19,8 @@ KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
   return {run};
 }
 
-// @when running_total
-using RunningTotal = Words<16>;
+// @when WithScans
+using RunningTotal = Words<max_state_bytes>;
 // @when kept_value
 struct KeptValue {
   bool is_set;
@@ -33,9 +33,9 @@ template <class S, int Width, class... Ops>
 struct RowChunk {
   enum : int { runs = S::adjacent_rows ? 1 : S::depth };
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
-  // @when running_total
-  RunningTotal running_totals[S::depth][Width][most_scans];
-  bool has_running_totals;
+  // @when WithScans
+  RunningTotal running_totals[S::depth][Width][S::scans];
+  enum : bool { has_running_totals = true };
   // @when own_column
   typename S::Index first_column;
   // @when kept_value
@@ -56,8 +56,6 @@ struct RowChunk {
   KILN_FN void load(const Place& place, typename S::Index column, int ahead) {
     // @when own_column
     first_column = column + ahead;
-    // @when running_total
-    if constexpr (Which != Taken::reloaded) has_running_totals = false;
     // @when kept_value
     if constexpr (Which != Taken::reloaded) {
       KILN_UNROLL
@@ -80,6 +78,12 @@ struct RowChunk {
       ((is_taken<Ops, Which> ? of<Ops>(d).store(place.template run<Ops>(d, column, ahead)) : void()), ...);
     }
   }
+};
+
+// It is in no batch, and so is never scanned.
+template <class S, class... Ops>
+struct LoneElement : RowChunk<S, 1, Ops...> {
+  enum : bool { has_running_totals = false };
 };
 
 // A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then repeat an

@@ -27,11 +27,11 @@ enum class Span {
 // one. So are those at the end of a Ragged row, whose chunks start at column 0, so that its bits don't depend on where
 // it lies.
 template <class IndexType, int Threads, int Lanes, int Cluster, int Depth, int Chunks, int Width, int Tested,
-          Teams TheTeams, Span TheSpan, int Peeled = -1, bool Ragged = false>
+          Teams TheTeams, Span TheSpan, int Peeled = -1, bool Ragged = false, int Scans = 0>
 struct RowLayout {
   using Index = IndexType;
-  using WithoutClusters =
-      RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams, Span::streamed, Peeled>;
+  using WithoutClusters = RowLayout<Index, Threads, Lanes, 1, Depth, (Width > 1 ? 2 : 8), Width, 0, TheTeams,
+                                    Span::streamed, Peeled, false, Scans>;
   enum : int {
     threads = Threads,
     lanes = Lanes,
@@ -40,6 +40,7 @@ struct RowLayout {
     chunks = Chunks,
     width = Width,
     tested = Tested,
+    scans = Scans,
   };
   enum : bool {
     across = TheTeams == Teams::across || TheTeams == Teams::across_in_vectors,
@@ -65,6 +66,31 @@ struct RowRun {
   KILN_FN bool surrounded(int /*margin*/) const { return clear_of_ends; }
 };
 
+// @when i4 u4 f4e2m1
+// Halving each chunk's pointer would hide that their bytes are a constant apart.
+template <class Op, class Index>
+struct NibbleRun : RowRun<Op, Index> {
+  u8* bytes;
+};
+
+// @when Grouped
+// A chunk starts a group, or lies within one.
+template <class Op, class Index>
+struct GroupRun {
+  typename Op::Stored* data;
+  const GroupDims& dims;
+  Index origin, first_group;
+
+  KILN_FN bool has(int /*k*/) const { return true; }
+  KILN_FN auto offset(int k) const {
+    Index group = first_group + k / Op::group, offset = origin;
+    KILN_UNROLL
+    for (int d = 0; d + 1 < Op::group_rank; ++d) offset += peel(group, dims.size[d]) * Index(dims.stride[d]);
+    return to_signed(offset + group * Index(dims.stride[Op::group_rank - 1]));
+  }
+};
+// @end
+
 // What a block takes: a group of rows, and a segment of each.
 struct Piece {
   u32 group, segment;
@@ -84,15 +110,16 @@ KILN_FN RowPlace<S, Arguments> place_in(const Arguments& space);
 
 // A thread's rows, and its block's segment of them. Past the last row it takes that one again, and stores nothing: so
 // loads need no test, and a body only ever sees real values.
-template <class S, int Operands, int RowsRank, int ColumnsRank>
-struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
+template <class S, int Operands, int RowsRank, int ColumnsRank, int GroupOperands>
+struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>> {
+  using Arguments = RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>;
   using Index = typename S::Index;
   enum : int {
     runs = S::adjacent_rows ? 1 : S::depth,
     columns_rank = ColumnsRank,
   };
 
-  const RowArguments<Operands, RowsRank, ColumnsRank>& args;
+  const Arguments& args;
   u32 segment;
   Index row_count;  // Or the compiler would read it again after each store.
   Index block_row, first_row, begin = 0, end;
@@ -100,7 +127,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
   bool has_edge = false;
   Location<Index, Operands> start[runs];
 
-  KILN_FN RowPlace(const RowArguments<Operands, RowsRank, ColumnsRank>& args, Piece piece)
+  KILN_FN RowPlace(const Arguments& args, Piece piece)
       : args(args), segment(piece.segment), row_count(Index(args.rows.extent.count)), end(length()) {
     block_row = Index(piece.group) * (Team<S>::teams * S::depth);
     first_row = block_row + Team<S>::index() * (S::adjacent_rows ? S::depth : 1);
@@ -131,7 +158,26 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank>> {
 
   // `ahead` is a constant, which a row of one dimension folds into the access.
   template <class Op>
-  KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
+  KILN_FN auto run(int d, Index column, int ahead) const {
+    // @when Grouped
+    if constexpr (Op::group > 0) {
+      // Chunks are a multiple of their width apart, so most often `ahead` is whole groups.
+      const Index group =
+          ahead % Op::group == 0 ? column / Op::group + ahead / Op::group : (column + ahead) / Op::group;
+      return GroupRun<Op, Index>{static_cast<typename Op::Stored*>(args.columns.operand[Op::slot].data),
+                                 args.groups[Op::group_number], start[d].offset[Op::slot], group};
+    } else
+      // @when i4 u4 f4e2m1
+      if constexpr (is_nibble<typename Op::Stored> && ColumnsRank == 1 && !S::across && !Op::is_reversed) {
+        return NibbleRun<Op, Index>{run_of_elements<Op>(d, column, ahead),
+                                    byte_of(run_of_elements<Op>(d, column, 0).data) + ahead / 2};
+      } else
+        // @end
+        return run_of_elements<Op>(d, column, ahead);
+  }
+
+  template <class Op>
+  KILN_FN RowRun<Op, Index> run_of_elements(int d, Index column, int ahead) const {
     constexpr bool contiguous = Op::access() == Access::packed || Op::access() == Access::shifted;
     constexpr Index unit = Index(Op::is_reversed ? -1 : 1);
     const Index step = contiguous && !S::adjacent_rows ? unit : Index(args.columns.operand[Op::slot].stride[0]);

@@ -36,16 +36,35 @@ namespace kiln::device {
 using Reduced = Words<max_state_bytes>;
 
 // Starts has a bit for each reduction that is the first of a pass. The others need no result of their own pass.
-// Scans has a bit for each that gives every element its running total.
-template <int Count, u32 Starts, u32 Scans = 0>
+template <int Count, u32 Starts>
 struct Reductions {
-  static KILN_FN constexpr bool is_scan(int k) { return (Scans >> k & 1) != 0; }
-  static KILN_FN constexpr int scans_before(int k) { return k == 0 ? 0 : scans_before(k - 1) + is_scan(k - 1); }
+  static KILN_FN constexpr bool is_scan(int /*k*/) { return false; }
+  static KILN_FN constexpr int scans_before(int /*k*/) { return 0; }
+  static KILN_FN constexpr int group_of(int /*k*/) { return 0; }
   static KILN_FN constexpr bool starts_pass(int k) { return k >= Count || (Starts >> k & 1) != 0; }
   static KILN_FN constexpr int pass_of(int k) { return k == 0 ? 0 : pass_of(k - 1) + starts_pass(k); }
   static KILN_FN constexpr int first_in_pass_of(int k) { return starts_pass(k) ? k : first_in_pass_of(k - 1); }
   enum : int { count = Count };
 };
+
+// @when WithScans
+// Scans has a bit for each reduction that gives every element a result of its own.
+template <class Reductions, u32 Scans>
+struct WithScans : Reductions {
+  static KILN_FN constexpr bool is_scan(int k) { return (Scans >> k & 1) != 0; }
+  static KILN_FN constexpr int scans_before(int k) { return k == 0 ? 0 : scans_before(k - 1) + is_scan(k - 1); }
+};
+// @when InGroups
+// Of those, one with a size covers the element's group, and any other the columns up to its own.
+template <class Reductions, int... Sizes>
+struct InGroups : Reductions {
+  static KILN_FN constexpr int group_of(int k) {
+    int size = 0;
+    ((size = k-- == 0 ? Sizes : size), ...);
+    return size;
+  }
+};
+// @end
 
 // Only the body knows a reduction's types, but all threads must merge together, whether or not they reach it. So
 // compiling the body defines this function, whose return type then names the reducer outside. It is a
@@ -96,7 +115,8 @@ struct Printer {
 
 // `use` meets reduction Number, or in a run past the last, each of them. The first Known have their results. With a
 // Trace, the run is noted for an audit.
-template <int Number, int Known, bool IsWhole, class Index, class Use>
+template <class R, int Number, class Index, class Use, int Known = R::first_in_pass_of(Number),
+          bool IsWhole = Number == R::count>
 struct Pass {
   enum : int { number = Number };
   const Reduced* reduced;
@@ -110,14 +130,8 @@ struct Pass {
   Index column = 0;
 
   KILN_FN Index own_column() const { return trace != nullptr ? trace->watch.mark(column) : column; }
-  // @when running_total
+  // @when WithScans
   const RunningTotal* running_totals = nullptr;
-
-  template <int K, int Scan, class Reducer>
-  KILN_FN auto running_total(const Reducer& reducer, const typename Reducer::Value& value) const {
-    const auto pending = take<K>(reducer, value);
-    return K < Known && running_totals != nullptr ? running_totals[Scan].as(pending) : pending;
-  }
   // @when kept_value
   KeptValue* kept_values = nullptr;
 
@@ -146,7 +160,34 @@ struct Pass {
     is_done |= K == Number || (reached >> K & 1) != 0;
     reached |= 1U << K;
     auto pending = reducer.result(reducer.identity(), length);
+    // @when WithScans
+    if constexpr (R::is_scan(K))
+      return knows<K>() ? running_totals[R::scans_before(K)].as(pending) : in_place_of<K>(pending);
+    // @end
     return K < Known ? reduced[K].as(pending) : pending;
+  }
+
+  template <int K>
+  KILN_FN bool knows() const {
+    // @when WithScans
+    if constexpr (R::is_scan(K)) return K < Known && running_totals != nullptr;
+    // @end
+    return K < Known;
+  }
+
+  // An element that is looked at by itself has no scan's result. An audit sees whether what stands for it is needed.
+  template <int K, class T>
+  KILN_FN T in_place_of(T value) const {
+    // @when WithScans+Audited
+    if (R::is_scan(K) && trace != nullptr) {
+      Words<sizeof(T)> words;
+      words.set(value);
+      KILN_UNROLL
+      for (u32& word : words.word) word = trace->watch.mark(word);
+      return words.as(value);
+    }
+    // @end
+    return value;
   }
 
   // A result that isn't there yet is 1, which is safe to divide by.
@@ -154,7 +195,7 @@ struct Pass {
   KILN_FN auto take_number(const Reducer& reducer, const T& value) const {
     static_assert(is_number<Plain<T>>, "this reduction takes a number: for a struct, use reduce()");
     const auto result = take<K>(reducer, convert<typename Reducer::Value>(Plain<T>(value)));
-    return K < Known ? result : decltype(result)(1);
+    return knows<K>() ? result : in_place_of<K>(decltype(result)(1));
   }
 
   // Each returns auto, or the survey would not compile it in time.
@@ -214,7 +255,7 @@ struct Pass {
     static_assert(!is_complex<Plain<T>>, "var() takes real values: add that of real(z) to that of imag(z)");
     using Real = Averaged<Plain<T>>;
     const Real variance = take<K>(Variance<Real>{}, convert<Real>(Plain<T>(value))).variance(correction);
-    return K < Known ? variance : Real(1);
+    return knows<K>() ? variance : in_place_of<K>(Real(1));
   }
   // @when logsumexp
   template <int K, class T>
@@ -222,18 +263,9 @@ struct Pass {
     return take_number<K>(LogSumExp<Averaged<Plain<T>>>{}, value);
   }
   // @when cumsum
-  template <int K, int Scan, class T>
-  KILN_FN auto cumsum(T value) const {
-    return running_total<K, Scan>(Fold<Combine::sum, T>{}, value);
-  }
-  // @when cumsum+Audited
-  // An element that is looked at by itself has no total. The first one's is its value, and the others' must differ.
-  template <int K, int Scan, class T>
-  KILN_FN auto cumsum(Constant<Scan> /*which*/, const T& value) const {
-    using Total = Summed<Plain<T>>;
-    const Total own = convert<Total>(Plain<T>(value));
-    const Total total = cumsum<K, Scan>(own);
-    return running_totals != nullptr ? total : combine<Combine::sum>(own, convert<Total>(own_column()));
+  template <int K, class T>
+  KILN_FN auto cumsum(const T& value) const {
+    return take_number<K>(Fold<Combine::sum, Summed<Plain<T>>>{}, value);
   }
   // @when cutoff
   template <int K, class T, class Weight>
@@ -275,9 +307,9 @@ struct Pass {
     return usable ? row[at] : Plain<T>{};
   }
   // @when cumprod
-  template <int K, int Scan, class T>
+  template <int K, class T>
   KILN_FN auto cumprod(T value) const {
-    return running_total<K, Scan>(If<is_integer<T>, Fold<Combine::prod, T>, WideProduct<T>>{}, value);
+    return take<K>(If<is_integer<T>, Fold<Combine::prod, T>, WideProduct<T>>{}, value);
   }
   // @end
   // The rest are for built-in ops, and give records. Their values lie within the range of Source.

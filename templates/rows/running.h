@@ -2,9 +2,11 @@
 #pragma once
 
 #include "templates/rows/accumulate.h"
+#include "templates/rows/groups.h"
+#include "templates/rows/own_reducer.h"
 #include "templates/rows/pass.h"
 
-// @when running_total
+// @when WithScans
 namespace kiln::device {
 
 // Does the scans among reductions First to End on each batch, and then the work. Kernel is a RowKernel, and a scan's
@@ -34,10 +36,27 @@ struct AfterScans {
 
   template <int K, class Reduction, class Batch, class Announced = decltype(reducer_of(Reduction{}, 0))>
   KILN_FN void scan_if_announced(Reduction /*which*/, Batch& batch, int /*preferred*/) const {
-    scan<K>(Announced{}, batch);
+    // @when InGroups
+    if constexpr (R::group_of(K) > 0) {
+      Groups<S, R::group_of(K), Kernel>{kernel}.template reduce_each<K>(reducer_for<K>(Announced{}), batch);
+    } else
+      // @when WithScans
+      scan<K>(Announced{}, batch);
   }
   template <int K, class Reduction, class Batch>
   KILN_FN void scan_if_announced(Reduction /*which*/, Batch& /*batch*/, long /*otherwise*/) const {}
+
+  // @when InGroups
+  template <int K, class Reducer>
+  KILN_FN Reducer reducer_for(Reducer* /*announced*/) const {
+    return {};
+  }
+  // @when InGroups+reduce
+  template <int K, int Bytes>
+  KILN_FN auto reducer_for(Words<Bytes>* /*announced*/) const {
+    return OwnReducer<Kernel, K, Words<Bytes>>{kernel};
+  }
+  // @when WithScans
 
   template <int K, class Reducer, class Batch>
   KILN_FN void scan(Reducer* /*announced*/, Batch& batch) const {
@@ -67,7 +86,6 @@ struct AfterScans {
       const State so_far = has_started || n >= S::depth ? carried.as(reducer.identity()) : reducer.identity();
       const State start = reducer.merge(so_far, before[n]);
       carried.set(reducer.merge(so_far, totals[n]));
-      batch.chunk[n / S::depth].has_running_totals = true;
       KILN_UNROLL
       for (int k = 0; k < S::width; ++k) {
         batch.chunk[n / S::depth].running_totals[n % S::depth][k][R::scans_before(K)].set(

@@ -65,13 +65,13 @@ class RowStage {
     KILN_FN bool has_row(int d) const { return place.has_row(d); }
 
     template <class Op>
-    KILN_FN RowRun<Op, Index> run(int d, Index column, int ahead) const {
+    KILN_FN auto run(int d, Index column, int ahead) const {
       if constexpr (Op::is_staged) {
         constexpr u32 size = sizeof(typename Op::Stored);
         const auto at = u32(place.start[d].offset[Op::slot] + column * step - stage.first_[Op::slot]);
         // In this form, the compiler steps from one address to the next.
         u8* first = stage.template shared<Op, Inward>(place) + at * size;
-        return {reinterpret_cast<typename Op::Stored*>(first + i64(i32(step * size)) * ahead), 1};
+        return RowRun<Op, Index>{reinterpret_cast<typename Op::Stored*>(first + i64(i32(step * size)) * ahead), 1};
       } else {
         return place.template run<Op>(d, column, ahead);
       }

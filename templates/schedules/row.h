@@ -4,6 +4,8 @@
 #include "templates/rows/accumulate.h"
 #include "templates/rows/audit.h"
 #include "templates/rows/batch.h"
+#include "templates/rows/groups.h"
+#include "templates/rows/own_reducer.h"
 #include "templates/rows/pass.h"
 #include "templates/rows/running.h"
 #include "templates/rows/search.h"
@@ -61,6 +63,10 @@ class RowKernel {
   friend class ColumnSums;
   template <class, class, class, int, int, class>
   friend struct AfterScans;
+  template <class, int, class>
+  friend struct Groups;
+  template <class, int, class>
+  friend struct OwnReducer;
   using Index = typename S::Index;
   using Passes = R;
   using Body = decltype(Arguments::body);
@@ -69,6 +75,8 @@ class RowKernel {
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
   enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };
+  // Only that pass has the results of scans.
+  enum : bool { audits_last_pass = Audit::is_on && R::scans_before(reductions) > 0 };
   // A streamed last pass loads a row again, which only its own team may do. Most other teams can leave the pass out.
   enum : bool { skips_spare_rows = !S::held && (is_staged || (S::depth > 1 && !S::adjacent_rows)) };
 
@@ -77,7 +85,7 @@ class RowKernel {
     // The last pass of a row that isn't held scans it again.
     constexpr bool merges_to_the_end = !S::held && R::scans_before(reductions) > 0;
     if constexpr (!merges_to_the_end) team_.announce_last_merge();
-    Audit::template check_rows<S, HasEffects, Ops...>(*this);
+    const bool audits_elements = Audit::template check_rows<S, HasEffects, Ops...>(*this);
 #ifndef __CUDACC__
     // Every lane must have run the body on the sample before that is overwritten.
     if constexpr (S::split && HasEffects) __syncthreads();
@@ -86,12 +94,15 @@ class RowKernel {
     if constexpr (Team<S>::teams > 1 && (HasEffects || ((Ops::is_written && Ops::is_read) || ...))) {
       if (place_.block_has_spare_teams()) __syncthreads();
     }
-    if constexpr (HasEffects) {
+    if constexpr (HasEffects || audits_last_pass) {
       constexpr bool takes_all_threads = S::held || is_staged || Team<S>::teams == 1 || R::scans_before(reductions) > 0;
-      if (takes_all_threads || place_.has_row(0)) for_each_batch<reductions>(LastPass{*this});
+      if ((HasEffects || audits_elements) && (takes_all_threads || place_.has_row(0)))
+        for_each_batch<reductions>(LastPass{*this});
     }
     if constexpr (HasEffects && S::has_edges) store_edge();
     if constexpr (((Ops::is_per_row && Ops::is_written) || ...)) write_rows();
+    // @when Grouped
+    if (varying_group_ >= 0) report_fault(args_.faults, varying_group_, 0, int(Misuse::varying_output), 0, 0);
     // @when row_at
     bad_column_.report(args_.faults, i64(place_.length()));
     // @end
@@ -102,10 +113,9 @@ class RowKernel {
   template <int Number, class Chunk, class Use>
   KILN_FN auto pass([[maybe_unused]] Chunk& chunk, int d, [[maybe_unused]] int k, Effects effects, const Use& use,
                     Trace* trace = nullptr) const {
-    Pass<Number, R::first_in_pass_of(Number), Number == reductions, Index, Use> its{reduced_[d], i64(place_.length()),
-                                                                                    effects, use, trace};
-    // @when running_total
-    if (chunk.has_running_totals) its.running_totals = chunk.running_totals[d][k];
+    Pass<R, Number, Index, Use> its{reduced_[d], i64(place_.length()), effects, use, trace};
+    // @when WithScans
+    if constexpr (Chunk::has_running_totals) its.running_totals = chunk.running_totals[d][k];
     // @when kept_value
     its.kept_values = chunk.kept_values[d][k];
     // @when own_column
@@ -160,7 +170,7 @@ class RowKernel {
   KILN_FN void for_each_batch(const Work& work) {
     if constexpr (S::held) {
       work(held_);
-      // @when running_total
+      // @when WithScans
     } else if constexpr (R::scans_before(Known) > 0) {
       stream_batches<S, step, Ops...>(place_, AfterScans<S, R, RowKernel, 0, Known, Work>{*this, work});
       // @end
@@ -187,45 +197,9 @@ class RowKernel {
   }
 
   // @when reduce
-  // The author's own merge, which is reached through a run of the body on the sample.
-  template <int K, class Held>
-  struct OwnReducer {
-    using Value = Held;
-    using State = Held;
-    enum : bool {
-      prefers_groups = false,
-      is_symmetric = false,
-    };
-    RowKernel& kernel;
-
-    // Sets `state` to its merge with `other`, or to the identity if there is none.
-    struct Errand {
-      State& state;
-      const State* other;
-      template <int, class Reducer>
-      KILN_FN void meet(const Reducer& reducer, const Value& /*sample*/) const {
-        state = other != nullptr ? reducer.merge(state, *other) : reducer.identity();
-      }
-    };
-
-    KILN_FN State run(State state, const State* other) const {
-      kernel.template run_body<K>(kernel.sample_, 0, 0, Effects::made_up, Errand{state, other});
-      return state;
-    }
-    KILN_FN State identity() const { return run({}, nullptr); }
-    KILN_FN State merge(State a, State b) const { return run(a, &b); }
-    KILN_FN State result(State state, i64 /*length*/) const { return state; }
-    template <int Count, class At>
-    KILN_FN State add(State state, const Value (&values)[Count], const At& /*at*/) const {
-      KILN_UNROLL
-      for (const Value& value : values) state = merge(state, value);
-      return state;
-    }
-  };
-
   template <int K, int Bytes, class Earlier>
   KILN_FN void reduce_by(Words<Bytes>* /*announced*/, const Earlier& earlier) {
-    reduce<K>(OwnReducer<K, Words<Bytes>>{*this}, earlier);
+    reduce<K>(OwnReducer<RowKernel, K, Words<Bytes>>{*this}, earlier);
   }
   // @when Selection
   template <int K>
@@ -308,7 +282,7 @@ class RowKernel {
       // This compiles the body, which defines reducer_of(): see pass.h.
       using Surveyed [[maybe_unused]] = decltype(run_body<reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
       if constexpr (!R::is_scan(K)) reduce_if_announced<K>(ReductionOf<Body, K>{}, Nothing{}, 0);
-      // @when running_total
+      // @when WithScans
       if constexpr (R::is_scan(K) && S::held) AfterScans<S, R, RowKernel, K, K + 1, NoWork>{*this, {}}(held_);
       // @end
       return !Sharing::ends_with(place_, R::pass_of(K)) && reduce_from<K + 1>();
@@ -317,8 +291,8 @@ class RowKernel {
 
   template <class Chunk>
   KILN_FN void run_last(Chunk& chunk, int d, int k, Effects effects) {
-    if constexpr (Audit::watches_tables) {
-      Audit::template run_rehearsed<Ops...>(*this, chunk, d, k, effects);
+    if constexpr (Audit::watches_tables || audits_last_pass) {
+      Audit::template run_last<Ops...>(*this, chunk, d, k, effects);
     } else {
       run_body<reductions>(chunk, d, k, effects, Ignore{});
     }
@@ -357,9 +331,19 @@ class RowKernel {
         }
         batch.store(kernel.place_, c);
       }
+      // @when Grouped
+      (kernel.template store_groups<Ops>(batch), ...);
+      // @end
       batch.finish(kernel.place_);
     }
   };
+
+  // @when Grouped
+  template <class Op, class Batch>
+  KILN_FN void store_groups(Batch& batch) {
+    if constexpr (Op::group > 0 && Op::is_written) Groups<S, Op::group, RowKernel>{*this}.template store<Op>(batch);
+  }
+  // @end
 
   KILN_FN void store_edge() {
     if (!place_.has_edge || !place_.has_row(0)) return;
@@ -381,10 +365,12 @@ class RowKernel {
   Place place_;
   Team<S> team_;
   // The operands that have one element for each row, and the segment's first element of the others.
-  RowChunk<S, 1, Ops...> sample_;
-  RowChunk<S, 1, Ops...> edge_;
+  LoneElement<S, Ops...> sample_;
+  LoneElement<S, Ops...> edge_;
   RowBatch<S, step, S::tested, Ops...> held_;
   Reduced reduced_[S::depth][reductions + 1];
+  // @when Grouped
+  int varying_group_ = -1;  // An output that differs within one.
   // @when row_at
   mutable BadColumn bad_column_;
   // @end

@@ -3,7 +3,7 @@
 // ahead of the wait for the kernel that writes the table.
 #pragma once
 
-#include "templates/pack.h"
+#include "templates/nibble_access.h"
 
 namespace kiln::device {
 
@@ -53,7 +53,7 @@ KILN_FN FourWords load_shared(const void* from, [[maybe_unused]] AfterWait after
 
 // Loads the aligned Count elements around one, so that those who want its neighbours share the load.
 template <int Count, class T, class Offset>
-KILN_FN T load_among(const T* aligned, Offset place, bool usable, AfterWait after) {
+KILN_FN T load_whole_among(const T* aligned, Offset place, bool usable, AfterWait after) {
   const FourWords words = load_shared<Count * sizeof(T)>(aligned + place / Count * Count, after);
   const u32 byte = u32(place % Count * sizeof(T));
   u32 mask = usable ? ~0U : 0;
@@ -65,6 +65,17 @@ KILN_FN T load_among(const T* aligned, Offset place, bool usable, AfterWait afte
   KILN_UNROLL
   for (int w = 0; w < element.words; ++w) element.held.word[w] = (words.at(byte / 4 + w) & mask) >> byte % 4 * 8;
   return element.get(0);
+}
+
+template <int Count, class T, class Offset>
+KILN_FN T load_among(const T* aligned, Offset place, bool usable, AfterWait after) {
+  if constexpr (!is_nibble<T>) {
+    return load_whole_among<Count>(aligned, place, usable, after);
+  } else if constexpr (Count == 1) {
+    return {u8(load_whole_among<1>(byte_of(aligned + place), 0U, usable, after) >> shift_of(aligned + place) & 15)};
+  } else {
+    return {u8(load_whole_among<Count / 2>(byte_of(aligned), place / 2, usable, after) >> place % 2 * 4 & 15)};
+  }
 }
 
 }  // namespace kiln::device

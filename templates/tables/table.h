@@ -102,7 +102,9 @@ struct Table {
     constexpr int count = vector_alignment(Layout::columns * stride * sizeof(Stored)) / sizeof(Stored);
     const Stored* vector = data() + to_signed(spot.vector);
     const auto element = [&](Offset step) { return spot.within + step * stride; };
-    if constexpr (Width > 0 || Layout::may_be_empty) {
+    if constexpr (is_nibble<Stored> && Layout::may_be_empty) {
+      return read_nibble(vector + element(spot.step()));
+    } else if constexpr (Width > 0 || Layout::may_be_empty) {
       const Stored loaded = vector[element(spot.step())];
       return spot.usable ? loaded : Stored{};
     } else if constexpr (Layout::lined >= 0) {

@@ -71,7 +71,7 @@ void expect_refused(const Change& change) {
 
 TEST(Dlpack, RefusedTensorStaysTheCallers) {
   expect_refused<kiln::TypeError>([](DLTensor& tensor) { tensor.dtype.lanes = 4; });
-  expect_refused<kiln::TypeError>([](DLTensor& tensor) { tensor.dtype = {kDLInt, 4, 1}; });
+  expect_refused<kiln::TypeError>([](DLTensor& tensor) { tensor.dtype = {kDLInt, 2, 1}; });
   expect_refused<kiln::DeviceError>([](DLTensor& tensor) { tensor.device = {kDLROCM, 0}; });
   expect_refused<kiln::DeviceError>([](DLTensor& tensor) { tensor.device = {kDLCUDA, -1}; });
   expect_refused<kiln::ShapeError>([](DLTensor& tensor) { tensor.ndim = -1; });
@@ -131,6 +131,25 @@ TEST(Dlpack, EveryDtypeHasItsCodeAndComesBack) {
     EXPECT_EQ(kiln::from_dlpack(exported).dtype(), tensor.dtype());
     EXPECT_EQ(kiln::from_dlpack(kiln::to_dlpack(tensor)).data(), tensor.data());
   }
+}
+
+TEST(Dlpack, NibblesArePackedAndFp4GoesInPairsWhereItCan) {
+  const Tensor bytes = kiln::Context("cpu").empty({2, 3}, DType::u8), fp4 = bytes.view(DType::f4e2m1);
+  // The code, bits, lanes and last size. 14 is kDLFloat8_e8m0fnu, and 17 is kDLFloat4_e2m1fn.
+  const auto expect_sent = [](const Tensor& tensor, const std::vector<std::int64_t>& expected) {
+    DLManagedTensor* exported = kiln::to_dlpack_unversioned(tensor);
+    const DLTensor sent = exported->dl_tensor;
+    EXPECT_EQ((std::vector<std::int64_t>{sent.dtype.code, sent.dtype.bits, sent.dtype.lanes, sent.shape[1]}), expected);
+    const Tensor back = kiln::from_dlpack(exported);
+    EXPECT_TRUE(back.dtype() == tensor.dtype() && back.data() == tensor.data() && back.shape() == tensor.shape() &&
+                back.strides() == tensor.strides());
+  };
+  expect_sent(bytes.view(DType::f8e8m0), {14, 8, 1, 3});
+  expect_sent(bytes.view(DType::i4), {kDLInt, 4, 1, 6});
+  expect_sent(bytes.view(DType::u4).transpose(0, 1), {kDLUInt, 4, 1, 2});
+  expect_sent(fp4, {17, 4, 2, 3});
+  expect_sent(fp4.slice(1, 0, 5), {17, 4, 1, 5});
+  EXPECT_THROW(kiln::to_dlpack(fp4.slice(1, 1, 5)), kiln::ValueError);
 }
 
 TEST(Dlpack, ReadOnlyTensorStaysReadOnly) {

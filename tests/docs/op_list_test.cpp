@@ -77,7 +77,7 @@ bool accepts(const Op& op, std::optional<std::uint8_t> choice, DType dtype) {
       }
       const NodePtr call = build(op, std::move(arguments), options);
       if (op.writes()) return run(dry, *call);
-      (void)dry.eval(Access::expr(call));
+      (void)dry.eval(is_nibble(call->dtype) ? cast(Access::expr(call), DType::f32) : Access::expr(call));
     });
     return true;
   } catch (const TypeError&) {
@@ -88,7 +88,11 @@ bool accepts(const Op& op, std::optional<std::uint8_t> choice, DType dtype) {
 Names dtypes_taken(const Op& op, std::optional<std::uint8_t> choice) {
   Names dtypes;
   for (const DTypeFacts& row : dtype_table) {
-    if (accepts(op, choice, row.dtype)) dtypes.emplace(row.name);
+    if (const DType wider = arithmetic_type(row.dtype); wider == row.dtype) {
+      if (accepts(op, choice, row.dtype)) dtypes.emplace(row.name);
+    } else if (!op.writes()) {
+      EXPECT_EQ(accepts(op, choice, row.dtype), accepts(op, choice, wider)) << op.name << " of " << row.name;
+    }
   }
   return dtypes;
 }

@@ -24,7 +24,9 @@ std::set<std::string> keys_in(const Node& root, PlanMode mode) {
 // Lays a line's tensors out afresh. Sizes that were equal stay so, which keeps most calls valid.
 class Rearranger {
  public:
-  explicit Rearranger(kiln::testing::Random& random) : random_(random), overlap_(random.one_in(2)) {}
+  Rearranger(kiln::testing::Random& random, const std::string& line) : random_(random), overlap_(random.one_in(2)) {
+    if (const std::size_t at = line.find("row<"); at != std::string::npos) group_ = std::stoi(line.substr(at + 4));
+  }
 
   Tensor operator()(const TensorRequest& request) {
     Dims shape = request.layout.shape;
@@ -33,17 +35,23 @@ class Rearranger {
       const auto other = random_.pick<std::int64_t>({0, 1, 2, 17, 64, 1025, 70'000, size, size});
       if (size != 1) shape[d] = sizes_.try_emplace(size, shape.size() > 3 ? other % 5 : other).first->second;
     }
+    if (group_ > 0 && !shape.empty()) {
+      const std::size_t last = shape.size() - 1;
+      sizes_.try_emplace((request.layout.shape[last] + group_ - 1) / group_, (shape[last] + group_ - 1) / group_);
+    }
+    // Nibbles are most often in whole bytes, or they could not be written.
+    const DType dtype = request.layout.dtype;
+    const bool in_pairs = is_nibble(dtype) && !random_.one_in(4);
     Dims strides = shape;
-    std::int64_t step = random_.pick({1, 1, 2});
+    std::int64_t step = in_pairs ? 1 : random_.pick({1, 1, 2});
     const std::size_t first = random_.between(0, 7);
     for (std::size_t i = 0; i < shape.size(); ++i) {
       const std::size_t d = (first + i) % shape.size();
-      strides[d] = random_.one_in(4) ? -step : step;
-      step *= shape[d] + random_.between(0, 1);
+      strides[d] = !in_pairs && random_.one_in(4) ? -step : step;
+      step *= shape[d] + random_.between(0, 1) * (in_pairs ? 2 : 1);
     }
     if (!overlap_) base_ += std::uintptr_t{1} << 56;
-    const DType dtype = request.layout.dtype;
-    const std::uintptr_t address = base_ + random_.between(0, 3) * size_of(dtype);
+    const std::uintptr_t address = base_ + random_.between(0, 3) * bytes_of(dtype);
     description += text(" {} {} by {} at {:#x};", dtype, shape, strides, address);
     return Tensor::wrap(reinterpret_cast<void*>(address), dtype, shape, strides, "cpu");
   }
@@ -53,6 +61,7 @@ class Rearranger {
  private:
   kiln::testing::Random& random_;
   bool overlap_;
+  std::int64_t group_ = 0;
   std::uintptr_t base_ = std::uintptr_t{1} << 60;
   std::map<std::int64_t, std::int64_t> sizes_;
 };
@@ -65,7 +74,7 @@ TEST(ReserveKernels, ServeEveryOtherSizeStrideAlignmentAndOverlap) {
     int valid = 0;
     for (int round = 0; round < 200; ++round) {
       kiln::testing::Random random(line, round);
-      Rearranger rearrange(random);
+      Rearranger rearrange(random, line);
       try {
         for (const NodePtr& root : read_calls(json, {std::ref(rearrange)})) {
           ASSERT_TRUE(std::ranges::includes(reserve, keys_in(*root, PlanMode::general)))

@@ -84,7 +84,7 @@ class Recomputation {
       const Instruction& instruction = map_.program.instructions[id];
       if (instruction.code != Instruction::Code::load) return std::nullopt;
       const View view = seen_through(*counters, map_.loads[instruction.slot].view, access.view.shape);
-      return access.mapping == Mapping::table ? to.lookup(view, indices) : to.load(view, access.mapping);
+      return access.mapping == Mapping::table ? to.lookup(view, indices) : to.load(view, access.mapping, access.group);
     };
     return reader.convert(append_program(reader, map_, moved)[map_.program.results[0]], access.view.dtype);
   }

@@ -18,6 +18,7 @@ AccessKind row_access_of(const RowSpace& space, const RowSchedule& schedule, std
   const Space& inner = across_rows ? space.rows : space.columns;
   const Operand& operand = inner.operands[i];
   const int width = across_rows ? schedule.depth : schedule.width;
+  if (operand.spec.group >= width && !schedule.is_general) return AccessKind::broadcast;
   if (operand.is_counter() || schedule.is_general || operand.is_per_column() || (operand.is_per_row() && !across_rows))
     return operand.spec.access;
   if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, width))
@@ -54,8 +55,8 @@ bool batch_is_contiguous(const RowSpace& space, const RowSchedule& schedule, std
   const Operand& of_rows = space.rows.operands[i];
   const bool is_along = schedule.teams == Teams::along;
   const std::int64_t step = is_along ? 1 : space.rows.sizes[0];
-  if (of_rows.is_per_row() || of_rows.is_counter() || space.columns.rank() > 1 || space.length() == 0 ||
-      space.columns.operands[i].stride(0) != step || (!is_along && of_rows.stride(0) != 1)) {
+  if (of_rows.is_per_row() || of_rows.is_counter() || of_rows.has_nibbles() || space.columns.rank() > 1 ||
+      space.length() == 0 || space.columns.operands[i].stride(0) != step || (!is_along && of_rows.stride(0) != 1)) {
     return false;
   }
   const std::size_t outer = is_along ? 0 : 1;
@@ -137,6 +138,9 @@ OperandSpecs row_operand_specs(const RowProblem& problem, const RowChoice& choic
     spec.holding = holding_of(problem, choice, i);
     if (spec.access == AccessKind::counter) spec.counting = counting_of(space, schedule, i);
     if (spec.holding == Holding::converted && spec.role == Role::in) spec.value = DType::f32;
+    if (spec.group > 0 && schedule.is_general) spec.group_rank = device::most_group_dims;
+    // Those come out of their words more cheaply as floats.
+    if (is_nibble(spec.dtype) && spec.role == Role::in && !problem.is_used_but_as_float[i]) spec.value = DType::f32;
   }
   if (!problem.work.shares_row()) specs = with_staging(std::move(specs), space, schedule);
   // What the last pass has done with must make way for what it is yet to read again.
@@ -144,8 +148,8 @@ OperandSpecs row_operand_specs(const RowProblem& problem, const RowChoice& choic
                                                           !problem.work.scans && problem.outgrows_cache());
   for (std::size_t i = 0; i < specs.size() && returns; ++i) {
     OperandSpec& spec = specs[i];
-    spec.evict_first = spec.access == AccessKind::packed && spec.mapping != Mapping::row && !spec.staged &&
-                       (space.is_own_input(i) || spec.role != Role::in);
+    spec.evict_first = spec.access == AccessKind::packed && !is_nibble(spec.dtype) && spec.mapping != Mapping::row &&
+                       !spec.staged && (space.is_own_input(i) || spec.role != Role::in);
   }
   return specs;
 }

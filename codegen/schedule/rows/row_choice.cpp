@@ -66,12 +66,11 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
 }  // namespace
 
 RowChoice choose_row_schedule(const RowProblem& problem) {
-  const bool is_long_scan = problem.work.keeps_running_totals && problem.length() > longest_unsplit_row;
-  if (problem.work.shares_row() || (is_long_scan && !problem.work.sums_columns)) return rows_in_one_team(problem);
-  if (problem.work.needs_one_team()) return rows_along(problem);
+  if (problem.work.merged_group > 0) return rows_in_groups(problem);
+  if (problem.work.needs_one_team()) return rows_in_one_team(problem);
   if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
     return general_row_schedule(problem);
-  RowChoice choice = goes_across(problem) ? rows_across(problem) : rows_along(problem);
+  RowChoice choice = goes_across(problem) && !problem.work.has_groups ? rows_across(problem) : rows_along(problem);
   RowSchedule& schedule = choice.schedule;
   schedule.in_one_run |= problem.work.scans && (schedule.teams != Teams::along || schedule.lanes == 1);
   if (schedule.span == Span::streamed && schedule.cluster == 1) choice = split_if_few(problem, choice);
@@ -81,7 +80,8 @@ RowChoice choose_row_schedule(const RowProblem& problem) {
 }
 
 RowChoice general_row_schedule(const RowProblem& problem) {
-  if (problem.work.needs_one_team()) return {{.threads = 128, .lanes = 128, .is_general = true}, general_reason};
+  const int lanes = std::max(128, problem.work.merged_group);
+  if (problem.work.needs_one_team()) return {{.threads = lanes, .lanes = lanes, .is_general = true}, general_reason};
   RowChoice choice = split_if_few(
       problem, {.schedule = {.threads = 128, .lanes = warp, .is_general = true}, .segment = problem.length()});
   choice.schedule.span = Span::split;

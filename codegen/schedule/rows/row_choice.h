@@ -33,6 +33,7 @@ std::int64_t row_segments(const RowProblem& problem, const RowChoice& choice);
 // The parts of that choice. Teams go along their rows or across them, and may then be split or relayed.
 RowChoice rows_along(const RowProblem& problem);
 RowChoice rows_in_one_team(const RowProblem& problem);
+RowChoice rows_in_groups(const RowProblem& problem);
 bool goes_across(const RowProblem& problem);
 RowChoice rows_across(const RowProblem& problem);
 bool can_relay(const RowProblem& problem, const RowSchedule& schedule);

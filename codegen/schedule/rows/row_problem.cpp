@@ -43,25 +43,35 @@ RowWork work_of(const IrKernel& kernel) {
   const auto is_for_each_element = [](const ViewAccess& access) {
     return access.role != Role::in && access.mapping != Mapping::row;
   };
-  return {.reductions = static_cast<int>(reductions.size()),
-          .reducing_passes = std::popcount(program.pass_starts()),
+  std::vector<int> groups = program.group_sizes();
+  const auto grouped = static_cast<int>(std::ssize(groups) - std::ranges::count(groups, 0));
+  for (const ViewAccess& store : kernel.stores) groups.push_back(store.group);
+  const int merged_group = groups.empty() ? 0 : std::ranges::max(groups);
+  const bool has_groups =
+      merged_group > 0 || std::ranges::count(kernel.loads, Mapping::group, &ViewAccess::mapping) > 0;
+  return {.reductions = static_cast<int>(reductions.size()) - grouped,
+          .reducing_passes = std::popcount(program.pass_starts()) - grouped,
           .cost = kernel.program.cost(),
           .has_effects = std::ranges::any_of(kernel.stores, is_for_each_element) ||
                          std::ranges::any_of(kernel.tables, is_for_each_element) ||
                          (program.body && (program.body->may_meet_bad_index() || program.body->analysis().prints)),
-          .needs_order = has("argmax") || has("argmin") || rankings > 0 || has("row_at") || program.scans() != 0,
+          .needs_order =
+              has("argmax") || has("argmin") || rankings > 0 || has("row_at") || program.scans() != 0 || has_groups,
           .has_own_merge = has("reduce"),
           .has_spread = has("var") || has("spread_of") || has("logsumexp"),
           .reduces_one_tensor = reduced_inputs(kernel) == 1,
-          .keeps_running_totals = program.scans() != 0,
+          .keeps_running_totals = program.scans() != 0 || merged_group > 0,
           .draws = program.draws(),
           .sums_columns = kernel.has_store(Mapping::column),
           .searches = count("cutoff") + rankings,
           .lookups = count("row_at"),
+          .has_groups = has_groups,
+          .merged_group = merged_group,
           .state_bytes = has("reduce") ? device::max_state_bytes : variance_of_doubles};
 }
 
-std::vector<bool> find_used_as_stored(const IrKernel& kernel, std::size_t operands) {
+// Of each operand: whether the program does more than convert it, to `type` if that is given.
+std::vector<bool> find_used_as_stored(const IrKernel& kernel, std::size_t operands, std::optional<DType> type = {}) {
   const std::vector<Instruction>& instructions = kernel.program.instructions;
   std::vector<bool> is_used(operands);
   const auto use = [&](ValueId value) {
@@ -69,7 +79,8 @@ std::vector<bool> find_used_as_stored(const IrKernel& kernel, std::size_t operan
   };
   std::ranges::for_each(kernel.program.results, use);
   for (const Instruction& instruction : instructions) {
-    if (instruction.code != Instruction::Code::convert) std::ranges::for_each(instruction.arguments, use);
+    if (instruction.code != Instruction::Code::convert || type.value_or(instruction.type) != instruction.type)
+      std::ranges::for_each(instruction.arguments, use);
   }
   return is_used;
 }
@@ -89,6 +100,7 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
       work(work_of(kernel)),
       space(make_row_space(kernel.domain, *kernel.row_dims, operands_of(kernel), work.needs_order)),
       is_used_as_stored(find_used_as_stored(kernel, space.columns.operands.size())),
+      is_used_but_as_float(find_used_as_stored(kernel, space.columns.operands.size(), DType::f32)),
       lead_bytes(space.columns.operands[space.lead].bytes()) {
   lead_bytes = std::max(lead_bytes, space.columns.operands[space.lead].table_bytes);
   int register_bytes = 0;
@@ -108,6 +120,7 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
     stores |= operand.is_written();
     if (!operand.is_read()) continue;
     inputs += uses;
+    loads_nibbles |= operand.has_nibbles();
     has_inout |= operand.is_written();
     loaded_bytes += uses * bytes;
     register_bytes += uses * std::max(bytes, 4);
@@ -135,7 +148,7 @@ int RowProblem::width_along_row() const {
   const std::int64_t run = space.columns.sizes[0];
   const auto width = static_cast<int>(std::gcd<std::int64_t>(has_contiguous ? vector_width() : 1, run));
   const bool is_short = run * widest <= 2 * sector_bytes;
-  if (space.columns.rank() == 1 || width > 1 || (!is_short && (widest > 2 || stores))) return width;
+  if (space.columns.rank() == 1 || work.has_groups || width > 1 || (!is_short && (widest > 2 || stores))) return width;
   // A chunk is located once, so an odd one pays even though its elements are loaded one by one.
   int odd = std::min(most_elements, is_short ? 31 : 7);
   while (run % odd != 0) --odd;

@@ -10,7 +10,7 @@ namespace kiln::detail {
 
 // What a kernel does with its rows.
 struct RowWork {
-  int reductions = 0;
+  int reductions = 0;  // But for those over groups.
   int reducing_passes = 0;
   int cost = 0;  // As Op::cost.
   bool scans = false;
@@ -19,16 +19,19 @@ struct RowWork {
   bool has_own_merge = false;         // Its reducers may differ from row to row, and their states may be large.
   bool has_spread = false;            // A reduction keeps a spread, which is cheap only for many values at once.
   bool reduces_one_tensor = false;    // Its other inputs are only used after the last reduction.
-  bool keeps_running_totals = false;  // Some of its reductions are scans.
+  bool keeps_running_totals = false;  // A team works through each batch together, for scans or groups.
   bool draws = false;                 // Random numbers.
   bool sums_columns = false;
-  int searches = 0;     // For a cutoff or for ranks.
-  int lookups = 0;      // Of other elements of the row.
-  int state_bytes = 0;  // No reduction keeps more.
+  int searches = 0;  // For a cutoff or for ranks.
+  int lookups = 0;   // Of other elements of the row.
+  bool has_groups = false;
+  int merged_group = 0;  // The largest that is reduced or stored.
+  int state_bytes = 0;   // No reduction keeps more.
 
   [[nodiscard]] int passes() const { return reducing_passes + (has_effects ? 1 : 0); }
-  // Whether one team must take each row, along it and in whole chunks.
+  // Whether one team must take each row, along it.
   [[nodiscard]] bool needs_one_team() const { return keeps_running_totals || sums_columns || shares_row(); }
+  [[nodiscard]] bool needs_whole_chunks() const { return needs_one_team() || has_groups; }
   // Whether a team keeps elements of its row in memory of its own.
   [[nodiscard]] bool shares_row() const { return searches > 0 || lookups > 0; }
   [[nodiscard]] bool shares_passes() const { return reductions > reducing_passes; }
@@ -54,12 +57,14 @@ struct RowProblem {
   RowWork work;
   RowSpace space;
   std::vector<bool> is_used_as_stored;  // Of each operand: whether the program does more than convert it.
+  std::vector<bool> is_used_but_as_float;
   int lead_bytes;
   // Of the operands that move along a row.
   int widest = 1;
   int inputs = 0;
   int loaded_bytes = 0;
   bool stores = false;
+  bool loads_nibbles = false;
   bool has_inout = false;
   bool has_contiguous = false;
   int most_elements = 1;  // That a thread keeps in registers.

@@ -78,6 +78,13 @@ bool RowSpace::needs_wide_offsets() const {
   whole.count = std::max(columns.count, rows.count);
   for (std::size_t i = 0; i < whole.operands.size(); ++i)
     whole.operands[i].view.strides.append(rows.operands[i].view.strides);
+  for (std::size_t i = 0; i < whole.operands.size(); ++i) {
+    const Operand& operand = columns.operands[i];
+    whole.sizes.append(operand.group_sizes);
+    for (std::size_t other = 0; other < whole.operands.size(); ++other)
+      whole.operands[other].view.strides.append(other == i ? operand.group_strides
+                                                           : IntList(operand.group_sizes.size()));
+  }
   for (std::int64_t& size : whole.sizes) size = std::max<std::int64_t>(size, 1);
   return whole.needs_wide_offsets();
 }

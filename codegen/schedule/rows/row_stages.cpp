@@ -85,7 +85,21 @@ class RowStages {
             device::RowArguments<>{.share = share,
                                    .partials = {Place::In::workspace},
                                    .rows = walk(problem_.space.rows),
-                                   .columns = walk(problem_.space.columns)}};
+                                   .columns = walk(problem_.space.columns),
+                                   .groups = group_dims(wide)}};
+  }
+
+  [[nodiscard]] std::vector<device::GroupDims> group_dims(bool wide) const {
+    std::vector<device::GroupDims> all;
+    for (const Operand& operand : problem_.space.columns.operands) {
+      if (operand.spec.group == 0) continue;
+      device::GroupDims& dims = all.emplace_back();
+      const std::vector<std::int64_t> sizes = padded(operand.group_sizes, device::most_group_dims);
+      std::transform(sizes.begin(), sizes.end() - 1, dims.size,
+                     [&](std::int64_t size) { return make_divisor(size, wide); });
+      std::ranges::copy(operand.group_strides, dims.stride);
+    }
+    return all;
   }
 
   [[nodiscard]] Choice relay() const {

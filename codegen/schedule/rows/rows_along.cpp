@@ -35,7 +35,8 @@ RowSchedule in_vectors(const RowProblem& problem) {
   const RowSpace& space = problem.space;
   const RowSchedule unpeeled{.width = problem.width_along_row()};
   const int width = problem.vector_width();
-  if (space.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1 || problem.work.needs_one_team())
+  if (space.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1 ||
+      problem.work.needs_whole_chunks())
     return unpeeled;
   if (unpeeled.width == width && can_pack(space, space.columns, space.lead, width)) return unpeeled;
   for (std::size_t i = 0; i < space.columns.operands.size(); ++i) {
@@ -89,6 +90,12 @@ Registers registers_for(const RowProblem& problem, int width) {
   int most_chunks = 32;
   if (problem.work.sums_columns)
     return {lead_only, elements, std::min(lanes_to_hold(problem, width, elements), row::most_lanes)};
+  if (problem.loads_nibbles && problem.work.passes() <= 1 && !problem.stores && width >= 4 && !problem.has_inout) {
+    // It takes many of them to keep memory busy, so a vector that the rows share is loaded as it is used.
+    elements =
+        std::min(row::nibbles_for_each_unrolled * unroll_limit(problem.work.cost), row::most_nibble_chunks * width);
+    return {true, elements, lanes_to_hold(problem, width, elements)};
+  }
   if (problem.widest == 2 && problem.work.passes() <= 1) {
     // A single pass keeps no floats, and the fewer lanes a row has, the less they merge.
     if (problem.loaded_bytes == 2 && problem.has_contiguous) elements *= 2;
@@ -215,7 +222,7 @@ RowChoice scan_along(const RowProblem& problem) {
 
 RowChoice rows_along(const RowProblem& problem) {
   if (problem.work.scans) return scan_along(problem);
-  if (is_ragged(problem) && !problem.work.needs_one_team()) return ragged_rows(problem);
+  if (is_ragged(problem) && !problem.work.needs_whole_chunks()) return ragged_rows(problem);
   const RowSchedule vectors = in_vectors(problem);
   const Registers registers = registers_for(problem, vectors.width);
   const bool fits =

@@ -1,5 +1,5 @@
-// Schedules for rows that can't be split over launches: those that are searched or looked up, and long ones that are
-// scanned beside other work.
+// Schedules for rows that can't be split over launches: those that are searched, looked up, or scanned beside other
+// work.
 #include <algorithm>
 
 #include "codegen/schedule/rows/row_batch.h"
@@ -11,6 +11,7 @@ RowChoice rows_in_one_team(const RowProblem& problem) {
   namespace row = tuning::row;
   const RowWork& work = problem.work;
   const std::int64_t length = problem.length();
+  if (!work.shares_row() && (length <= longest_unsplit_row || work.sums_columns)) return rows_along(problem);
   const bool searches = work.searches > 0;
   RowSchedule schedule{.width = problem.width_along_row()};
   const int elements = std::min(problem.most_elements, row::searched_elements);
