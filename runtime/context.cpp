@@ -23,6 +23,7 @@ Context::Context(Device device, ContextOptions options) : state_(detail::make_li
 Device Context::device() const noexcept { return state_->device; }
 void* Context::stream() const noexcept { return state_->stream; }
 Bounds Context::bounds() const noexcept { return state_->bounds; }
+bool Context::deterministic() const noexcept { return state_->deterministic; }
 
 Tensor Context::empty(const Dims& shape, DType dtype) const {
   return detail::dense_tensor_in(state_->allocate(detail::dense_bytes(shape, dtype), nullptr), shape, dtype, device());

@@ -12,7 +12,8 @@ class FaultInbox;
 
 class ContextState {
  public:
-  ContextState(Device device, void* stream, Bounds bounds) : device(device), stream(stream), bounds(bounds) {}
+  ContextState(Device device, void* stream, Bounds bounds, bool deterministic)
+      : device(device), stream(stream), bounds(bounds), deterministic(deterministic) {}
   ContextState(const ContextState&) = delete;
   ContextState& operator=(const ContextState&) = delete;
   virtual ~ContextState() = default;
@@ -35,6 +36,7 @@ class ContextState {
   const Device device;
   void* const stream;
   const Bounds bounds;
+  const bool deterministic;
 };
 
 enum class StreamLife {
@@ -48,7 +50,7 @@ std::shared_ptr<ContextState> make_live_context(Device resolved, const ContextOp
 // Queues a call whose root writes.
 inline void run(const Context& context, const Node& root) {
   ContextState& state = Access::state(context);
-  state.run(Call(root, state.bounds), nullptr);
+  state.run(Call(root, state.bounds, state.deterministic), nullptr);
 }
 
 }  // namespace kiln::detail

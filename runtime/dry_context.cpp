@@ -15,8 +15,8 @@ namespace {
 
 class DryContext final : public ContextState {
  public:
-  DryContext(Device device, std::function<void(const Call&)> on_call)
-      : ContextState(device, nullptr, Bounds::check), on_call_(std::move(on_call)) {}
+  DryContext(Device device, bool deterministic, std::function<void(const Call&)> on_call)
+      : ContextState(device, nullptr, Bounds::check, deterministic), on_call_(std::move(on_call)) {}
 
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override {
     return phantom_allocation(bytes);
@@ -38,14 +38,16 @@ class DryContext final : public ContextState {
   std::function<void(const Call&)> on_call_;
 };
 
-std::vector<Launch> launches_of(Architecture architecture, const std::function<void(Context&)>& calls) {
+std::vector<Launch> launches_of(Architecture architecture, const std::function<void(Context&)>& calls,
+                                bool deterministic) {
   // Shared, since the caller may keep a copy of the context.
   const auto launches = std::make_shared<std::vector<Launch>>();
   const Device device(architecture.device_type(), architecture.device_type() == DeviceType::cuda ? 0 : -1);
-  Context dry = Access::context(std::make_shared<DryContext>(device, [launches, architecture](const Call& call) {
-    const Plan plan = make_plan(call, target_for(architecture));
-    for (const Launch* launch : plan.launches()) launches->push_back(*launch);
-  }));
+  Context dry =
+      Access::context(std::make_shared<DryContext>(device, deterministic, [launches, architecture](const Call& call) {
+        const Plan plan = make_plan(call, target_for(architecture));
+        for (const Launch* launch : plan.launches()) launches->push_back(*launch);
+      }));
   calls(dry);
   return *launches;
 }
@@ -53,9 +55,11 @@ std::vector<Launch> launches_of(Architecture architecture, const std::function<v
 }  // namespace
 }  // namespace detail
 
-std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls) {
+std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls,
+                                bool deterministic) {
   std::vector<KernelInfo> kernels;
-  for (const detail::Launch& launch : detail::launches_of(detail::parse_architecture(architecture), calls)) {
+  for (const detail::Launch& launch :
+       detail::launches_of(detail::parse_architecture(architecture), calls, deterministic)) {
     const detail::NoFork no_fork;
     const detail::KernelSpec& spec = launch.spec;
     const detail::Summary summary = summarize(spec);
@@ -67,12 +71,12 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
   return kernels;
 }
 
-void precompile(std::string_view architecture, const std::function<void(Context&)>& calls) {
+void precompile(std::string_view architecture, const std::function<void(Context&)>& calls, bool deterministic) {
   const detail::Architecture target = detail::parse_architecture(architecture);
   const std::shared_ptr<detail::Environment> environment = detail::Environment::current();
   if (environment->cache() == nullptr)
     throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
-  for (const detail::Launch& launch : detail::launches_of(target, calls)) {
+  for (const detail::Launch& launch : detail::launches_of(target, calls, deterministic)) {
     try {
       precompile_into(*environment->cache(), launch.spec, target, *environment);
     } catch (const std::system_error& error) {

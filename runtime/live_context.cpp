@@ -13,7 +13,7 @@ namespace {
 class LiveContext final : public ContextState, public std::enable_shared_from_this<LiveContext> {
  public:
   LiveContext(Device resolved, const ContextOptions& options, StreamLife stream_life)
-      : ContextState(resolved, options.stream, options.bounds),
+      : ContextState(resolved, options.stream, options.bounds, options.deterministic),
         modules_(ModuleCache::of(resolved)),
         lease_(modules_),
         queue_(modules_.open(options.stream)),
@@ -133,10 +133,13 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
     words.resize_for_overwrite(launch.arguments.words.size());
     launch.arguments.fill(words.data(), call, reinterpret_cast<std::uintptr_t>(scratch));
     // The arguments start with this, most of which belongs to the context and not to the plan.
-    device::FaultSink sink{};
-    std::memcpy(&sink, words.data(), sizeof sink);
-    sink = {faults_->slot.on_device, faults_->slot.claim, sink.flag, kernel.site};
-    std::memcpy(words.data(), &sink, sizeof sink);
+    for (std::size_t member = 0; member < launch.arguments.members; ++member) {
+      std::uint64_t* start = &words[member * launch.arguments.member_words];
+      device::FaultSink sink{};
+      std::memcpy(&sink, start, sizeof sink);
+      sink = {faults_->slot.on_device, faults_->slot.claim, sink.flag, kernel.site};
+      std::memcpy(start, &sink, sizeof sink);
+    }
     queue_->launch(kernel.loaded, launch.blocks, words.data());
   }
 

@@ -1,5 +1,6 @@
 // The public ops: each hands its arguments to its row of the op tables.
 #include "codegen/graph/definition.h"
+#include "codegen/graph/list_call.h"
 #include "codegen/graph/selection_ops.h"
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
@@ -213,6 +214,15 @@ void Kernel::call(const Context& context, std::span<const OptionalExpr> argument
   detail::Arguments nodes;
   for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
   run(context, *build_kernel_call(*this, std::move(nodes)));
+}
+
+void Kernel::call_each(const Context& context, std::span<const EachArgument> arguments) const {
+  std::vector<detail::ListOrOne> lists;
+  for (const EachArgument& argument : arguments) {
+    lists.push_back({.is_list = argument.is_list_});
+    for (const OptionalExpr& item : argument.items_) lists.back().nodes.push_back(node_of(item));
+  }
+  run(context, *build_list_call(*this, lists));
 }
 
 }  // namespace kiln

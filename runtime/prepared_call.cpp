@@ -86,6 +86,7 @@ class RecentCalls {
 
   std::shared_ptr<const PreparedCall> prepare(const Call& call, ModuleCache& modules) {
     constexpr std::size_t most_calls = 4096;
+    constexpr std::size_t words_of_a_call = 256;  // A list counts as many.
     const std::span<const std::uint64_t> fingerprint = call.fingerprint();
     const std::uint64_t generation = Environment::generation() + modules.generation();
     auto hash = reinterpret_cast<std::uintptr_t>(&modules);
@@ -101,7 +102,8 @@ class RecentCalls {
       }
     }
     auto prepared = std::make_shared<const PreparedCall>(prepare_afresh(call, modules));
-    if (entries_.size() >= most_calls) entries_.clear();
+    if (calls_ >= most_calls) entries_.clear(), calls_ = 0;
+    calls_ += 1 + fingerprint.size() / words_of_a_call;
     entries_[hash] = {&modules, generation, {fingerprint.begin(), fingerprint.end()}, prepared};
     return prepared;
   }
@@ -115,6 +117,7 @@ class RecentCalls {
   };
 
   std::unordered_map<std::uint64_t, Entry> entries_;
+  std::size_t calls_ = 0;
 };
 
 }  // namespace

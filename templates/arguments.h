@@ -199,6 +199,23 @@ struct RowArguments {
 };
 // @end
 
+// @when LengthArguments
+// A dimension that has a length.
+struct LimitedDim {
+  i64 size;
+  i64 dim;
+  u64 step;  // If rows run along it, the columns in each step.
+};
+
+// Along a slab of the space, no length changes, and a coordinate that has one only rises or only falls.
+template <int Count = 0>
+struct LengthArguments {
+  Divisor slab;
+  u64 pieces;  // The blocks or clusters that the schedule would launch.
+  Array<LimitedDim, Count> dim;
+};
+// @end
+
 // @when TableArguments
 struct TableDim {
   i64 size, stride;

@@ -49,7 +49,7 @@ add_custom_target(memory_tests)
 set(memory_folders cache schedules)
 if(KILN_SANITIZERS)
   kiln_test_program(memory_api_tests kiln::kiln api/map_schedule_test.cpp api/row_schedule_test.cpp api/overlap_test.cpp
-    api/table_property_test.cpp api/graph_property_test.cpp)
+    api/table_property_test.cpp api/graph_property_test.cpp api/length_test.cpp)
   add_dependencies(memory_tests memory_api_tests)
   file(STRINGS memory_tests.txt filters REGEX "^[^#]")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS memory_tests.txt)

@@ -33,23 +33,43 @@ bool can_copy_arguments(const KernelSpec& spec) {
   return !has_dimensions && spec.operands.size() + spec.program.numbers.size() <= 16;
 }
 
-std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
+// It gives the schedule `args`, and a `grid` unless that is the launch's own.
+std::string entry_text(const KernelSpec& spec, const Glue& glue) {
   const std::string bounds =
       text("{}{}", spec.threads(), glue.blocks_at_once > 0 ? text(", {}", glue.blocks_at_once) : "");
   const bool copies = glue.stores_in_steps && can_copy_arguments(spec);
+  const bool has_state = !spec.tables.each.empty();
+  const std::string_view given = copies || has_state ? "given" : "args";
+  std::string parameter = text("Arguments __grid_constant__ {}", given);
+  std::string lines;
+  std::string grid;
+  if (spec.list_capacity > 0) {
+    parameter = text("Listed<Arguments, {}> __grid_constant__ list", spec.list_capacity);
+    lines = text("  const u32 own = list.own_member();\n  const Arguments& {} = list.member[own];\n", given);
+    grid = "list.grid_of(own)";
+  }
+  if (copies) lines += "  const Arguments args = given;\n";
+  lines += "  wait_for_earlier_kernels();\n";
+  if (has_state) {
+    lines +=
+        "  State state{{}, given.body};\n"
+        "  const ArgumentsWithState<Arguments, State> args{given.faults, given.space, {state}};\n";
+  }
+  if (spec.program.has_lengths()) grid = limited_grid(spec, grid.empty() ? "whole_grid()" : grid, given);
+  std::string statement = glue.statement;
+  if (!grid.empty()) {
+    lines += text("  const auto grid = {};\n", grid);
+    statement.insert(statement.rfind(')'), ", grid");
+  }
+  return text("extern \"C\" __global__ void {}__launch_bounds__({}) {}(const {}) {{\n{}  {}\n{}}}\n", glue.attributes,
+              bounds, entry_name(spec), parameter, lines, statement,
+              has_state ? "  state.fault.report(args.faults);\n" : "");
+}
+
+std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
   const std::string arguments =
       text("struct Arguments {{\n{}  Body body;\n}};\nstatic_assert(sizeof(Arguments) == {});\n",
            members_text(spec.arguments), spec.argument_bytes);
-  const bool has_state = !spec.tables.each.empty();
-  const std::string_view state =
-      "  State state{{}, given.body};\n  const ArgumentsWithState<Arguments, State> args{given.faults, given.space, "
-      "{state}};\n";
-  const std::string entry = text(
-      "extern \"C\" __global__ void {}__launch_bounds__({}) {}(const Arguments __grid_constant__ {}) {{\n"
-      "{}  wait_for_earlier_kernels();\n{}  {}\n{}}}\n",
-      glue.attributes, bounds, entry_name(spec), copies || has_state ? "given" : "args",
-      copies ? "  const Arguments args = given;\n" : "", has_state ? state : "", glue.statement,
-      has_state ? "  state.fault.report(args.faults);\n" : "");
   return text(
       "namespace kiln::device::in_{0} {{\n\n{1}\n{2}\nusing Schedule = {3};\n{4}\n{5}\n}}  // namespace "
       "kiln::device::in_{0}\n",
@@ -57,7 +77,7 @@ std::string kernel_text(const KernelSpec& spec, const Glue& glue) {
       spec.only_checks()  ? "struct Body {};\n"
       : spec.program.body ? body_text(spec)
                           : program_text(spec),
-      arguments, glue.schedule, operand_types(spec), entry);
+      arguments, glue.schedule, operand_types(spec), entry_text(spec, glue));
 }
 
 void number_resumed_lines(std::string& source) {
@@ -86,10 +106,11 @@ std::string emit_source(std::span<const KernelSpec* const> specs, Library librar
     const Glue glue = glue_for(*spec);
     headers.push_back(glue.header);
     if (const std::optional<UserBody>& body = spec->program.body) {
-      headers.emplace_back("templates/ops/promotion.h");
+      headers.insert(headers.end(), {"templates/ops/promotion.h", "templates/bounds_check.h"});
       names.add(body->definition->text());
     }
     if (!spec->tables.each.empty()) headers.emplace_back("templates/tables/table.h");
+    if (spec->program.has_lengths()) headers.emplace_back("templates/lengths.h");
     if (spec->has_counters()) headers.emplace_back("templates/counter.h");
     if (spec->program.draws() || spec->program.body) headers.emplace_back("templates/random.h");
     source += heading(*spec) + "\n";

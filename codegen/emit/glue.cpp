@@ -74,6 +74,11 @@ Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
   // With a choice, the compiler would spill to make room for two blocks.
   if (spec.only_checks())
     return {"templates/schedules/index_check.h", schedule, "run_index_check<Schedule, Index>(args);", {}, 1};
+  if (spec.index && spec.index->in_runs) {
+    return {"templates/schedules/ordered_scatter.h", schedule,
+            text("run_ordered_scatter<Schedule, Index, Combine::{}, /*Gated=*/{}, {}>(args, Operands{{}});",
+                 combine_name(spec.program.combine), spec.gated, output_type(spec))};
+  }
   if (spec.index) {
     return {"templates/schedules/indexed.h", schedule,
             text("run_indexed<Schedule, Index, Combine::{}, /*InPairs=*/{}, /*Gated=*/{}>(args, Operands{{}});",
@@ -188,6 +193,24 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
 
 Glue glue_for(const KernelSpec& spec) {
   return std::visit([&](const auto& schedule) { return glue_of(spec, schedule); }, spec.schedule);
+}
+
+std::string limited_grid(const KernelSpec& spec, std::string_view grid, std::string_view arguments) {
+  const std::vector<Instruction>& instructions = spec.program.instructions;
+  std::vector<std::string> types, numbers;
+  for (const Length& length : spec.program.body->lengths) {
+    const auto slot_of = [&](std::optional<ValueId> load) {
+      return load ? static_cast<int>(instructions[*load].slot) : -1;
+    };
+    const bool is_number = instructions[length.value].code == Instruction::Code::number;
+    types.push_back(
+        text("\n      Length<{}, {}, /*Slot=*/{}, /*Position=*/{}, /*Coordinate=*/{}, Bounds::{}, /*Argument=*/{}>",
+             types.size(), stored_type(instructions[length.value].type), is_number ? -1 : slot_of(length.value),
+             slot_of(length.position), slot_of(length.coordinate), bounds_name(length.bounds), length.parameter));
+    numbers.push_back(is_number ? text("{}.body.{}", arguments, value_name(spec, length.value)) : "0");
+  }
+  return text("Limited<{0}>{{\n      {1}, {2}.faults, {2}.lengths, {{{3}}}}}", joined(types, ","), grid, arguments,
+              joined(numbers));
 }
 
 std::string operand_types(const KernelSpec& spec) {

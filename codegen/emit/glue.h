@@ -24,4 +24,7 @@ Glue glue_for(const KernelSpec& spec);
 // Defines the types that the statement names, beside Schedule.
 std::string operand_types(const KernelSpec& spec);
 
+// The expression for that grid, within the lengths in those arguments.
+std::string limited_grid(const KernelSpec& spec, std::string_view grid, std::string_view arguments);
+
 }  // namespace kiln::detail

@@ -43,6 +43,7 @@ std::string_view KernelSpec::schedule_name() const {
   if (std::holds_alternative<StagedGatherSchedule>(schedule)) return "staged";
   if (const auto* row = std::get_if<RowSchedule>(&schedule)) return row_schedule_name(*row, program.scan().has_value());
   if (std::get<WalkSchedule>(schedule).rank == device::max_rank) return "general";
+  if (index && index->in_runs) return "ordered";
   return index ? "indexed" : "vector";
 }
 
@@ -53,8 +54,8 @@ int KernelSpec::threads() const {
 bool KernelSpec::cooperates() const {
   if (const auto* row = std::get_if<RowSchedule>(&schedule)) {
     const auto needs_barrier = [](const OperandSpec& operand) { return operand.staged || operand.role == Role::inout; };
-    return row->lanes > 1 || row->span == Span::relayed || (row->passes != Passes::reductions && !program.scan()) ||
-           std::ranges::any_of(operands, needs_barrier);
+    return row->lanes > 1 || program.has_lengths() || row->span == Span::relayed ||
+           (row->passes != Passes::reductions && !program.scan()) || std::ranges::any_of(operands, needs_barrier);
   }
   return !std::holds_alternative<WalkSchedule>(schedule) || only_checks();
 }

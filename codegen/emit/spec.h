@@ -16,8 +16,9 @@ struct IndexSpec {
   Bounds bounds;
   bool counts_from_end;
   bool reports;
+  bool in_runs;
 
-  [[nodiscard]] auto fields() const { return std::tie(bounds, counts_from_end, reports); }
+  [[nodiscard]] auto fields() const { return std::tie(bounds, counts_from_end, reports, in_runs); }
 };
 
 // Of the struct that is a kernel's one parameter.
@@ -39,10 +40,11 @@ struct KernelSpec {
   std::vector<ArgumentMember> arguments;
   std::vector<ArgumentMember> body_arguments;  // These come last, in the struct that computes an element.
   std::size_t argument_bytes = 0;
+  std::size_t list_capacity = 0;  // If not 0, a launch has the arguments of up to so many calls.
 
   [[nodiscard]] auto fields() const {
     return std::tie(name, program, index, gated, schedule, operands, tables, wide, arguments, body_arguments,
-                    argument_bytes);
+                    argument_bytes, list_capacity);
   }
 
   // A user's, or null.

@@ -132,7 +132,9 @@ Summary summarize(const KernelSpec& spec) {
           .bounds = bounds_of(spec),
           .schedule = text("{}, {}", spec.schedule_name(), details) +
                       phrases({{", stored under a mask", spec.program.mask.has_value()},
-                               {", unless an index was bad", spec.gated}}),
+                               {", unless an index was bad", spec.gated},
+                               {", within lengths", spec.program.has_lengths()},
+                               {text(", for up to {} members of a list", spec.list_capacity), spec.list_capacity > 0}}),
           .offsets = spec.wide ? "64-bit" : "32-bit"};
 }
 

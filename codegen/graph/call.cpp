@@ -1,6 +1,7 @@
 #include "codegen/graph/call.h"
 
-#include <array>
+#include <algorithm>
+#include <vector>
 
 #include "codegen/graph/definition.h"
 #include "core/number.h"
@@ -27,9 +28,12 @@ bool same_view(const TensorData& a, const TensorData& b) {
 
 }  // namespace
 
-Call::Call(const Node& root, Bounds bounds) : root_(root), bounds_(bounds) {
-  fingerprint_.push_back(static_cast<std::uint64_t>(bounds));
+Call::Call(const Node& root, Bounds bounds, bool deterministic)
+    : root_(root), bounds_(bounds), is_deterministic_(deterministic || root.options.deterministic) {
+  fingerprint_.push_back(static_cast<std::uint64_t>(bounds) | (is_deterministic_ ? 1U << 8 : 0));
+  if (root.is(Family::list)) seen_.reserve(static_cast<unsigned>(root.arguments.size()));
   visit(&root);
+  if (root.is(Family::list)) add_overlaps_in_list();
 }
 
 std::string_view Call::name() const {
@@ -54,14 +58,15 @@ void Call::visit(const Node* node) {
     fingerprint_.push_back(tagged(new_number, node->number().index()));
   } else {
     entry->second = ops_;
-    // The root is not counted.
-    if (ops_++ > max_nodes)
+    // The root is not counted. The limits of a list are those of its members, which planning checks.
+    if (ops_++ > max_nodes && !root_.is(Family::list))
       fail<ValueError>("{}: the expression has more than {} ops, which is the limit; eval() part of it", name(),
                        max_nodes);
     fingerprint_.push_back(reinterpret_cast<std::uintptr_t>(node->op));
     if (node->op->options != 0 || node->options.choice) add_options(*node);
     if (node->definition) add_constants(*node);
-    if (node->is(Family::assign) || node->is(Family::join)) fingerprint_.push_back(node->arguments.size());
+    if ((set_of(node->op->family) & set_of(Family::assign, Family::join, Family::list)) != 0)
+      fingerprint_.push_back(node->arguments.size());
     if (node->is(Family::range)) fingerprint_.push_back(static_cast<std::uint64_t>(node->shape()[0]));
     for (const NodePtr& argument : node->arguments) visit(argument.get());
   }
@@ -69,6 +74,10 @@ void Call::visit(const Node* node) {
 
 std::uint32_t Call::add_tensor(const TensorData& tensor) {
   const auto count = static_cast<std::uint32_t>(tensors_.size());
+  if (root_.is(Family::list)) {
+    add_layout(tensor);
+    return count;
+  }
   for (std::uint32_t slot = 0; slot < count; ++slot) {
     if (!same_view(*tensors_[slot], tensor)) continue;
     // Two leaves of one view are not one leaf used twice: a general kernel keeps them apart.
@@ -79,6 +88,15 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
   if (count > max_operands)
     fail<ValueError>("{}: the call reads more than {} tensors, which is the limit; eval() part of it", name(),
                      max_operands);
+  add_layout(tensor);
+  for (std::uint32_t slot = 0; slot < count; ++slot) {
+    if (tensors_[slot]->extent.intersects(tensor.extent))
+      fingerprint_.append({tagged(overlap, slot), tensor.address - tensors_[slot]->address});
+  }
+  return count;
+}
+
+void Call::add_layout(const TensorData& tensor) {
   fingerprint_.push_back(tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | tensor.shape.size() << 8 |
                                                 tensor.address % known_alignment << 16 |
                                                 (tensor.starts_high ? 1U << 24 : 0)));
@@ -86,12 +104,27 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.shape[d]));
     fingerprint_.push_back(static_cast<std::uint64_t>(tensor.strides[d]));
   }
-  for (std::uint32_t slot = 0; slot < count; ++slot) {
-    if (tensors_[slot]->extent.intersects(tensor.extent))
-      fingerprint_.append({tagged(overlap, slot), tensor.address - tensors_[slot]->address});
-  }
   tensors_.push_back(&tensor);
-  return count;
+}
+
+// Too many to compare in pairs. Of tensors whose address ranges meet, each gives its distance from the lowest.
+void Call::add_overlaps_in_list() {
+  std::vector<std::pair<std::uintptr_t, std::uint32_t>> starts;
+  starts.reserve(tensors_.size());
+  for (std::uint32_t slot = 0; slot < tensors_.size(); ++slot) starts.emplace_back(tensors_[slot]->extent.begin, slot);
+  std::ranges::sort(starts);
+  std::vector<std::uint32_t> lowest(tensors_.size());
+  std::uint32_t last = 0;
+  std::uintptr_t end = 0;
+  for (const auto& [begin, slot] : starts) {
+    lowest[slot] = last = begin < end ? last : slot;
+    end = std::max(end, tensors_[slot]->extent.end);
+  }
+  for (std::uint32_t slot = 0; slot < tensors_.size(); ++slot) {
+    if (lowest[slot] != slot)
+      fingerprint_.append(
+          {tagged(overlap, slot), lowest[slot], tensors_[slot]->address - tensors_[lowest[slot]]->address});
+  }
 }
 
 void Call::add_options(const Node& node) {
@@ -111,7 +144,7 @@ void Call::add_constants(const Node& kernel) {
   const KernelAnalysis& analysis = kernel.definition->analysis();
   fingerprint_.append(analysis.digest.begin(), analysis.digest.end());
   for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
-    const Parameter& parameter = analysis.signature.parameters[i];
+    const Parameter& parameter = kernel.definition->parameter(i);
     if (!parameter.is_constant) continue;
     fingerprint_.push_back(0);
     if (kernel.arguments[i])

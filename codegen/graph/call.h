@@ -15,15 +15,16 @@ namespace kiln::detail {
 // The graph must outlive it.
 class Call {
  public:
-  // `bounds` is the context's mode. Throws ValueError for a graph that is past the limits.
-  Call(const Node& root, Bounds bounds);
+  // The modes are the context's. Throws ValueError for a graph that is past the limits.
+  Call(const Node& root, Bounds bounds, bool deterministic = false);
 
   [[nodiscard]] const Node& root() const { return root_; }
   [[nodiscard]] Bounds bounds() const { return bounds_; }
+  [[nodiscard]] bool is_deterministic() const { return is_deterministic_; }
   // For messages.
   [[nodiscard]] std::string_view name() const;
 
-  // Each view once, however many leaves hold it.
+  // Each view once, however many leaves hold it. But a list has one for each leaf.
   [[nodiscard]] std::span<const TensorData* const> tensors() const { return tensors_; }
   [[nodiscard]] std::span<const Number* const> numbers() const { return numbers_; }
   [[nodiscard]] std::span<const Node* const> tensor_leaves() const { return tensor_leaves_; }
@@ -37,11 +38,14 @@ class Call {
  private:
   void visit(const Node* node);
   std::uint32_t add_tensor(const TensorData& tensor);
+  void add_layout(const TensorData& tensor);
+  void add_overlaps_in_list();
   void add_options(const Node& node);
   void add_constants(const Node& kernel);
 
   const Node& root_;
   Bounds bounds_;
+  bool is_deterministic_;
   llvm::SmallVector<const TensorData*, 8> tensors_;
   llvm::SmallVector<const Number*, 8> numbers_;
   llvm::SmallVector<std::uint64_t, 96> fingerprint_;

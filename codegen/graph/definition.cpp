@@ -78,8 +78,7 @@ std::vector<std::size_t> inputs_before(const UserText& body, std::size_t end, co
   std::vector<std::size_t> inputs;
   for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
-    if (parameter.role == Role::in && !parameter.is_table && !parameter.is_row && names.contains(parameter.name))
-      inputs.push_back(i);
+    if (parameter.role == Role::in && parameter.is_elementwise() && names.contains(parameter.name)) inputs.push_back(i);
   }
   return inputs;
 }
@@ -115,24 +114,6 @@ KernelAnalysis analyse(const KernelText& kernel) {
   return analysis;
 }
 
-void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument) {
-  if (parameter.role != Role::in) {
-    require_output(argument, kernel, parameter.name);
-    if (parameter.is_table && is_nibble(argument->dtype)) {
-      fail<TypeError>("{}: {} is {}, which a table can only read; make it a plain output, or write its view as u8",
-                      kernel, parameter.name, argument->dtype);
-    }
-  } else if (argument == nullptr) {
-    if (!parameter.fallback) fail<TypeError>("{}: {} is left out, but has no default", kernel, parameter.name);
-  } else if (argument->op->writes()) {
-    fail<TypeError>("{}: {} is a call of {}, which has no value", kernel, parameter.name, argument->op->name);
-  } else if (parameter.is_constant && !argument->is(Family::number)) {
-    fail<TypeError>("{}: {} is constexpr, so it must be a number", kernel, parameter.name);
-  } else if (parameter.is_table && argument->is(Family::number)) {
-    fail<TypeError>("{}: {} is a table, so it can't be a number", kernel, parameter.name);
-  }
-}
-
 }  // namespace
 
 const KernelAnalysis& Definition::analysis() const {
@@ -144,26 +125,56 @@ const KernelAnalysis& Definition::analysis() const {
   return analysis_;
 }
 
-NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options) {
-  const KernelText& kernel = definition->text();
-  const std::vector<Parameter>& parameters = definition->analysis().signature.parameters;
-  if (arguments.size() != parameters.size()) {
-    fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments.size(),
-                    in_quotes(kernel.signature), parameters.size());
+void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument) {
+  if (parameter.role != Role::in) {
+    require_output(argument, kernel, parameter.name);
+    if (parameter.is_table && is_nibble(argument->dtype)) {
+      fail<TypeError>("{}: {} is {}, which a table can only read; make it a plain output, or write its view as u8",
+                      kernel, parameter.name, argument->dtype);
+    }
+  } else if (argument == nullptr) {
+    if (!parameter.fallback) fail<TypeError>("{}: {} is left out, but has no default", kernel, parameter.name);
+  } else if (argument->op->writes()) {
+    fail<TypeError>("{}: {} is a call of {}, which has no value", kernel, parameter.name, argument->op->name);
+  } else if (parameter.length_dim && (kind_of(argument->dtype) != Kind::integer || is_nibble(argument->dtype))) {
+    fail<TypeError>("{}: {} is a length, so it must be an integer of 8 bits or more, but it is {}", kernel,
+                    parameter.name, argument->dtype);
+  } else if (parameter.is_constant && !argument->is(Family::number)) {
+    fail<TypeError>("{}: {} is constexpr, so it must be a number", kernel, parameter.name);
+  } else if (parameter.is_table && argument->is(Family::number)) {
+    fail<TypeError>("{}: {} is a table, so it can't be a number", kernel, parameter.name);
+  }
+}
+
+void check_call(const Definition& definition, std::size_t arguments, const Options& options) {
+  const KernelText& kernel = definition.text();
+  const std::size_t parameters = definition.analysis().signature.parameters.size();
+  if (arguments != parameters) {
+    fail<TypeError>("{}: was given {} arguments, but its signature {} has {}", kernel.name, arguments,
+                    in_quotes(kernel.signature), parameters);
   }
   if (options.dims && !kernel.is_rowwise)
     fail<TypeError>("{}: it is elementwise, so it has no rows to run along", kernel.name);
-  for (std::size_t i = 0; i < parameters.size(); ++i) check_argument(kernel.name, parameters[i], arguments[i].get());
+}
+
+Options options_of(const Kernel& kernel) {
+  Options options;
+  if (const std::optional<Dims>& over = Access::over(kernel)) options.over.emplace(over->begin(), over->end());
+  if (const std::optional<Dims>& along = Access::along(kernel)) options.dims.emplace(along->begin(), along->end());
+  return options;
+}
+
+NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options) {
+  check_call(*definition, arguments.size(), options);
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    check_argument(definition->text().name, definition->parameter(i), arguments[i].get());
   auto node = std::make_shared<Node>(kernel_op, std::move(arguments), options, DType::boolean, Dims());
   node->definition = std::move(definition);
   return node;
 }
 
 NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments) {
-  Options options;
-  if (const std::optional<Dims>& over = Access::over(kernel)) options.over.emplace(over->begin(), over->end());
-  if (const std::optional<Dims>& along = Access::along(kernel)) options.dims.emplace(along->begin(), along->end());
-  return build_kernel_call(Access::definition(kernel), std::move(arguments), options);
+  return build_kernel_call(Access::definition(kernel), std::move(arguments), options_of(kernel));
 }
 
 }  // namespace detail

@@ -51,6 +51,11 @@ class Definition {
   [[nodiscard]] const KernelText& text() const { return text_; }
   // Throws CompileError or ValueError, each time, for text that is wrong.
   [[nodiscard]] const KernelAnalysis& analysis() const;
+  // That takes a node's argument. A list goes through the parameters again at each position.
+  [[nodiscard]] const Parameter& parameter(std::size_t argument) const {
+    const std::vector<Parameter>& parameters = analysis().signature.parameters;
+    return parameters[argument % parameters.size()];
+  }
 
  private:
   KernelText text_;
@@ -62,5 +67,10 @@ class Definition {
 // Checks that each argument is of the sort that its parameter takes. Shapes and dtypes are checked by planning.
 NodePtr build_kernel_call(std::shared_ptr<const Definition> definition, Arguments&& arguments, const Options& options);
 NodePtr build_kernel_call(const Kernel& kernel, Arguments&& arguments);
+
+// The parts of those. Each throws TypeError, or ValueError for an output that is read-only.
+void check_call(const Definition& definition, std::size_t arguments, const Options& options);
+void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument);
+Options options_of(const Kernel& kernel);
 
 }  // namespace kiln::detail

@@ -73,7 +73,7 @@ Strength Node::strength() const {
 }
 
 bool Node::writes_argument(std::size_t i) const {
-  if (definition) return definition->analysis().signature.parameters[i].role != Role::in;
+  if (definition) return definition->parameter(i).role != Role::in;
   return is(Family::assign) ? i % 2 == 0 : op->writes() && i == 0;
 }
 

@@ -42,6 +42,7 @@ enum class Family : std::uint8_t {
   scatter,
   // A user's kernel.
   kernel,
+  list,  // The same at several positions. It has the arguments of each in turn.
 };
 
 using FamilySet = unsigned;
@@ -58,8 +59,9 @@ struct Options {
   std::optional<IntList> over;
   std::optional<IntList> dims;  // Of a reduction, or those that a kernel runs along.
   bool keepdim = false;
-  std::optional<bool> flag;  // Named by Op::flag_key.
-  IntList integers;          // Named by Op::integer_keys.
+  std::optional<bool> flag;    // Named by Op::flag_key.
+  IntList integers;            // Named by Op::integer_keys.
+  bool deterministic = false;  // Only of a root.
 };
 
 namespace takes {

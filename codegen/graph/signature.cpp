@@ -110,6 +110,7 @@ class SignatureParser {
   }
 
   Parameter parse_parameter(Role side) {
+    if (sees("length") && next_ + 1 < tokens_.size() && tokens_[next_ + 1].text == "<") return parse_length(side);
     Parameter parameter{.role = side};
     std::vector<std::string> words;
     while (!at_end() && tokens_[next_].is_identifier()) {
@@ -149,6 +150,21 @@ class SignatureParser {
     set_type(parameter, joined(words, " "));
     if (accept("[")) parse_table(parameter);
     if (accept("=")) parse_fallback(parameter);
+    validate(parameter);
+    return parameter;
+  }
+
+  Parameter parse_length(Role side) {
+    next_ += 2;
+    const int sign = accept("-") ? -1 : 1;
+    int dim = 0;
+    if (at_end() || !llvm::to_integer(tokens_[next_++].text, dim, 10) || !accept(">"))
+      refuse("in length<d>, d is a dimension, written as a number");
+    if (side != Role::in) refuse("a length is an input, so it belongs left of \"->\"");
+    const auto sees_name = [&] { return !at_end() && tokens_[next_].is_identifier(); };
+    const std::string name(sees_name() ? tokens_[next_++].text : "");
+    if (name.empty() || sees_name()) refuse("length<d> takes a name and no type, as in \"length<1> n\"");
+    Parameter parameter{.name = name, .type = DType::i64, .length_dim = sign * dim};
     validate(parameter);
     return parameter;
   }

@@ -21,10 +21,13 @@ struct Parameter {
   std::size_t variable = 0;
   bool is_table = false;
   bool is_row = false;
-  int group = 0;  // Of a row parameter that has a value for each group of so many columns.
+  int group = 0;                  // Of a row parameter that has a value for each group of so many columns.
+  std::optional<int> length_dim;  // Of a length: the dimension that it limits.
   bool is_constant = false;
   std::optional<Bounds> bounds;
   std::optional<std::string> fallback;  // The C++ constant of an optional parameter.
+
+  [[nodiscard]] bool is_elementwise() const { return !is_table && !is_row && !length_dim; }
 };
 
 struct Signature {

@@ -103,6 +103,7 @@ std::vector<std::uint32_t> IrKernel::buffers_read() const {
     if (access.role != Role::out) add_if_buffer(buffers, access.view);
   }
   if (index) add_if_buffer(buffers, index->view);
+  if (index && index->runs) add_if_buffer(buffers, *index->runs);
   return buffers;
 }
 
@@ -115,7 +116,8 @@ std::vector<std::uint32_t> IrKernel::buffers_written() const {
 }
 
 bool IrKernel::reports_faults() const {
-  return (program.body && row_dims) || program.reports_bad_index() || (index && index->reports);
+  return (program.body && row_dims) || program.has_lengths() || program.reports_bad_index() ||
+         (index && index->reports);
 }
 
 bool IrKernel::has_work() const {

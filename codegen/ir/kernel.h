@@ -58,6 +58,8 @@ struct KernelIndex {
   Bounds bounds = Bounds::check;
   bool counts_from_end = false;
   bool reports = false;  // If not, a bad index is impossible or allowed, or an earlier kernel reports it.
+  // If it has these, the kernel follows them in place of the view: see templates/schedules/ordered_scatter.h.
+  std::optional<View> runs = {};
 };
 
 // What a kernel does with the flag that says that an in-place call has met a bad index.
@@ -74,6 +76,7 @@ struct IrKernel {
   Program program;
   llvm::SmallVector<NumberSource, 2> numbers;  // The program's.
   FlagUse flag = FlagUse::none;
+  bool is_deterministic = false;  // A long row's bits must not depend on the other rows.
   // A column store fills this many dense rows, whose sum is that of all the kernel's rows.
   std::int64_t partial_rows = 0;
 
@@ -95,6 +98,9 @@ struct IrKernel {
   [[nodiscard]] std::optional<std::size_t> dim_named(int dim) const {
     const auto found = static_cast<std::size_t>(dim < 0 ? dim + std::ssize(domain) : dim);
     return found < domain.size() ? std::optional(found) : std::nullopt;
+  }
+  [[nodiscard]] std::size_t dim_of(const Length& length) const {
+    return *dim_named(*program.analysis().signature.parameters[length.parameter].length_dim);
   }
   // The row's dimensions, less those of size 1.
   [[nodiscard]] DimSet long_row_dims() const { return row_dims.value_or(DimSet()) & dims_longer_than_one(domain); }

@@ -21,9 +21,9 @@ std::string access_text(const ViewAccess& access) {
 }
 
 std::string index_text(const KernelIndex& index) {
-  return text("  index {}, into {} of size {}, bounds {}{}\n", view_text(index.view),
+  return text("  index {}, into {} of size {}, bounds {}{}{}\n", view_text(index.view),
               index.dim ? text("dim {}", *index.dim) : "all dims", index.size, bounds_name(index.bounds),
-              index.reports ? ", reported here" : "");
+              index.reports ? ", reported here" : "", index.runs ? ", in the order of " + view_text(*index.runs) : "");
 }
 
 std::string instruction_text(const IrKernel& kernel, const Instruction& instruction) {
@@ -63,6 +63,7 @@ std::string user_body_text(const IrKernel& kernel, const UserBody& body) {
     const Parameter& parameter = body.analysis().signature.parameters[i];
     std::string given = binding.source == Source::absent ? "its default" : text("the constant {:#x}", binding.payload);
     if (binding.source == Source::value) given = text("%{}", binding.value);
+    if (parameter.length_dim) given += text(", as the length along {}", *parameter.length_dim);
     if (binding.source == Source::store) given = access_text(kernel.stores[binding.payload]);
     if (binding.source == Source::table)
       given = text("the table {}, bounds {}", view_text(table++->view), bounds_name(binding.bounds));

@@ -77,11 +77,23 @@ struct Binding {
   [[nodiscard]] auto fields() const { return std::tie(source, seen, stored, value, payload, bounds); }
 };
 
+// The points at or past it along a dimension are left out.
+struct Length {
+  ValueId value;                      // A load or a number.
+  std::optional<ValueId> position;    // Of a load: the counter of its own elements, for a fault.
+  std::optional<ValueId> coordinate;  // The counter along the dimension, unless rows run along it.
+  std::size_t parameter;
+  Bounds bounds;
+
+  [[nodiscard]] auto fields() const { return std::tie(value, position, coordinate, parameter, bounds); }
+};
+
 // A user's text, which runs after the instructions. It gives each store its value.
 struct UserBody {
   std::shared_ptr<const Definition> definition;
   std::vector<Binding> bindings;
   Bounds row_bounds = Bounds::unchecked;  // Of row_at().
+  std::vector<Length> lengths = {};
 
   [[nodiscard]] const KernelAnalysis& analysis() const { return definition->analysis(); }
   [[nodiscard]] bool has_tables() const;
@@ -89,7 +101,7 @@ struct UserBody {
   // Whether running it twice for one element would show.
   [[nodiscard]] bool has_effects() const { return writes_tables() || analysis().prints; }
   [[nodiscard]] bool may_meet_bad_index() const;
-  [[nodiscard]] auto fields() const { return std::tie(analysis().digest, bindings, row_bounds); }
+  [[nodiscard]] auto fields() const { return std::tie(analysis().digest, bindings, row_bounds, lengths); }
 };
 
 struct Program {
@@ -109,6 +121,7 @@ struct Program {
   [[nodiscard]] const KernelAnalysis& analysis() const;
   [[nodiscard]] bool reports_bad_index() const;
   [[nodiscard]] bool draws() const;
+  [[nodiscard]] bool has_lengths() const { return body && !body->lengths.empty(); }
   // For each value, whether it is one of those or goes into one.
   [[nodiscard]] std::vector<bool> needed_for(llvm::ArrayRef<ValueId> values) const;
   // For each value, how many passes over the row must end before it is known.

@@ -50,6 +50,11 @@ std::vector<ValueId*> ends_of(Program& program) {
   for (Binding& binding : program.body->bindings) {
     if (binding.source == Binding::Source::value) ends.push_back(&binding.value);
   }
+  for (Length& length : program.body->lengths) {
+    ends.push_back(&length.value);
+    if (length.position) ends.push_back(&*length.position);
+    if (length.coordinate) ends.push_back(&*length.coordinate);
+  }
   return ends;
 }
 

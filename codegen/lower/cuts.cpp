@@ -23,7 +23,7 @@ bool is_read_whole(const Node& node, std::size_t i) {
   if (node.is(Family::selection)) return i > 0 && !node.argument(i).is(Family::number);
   if (!node.definition) return i == 1 && (node.is(Family::gather) || node.is(Family::scatter));
   const Parameter& parameter = node.definition->analysis().signature.parameters[i];
-  return parameter.is_table || (parameter.is_row && !node.argument(i).is(Family::number));
+  return !parameter.is_elementwise() && !node.argument(i).is(Family::number);
 }
 
 // Of the node and its arguments, the one whose shape it runs over.

@@ -45,6 +45,13 @@ IrKernel lower_gather(const Sources& sources, const Node& gather, const View& ou
   return builder.finish(nothing, result, {out.place, out.address, out.dtype, nothing, nothing});
 }
 
+bool is_ordered_scatter(const Sources& sources, const Node& scatter) {
+  const bool copies = !scatter.options.choice && scatter.op->combine == Combine::replace;
+  const bool order_shows =
+      copies ? !scatter.argument(2).shape().empty() : kind_of(scatter.argument(0).dtype) >= Kind::floating;
+  return sources.call.is_deterministic() && order_shows;
+}
+
 IrKernel lower_scatter(const Sources& sources, const Node& scatter) {
   const Op& op = *scatter.op;
   const Node& source = scatter.argument(2);
@@ -55,11 +62,15 @@ IrKernel lower_scatter(const Sources& sources, const Node& scatter) {
   builder.kernel.flag = FlagUse::obeys;
   builder.kernel.program.combine =
       scatter.options.choice ? static_cast<Combine>(*scatter.options.choice + 1) : op.combine;
-  const ValueId result = builder.to_store(source, self.dtype);
+  const bool is_ordered = is_ordered_scatter(sources, scatter);
+  const ValueId result = is_ordered && builder.kernel.program.combine != Combine::replace
+                             ? builder.as(source, compute_type(self.dtype))
+                             : builder.to_store(source, self.dtype);
   // The source may be larger than the index.
   for (ViewAccess& load : builder.kernel.loads) {
     load.view = load.view.broadcast_to(source_shape(op, source, shapes.space));
     load.view.shape.assign(shapes.space.begin(), shapes.space.end());
+    if (is_ordered) load.mapping = Mapping::indexed;
   }
   return builder.finish(shapes.space, result, self.broadcast_to(shapes.target), Mapping::indexed);
 }

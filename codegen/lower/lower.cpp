@@ -2,7 +2,7 @@
 
 #include "codegen/lower/cuts.h"
 #include "codegen/lower/expression.h"
-#include "codegen/lower/selection.h"
+#include "codegen/lower/ordered_scatter.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -38,11 +38,15 @@ class CallLowering {
     }
     if (root_.is(Family::assign)) {
       assign_outputs();
+    } else if (root_.is(Family::scatter)) {
+      IrKernel scatter = lower_scatter(sources_, root_);
+      if (is_ordered_scatter(sources_, root_)) scatter.index->runs = find_runs(root_, scatter, is_general_, selection_);
+      pipeline_.kernels.push_back(std::move(scatter));
     } else {
       pipeline_.kernels.push_back(root_.is(Family::kernel) ? lower_user_kernel(sources_, root_, pipeline_.number_checks)
-                                  : root_.is(Family::scatter) ? lower_scatter(sources_, root_)
-                                                              : lower_masked_fill(sources_, root_));
+                                                           : lower_masked_fill(sources_, root_));
     }
+    for (IrKernel& kernel : pipeline_.kernels) kernel.is_deterministic = sources_.call.is_deterministic();
     return std::move(pipeline_);
   }
 

@@ -49,6 +49,14 @@ void SelectionLowering::lower(const Node& part) {
   rank(node, values, parts.indices.empty() ? std::nullopt : std::optional(destination_of(parts.indices)));
 }
 
+View SelectionLowering::ascending_order(const View& rows) {
+  const NodePtr sort = build(find_op("sort"), {stand_in(rows)});
+  if (is_general_ || !ranks_at_once(*sort)) return merged_indices(*sort, rows);
+  View places = add_buffer(*sort, DType::i64, rows.shape);
+  rank(*sort, std::nullopt, places);
+  return places;
+}
+
 // Of nodes that have one value.
 View SelectionLowering::destination_of(const std::vector<const Node*>& nodes) {
   const Node& node = *nodes[0];
@@ -67,13 +75,7 @@ void SelectionLowering::select_by_merging(const Node& node, const Parts& parts) 
   const Node& input = node.argument(0);
   const auto dim = static_cast<std::size_t>(*node.options.dim);
   const Dims others = reduced_shape(input.shape(), DimSet(std::uint64_t{1} << dim), true);
-  const auto as_tensor = [&](View matrix) {
-    IntList shape(others.begin(), others.end()), strides;
-    for (const std::int64_t stride : row_major_strides(others)) strides.push_back(stride * matrix.strides[0]);
-    shape[dim] = matrix.shape[1];
-    strides[dim] = 1;
-    return View{matrix.place, matrix.address, matrix.dtype, shape, strides}.broadcast_to(shape);
-  };
+  const auto as_tensor = [&](const View& matrix) { return lines_as_tensor(matrix, others, dim); };
   const View rows =
       add_buffer(node, scratch_type(input), IntList{count_elements(others, node.op->name), input.shape()[dim]});
   pipeline_.kernels.push_back(lower_map(sources_, input, as_tensor(rows)));
@@ -188,30 +190,6 @@ View SelectionLowering::picked(const Node& node, const View& rows, const View& i
        {stand_in(bits), stand_in(indices), stand_in(values)});
   values.dtype = rows.dtype;
   return values;
-}
-
-View SelectionLowering::add_buffer(const Node& node, DType dtype, Ints shape) {
-  View view = pipeline_.add_buffer(dtype, shape);
-  Buffer& buffer = pipeline_.buffers.back();
-  buffer.op = node.op->name;
-  buffer.why = "a selection fuses only with what it reads";
-  buffer.stays = true;
-  return view;
-}
-
-NodePtr SelectionLowering::stand_in(const View& view) {
-  static constexpr Op in_memory{.name = "scratch", .family = Family::view};
-  const NodePtr& node =
-      stand_ins_.emplace_back(std::make_shared<Node>(in_memory, Arguments(), Options(), view.dtype, Dims(view.shape)));
-  sources_.computed.emplace(node.get(), view);
-  return node;
-}
-
-void SelectionLowering::call(KernelText text, Arguments&& arguments, const Options& options) {
-  static constexpr Op kernel{.name = "kernel", .family = Family::kernel};
-  Node node(kernel, std::move(arguments), options, DType::boolean, Dims());
-  node.definition = std::make_shared<const Definition>(std::move(text));
-  pipeline_.kernels.push_back(lower_user_kernel(sources_, node, pipeline_.number_checks));
 }
 
 }  // namespace kiln::detail

@@ -1,20 +1,20 @@
-// Lowers sort, topk and sample, as calls of kernels that are written like a user's.
+// Lowers sort, topk and sample.
 #pragma once
 
-#include <deque>
-
+#include "codegen/lower/body_calls.h"
 #include "codegen/lower/cuts.h"
-#include "codegen/lower/sources.h"
 
 namespace kiln::detail {
 
-class SelectionLowering {
+class SelectionLowering : public BodyCalls {
  public:
   SelectionLowering(const Node& root, const Cuts& cuts, bool is_general, Sources& sources, Pipeline& pipeline)
-      : root_(root), cuts_(cuts), is_general_(is_general), sources_(sources), pipeline_(pipeline) {}
+      : BodyCalls(sources, pipeline), root_(root), cuts_(cuts), is_general_(is_general) {}
 
   // Runs a selection, if that is yet to be done. Each of its results is then in its output, or else in scratch.
   void lower(const Node& part);
+  // For each row of a dense matrix, the places of its elements in a stable sort.
+  View ascending_order(const View& rows);
 
  private:
   void sample(const Node& node, const View& tokens);
@@ -26,18 +26,11 @@ class SelectionLowering {
   View picked(const Node& node, const View& rows, const View& indices);
 
   View destination_of(const std::vector<const Node*>& nodes);
-  // Scratch that fusion leaves alone.
-  View add_buffer(const Node& node, DType dtype, Ints shape);
-  NodePtr stand_in(const View& view);
-  void call(KernelText text, Arguments&& arguments, const Options& options = {});
 
   const Node& root_;
   const Cuts& cuts_;
   bool is_general_;
-  Sources& sources_;
-  Pipeline& pipeline_;
   llvm::DenseSet<const Node*> selected_;
-  std::deque<NodePtr> stand_ins_;
 };
 
 }  // namespace kiln::detail

@@ -31,6 +31,9 @@ IrKernel lower_draw(const Sources& sources, const Node& draw, const View& out);
 IrKernel lower_join(const Sources& sources, const Node& join, const View& out);
 IrKernel lower_user_kernel(const Sources& sources, const Node& call, std::vector<NumberCheck>& checks);
 
+// Whether it must take equal indices in order. It then needs its runs.
+bool is_ordered_scatter(const Sources& sources, const Node& scatter);
+
 // A view takes no kernel.
 View viewed(const View& input, const Node& view);
 

@@ -36,6 +36,7 @@ class UserKernelLowering {
     check_outputs();
     IrKernel& kernel = builder_.kernel;
     kernel.program.body = {call_.definition, bind_parameters()};
+    kernel.program.body->lengths = std::move(lengths_);
     if (analysis_.body.count("row_at") > 0) kernel.program.body->row_bounds = sources_.bounds_of(call_);
     kernel.domain.assign(shape_.begin(), shape_.end());
     if (is_rowwise()) kernel.row_dims = row_dims_;
@@ -49,9 +50,7 @@ class UserKernelLowering {
   [[nodiscard]] bool has_shape(std::size_t i) const {
     return argument(i) != nullptr && !argument(i)->is(Family::number);
   }
-  [[nodiscard]] bool is_elementwise(std::size_t i) const {
-    return has_shape(i) && !parameters_[i].is_table && !parameters_[i].is_row;
-  }
+  [[nodiscard]] bool is_elementwise(std::size_t i) const { return has_shape(i) && parameters_[i].is_elementwise(); }
 
   // A counter has 30 bits, and a stride for each dimension among the launch's arguments.
   void count_coordinates(IrKernel& kernel) const {
@@ -175,6 +174,7 @@ class UserKernelLowering {
     const Parameter& parameter = parameters_[i];
     if (argument(i) == nullptr) return {Source::absent, seen, seen};
     const Node& given = *argument(i);
+    if (parameter.length_dim) return bind_length(i);
     if (given.is(Family::number)) return bind_number(parameter, given, seen);
     if (parameter.type && parameter.role != Role::out && !loads_safely(given.dtype, seen)) {
       fail<TypeError>(
@@ -202,6 +202,35 @@ class UserKernelLowering {
     return {.source = Source::store, .seen = seen, .stored = given.dtype, .payload = kernel.stores.size() - 1};
   }
 
+  // What it leaves of a row must be the row's start.
+  [[nodiscard]] std::size_t limited_dim(std::size_t i) const {
+    const std::string owner = text("length<{}> {}", *parameters_[i].length_dim, parameters_[i].name);
+    const std::size_t dim = resolve_dim(*parameters_[i].length_dim, shape_.size(), text("{}: {}", name_, owner));
+    if (row_dims_[dim] && dim != first_of(row_dims_, 0))
+      fail<ShapeError>("{}: of a row's dimensions, only the first can have a length, but it has {}", name_, owner);
+    const Dims wanted = reduced_shape(shape_, DimSet(row_dims_).set(dim), true);
+    if (!broadcasts_to(argument(i)->shape(), wanted)) {
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {}: it needs size 1 along its own dimension{}",
+                       name_, owner, argument(i)->shape(), wanted, is_rowwise() ? " and along rows" : "");
+    }
+    return dim;
+  }
+
+  Binding bind_length(std::size_t i) {
+    IrKernel& kernel = builder_.kernel;
+    const Node& given = *argument(i);
+    const std::size_t dim = limited_dim(i);
+    Length& length = lengths_.emplace_back(Length{.parameter = i, .bounds = sources_.bounds_of(call_)});
+    if (given.is(Family::number)) {
+      length.value = bind_number(parameters_[i], given, DType::i64).value;
+    } else {
+      length.value = kernel.load(sources_.view_of(given), is_rowwise() ? Mapping::row : Mapping::element);
+      length.position = kernel.load(counter_view(given.shape()));
+    }
+    if (!row_dims_[dim]) length.coordinate = kernel.load(coordinate_view(shape_, dim));
+    return {Source::value, DType::i64, given.dtype, builder_.convert(length.value, DType::i64)};
+  }
+
   Binding bind_number(const Parameter& parameter, const Node& given, DType seen) {
     if (kind_of(given.dtype) == Kind::complex && kind_of(seen) != Kind::complex) {
       fail<TypeError>("{}: {} is a complex number, which can't be read as {}", name_, parameter.name, seen);
@@ -222,6 +251,7 @@ class UserKernelLowering {
   KernelBuilder builder_;
   Dims shape_;
   DimSet row_dims_;
+  std::vector<Length> lengths_;
 };
 
 }  // namespace

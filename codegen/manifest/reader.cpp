@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/graph/definition.h"
+#include "codegen/graph/list_call.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -73,6 +74,13 @@ class LineReader {
   LineReader(const ReaderOptions& options, const DTypeChoice& choice) : options_(options), choice_(choice) {}
 
   NodePtr read(const Json& line) {
+    const auto root = std::make_shared<Node>(*read_root(line));
+    root->options.deterministic = flag_at(line, "deterministic");
+    return root;
+  }
+
+ private:
+  NodePtr read_root(const Json& line) {
     if (const Json* let = find(line, "let")) {
       for (const Json& item : list_of(*let, "let")) {
         if (!item.is_object()) refuse_type("let", "a list of objects", item);
@@ -81,7 +89,7 @@ class LineReader {
           fail<ValueError>("\"let\" names {} twice", in_quotes(name));
       }
     }
-    const Keys line_keys{"version", "let", "for", "out"};
+    const Keys line_keys{"version", "let", "for", "out", "deterministic"};
     const Json* out = find(line, "out");
     if (out != nullptr && out->is_array()) return read_assignments(line, *out, line_keys);
     NodePtr value = line.contains("elementwise") || line.contains("rowwise") ? read_kernel(line, line_keys)
@@ -96,7 +104,6 @@ class LineReader {
     return build(find_op("assign"), arguments_of(std::move(target), std::move(value)));
   }
 
- private:
   NodePtr read_assignments(const Json& line, const Json& outs, const Keys& more) {
     const Arguments values = read_arguments(line);
     if (op_of(line, more).family != Family::assign || values.size() != outs.size())
@@ -257,7 +264,7 @@ class LineReader {
   NodePtr read_kernel(const Json& call, const Keys& more) {
     const bool is_rowwise = call.contains("rowwise");
     const std::string_view family = is_rowwise ? "rowwise" : "elementwise";
-    Keys known{family, "signature", "body", "preamble", "fast_math", "args"};
+    Keys known{family, "signature", "body", "preamble", "fast_math", "args", "each"};
     const Options options = read_options(call, takes::over | takes::bounds | (is_rowwise ? takes::along : 0), known);
     require_known_keys(call, known, more, "a kernel");
     KernelText kernel{string_at(call, family),
@@ -265,7 +272,9 @@ class LineReader {
                       string_at(call, "body"),
                       {string_at(call, "preamble", false), flag_at(call, "fast_math")},
                       is_rowwise};
-    return build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
+    NodePtr root =
+        build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
+    return flag_at(call, "each") ? list_of_one(*root) : root;
   }
 
   const ReaderOptions& options_;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "codegen/graph/definition.h"
+#include "codegen/graph/list_call.h"
 #include "codegen/manifest/reader.h"
 #include "core/shapes.h"
 #include "core/text.h"
@@ -58,6 +59,8 @@ class LineWriter {
       for (std::size_t i = 0; i < root.arguments.size(); i += 2) outs.push_back(argument_json(&root.argument(i)));
       line.update(OrderedJson{{"op", "assign"}, {"args", values}, {"out", outs.size() > 1 ? outs : outs[0]}});
     }
+    if (root.is(Family::list)) line["each"] = true;
+    if (call_.is_deterministic()) line["deterministic"] = true;
     if (!let_.empty()) line["let"] = std::move(let_);
     return line;
   }
@@ -173,6 +176,12 @@ class LineWriter {
 }  // namespace
 
 std::string manifest_line(const Call& call) {
+  if (call.root().is(Family::list) && count_positions(call.root()) != 1) {
+    std::vector<std::string> lines;
+    for (const NodePtr& member : distinct_members(call))
+      lines.push_back(manifest_line(Call(*member, call.bounds(), call.is_deterministic())));
+    return joined(lines, "\n");
+  }
   return LineWriter(call).write().dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 

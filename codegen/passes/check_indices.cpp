@@ -19,6 +19,7 @@ bool may_be_bad(const KernelIndex& index, PlanMode mode) {
 IrKernel check_for(const IrKernel& kernel) {
   IrKernel check{.name = kernel.name, .domain = kernel.index->view.shape, .index = kernel.index};
   check.index->reports = true;
+  check.index->runs.reset();
   return check;
 }
 

@@ -11,7 +11,8 @@ namespace {
 
 bool is_dense_narrow_fill(const IrKernel& kernel) {
   namespace limits = tuning::masked_fill;
-  if (!kernel.scatters() || kernel.program.combine != Combine::replace || !kernel.has_work()) return false;
+  if (!kernel.scatters() || kernel.index->runs || kernel.program.combine != Combine::replace || !kernel.has_work())
+    return false;
   const View& target = kernel.stores[0].view;
   const std::size_t dim = *kernel.index->dim;
   const std::int64_t size = target.shape[dim];

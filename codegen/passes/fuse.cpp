@@ -10,6 +10,13 @@
 namespace kiln::detail {
 namespace {
 
+bool takes_length_from(const IrKernel& kernel, std::uint32_t buffer) {
+  const auto is_in_it = [&](const Length& length) {
+    return length.position && kernel.loads[kernel.program.instructions[length.value].slot].view.is_in(buffer);
+  };
+  return kernel.program.body && std::ranges::any_of(kernel.program.body->lengths, is_in_it);
+}
+
 class ProducerFusion : public Fusion {
  public:
   using Fusion::Fusion;
@@ -52,6 +59,7 @@ class ProducerFusion : public Fusion {
 
   Step take_in(std::uint32_t buffer, std::size_t writer, std::size_t reader) {
     if (list.writers(buffer).size() > 1) return {{}, "it is written in pieces"};
+    if (takes_length_from(*list[reader], buffer)) return {{}, "it is a length, which is read ahead of the body"};
     if (list[writer]->elements() == 0 || list[reader]->elements() == 0)
       return {{}, "it has no elements, or its reader none"};
     const std::optional<IrKernel> first = fusible(writer);

@@ -66,6 +66,7 @@ void write_arguments(const IrKernel& kernel, const Stage& stage, const Pipeline&
   add("FaultSink", "faults", FlagAddress{kernel.flag != FlagUse::none ? pipeline.flag : Place{}});
   std::visit([&](const auto& space) { add(record_type(space), "space", space); }, stage.space);
   if (stage.index) add(record_type(*stage.index), "index", *stage.index);
+  if (stage.lengths) add(text("LengthArguments<{}>", stage.lengths->dim.size()), "lengths", *stage.lengths);
 
   members = &launch.spec.body_arguments;
   const Program& program = kernel.program;
@@ -121,7 +122,9 @@ Launch make_launch(const IrKernel& kernel, const Stage& stage, const Pipeline& p
                          .wide = stage.wide},
                 .blocks = static_cast<std::uint32_t>(stage.blocks),
                 .reason = stage.reason};
-  if (kernel.index) launch.spec.index = {kernel.index->bounds, kernel.index->counts_from_end, kernel.index->reports};
+  if (kernel.index)
+    launch.spec.index = {kernel.index->bounds, kernel.index->counts_from_end, kernel.index->reports,
+                         kernel.index->runs.has_value()};
   if (kernel.reports_faults()) launch.site = fault_site(kernel);
   write_arguments(kernel, stage, pipeline, launch);
   launch.spec.argument_bytes = launch.arguments.words.size() * sizeof(std::uint64_t);

@@ -34,6 +34,9 @@ struct LaunchArguments {
   std::vector<std::uint64_t> words;
   std::vector<AddressHole> addresses;
   std::vector<NumberHole> numbers;
+  // Those of a list start with so many members' own, each with a sink.
+  std::size_t members = 1;
+  std::size_t member_words = 0;
 
   // Writes all the words. The caller then sets the sink's record, claim and site.
   void fill(std::uint64_t* to, const Call& call, std::uintptr_t scratch) const;

@@ -4,6 +4,7 @@
 
 #include "codegen/lower/lower.h"
 #include "codegen/plan/launch.h"
+#include "codegen/plan/list_plan.h"
 #include "core/text.h"
 
 namespace kiln::detail {
@@ -52,6 +53,7 @@ std::vector<const Launch*> Plan::launches() const {
 }
 
 Plan make_plan(const Call& call, const Target& target, PlanMode mode, const IrObserver& observe) {
+  if (call.root().is(Family::list)) return make_list_plan(call, target, mode, observe);
   const PassOptions options{target, mode};
   Pipeline pipeline = lower(call, mode != PlanMode::tuned);
   if (observe) observe("lower", pipeline);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/choosers.h"
+#include "codegen/schedule/lengths.h"
 #include "codegen/schedule/tables.h"
 #include "codegen/schedule/transpose/operand_order.h"
 
@@ -15,7 +16,8 @@ Choice choose_loops(const IrKernel& kernel, const Target& target) {
   if (kernel.index) return choose_indexed(kernel, target, false);
   const Space space = make_space(kernel.domain, operands_of(kernel));
   std::optional<Stage> stage;
-  if (!kernel.program.mask && std::ranges::none_of(space.operands, &Operand::has_nibbles) &&
+  if (!kernel.program.mask && !kernel.program.has_lengths() &&
+      std::ranges::none_of(space.operands, &Operand::has_nibbles) &&
       space.operands.size() <= most_transposed_operands && needs_transposing(space)) {
     stage = tile_stage(kernel, space, target);
     if (!stage) stage = exchange_stage(kernel, space, target);
@@ -35,7 +37,10 @@ Choice choose_general_loops(const IrKernel& kernel, const Target& target) {
 
 Choice choose(const IrKernel& kernel, const Target& target) {
   Choice choice = choose_loops(kernel, target);
-  for (Stage& stage : choice.stages) stage.tables = table_specs(kernel, stage);
+  for (Stage& stage : choice.stages) {
+    stage.tables = table_specs(kernel, stage);
+    add_lengths(stage, kernel, target);
+  }
   return choice;
 }
 
@@ -43,7 +48,10 @@ Choice choose_general(const IrKernel& kernel, const Target& target) {
   IrKernel uncounted = kernel;
   uncounted.counted_dims.clear();
   Choice choice = choose_general_loops(uncounted, target);
-  for (Stage& stage : choice.stages) stage.tables.each.resize(kernel.tables.size());
+  for (Stage& stage : choice.stages) {
+    stage.tables.each.resize(kernel.tables.size());
+    add_lengths(stage, kernel, target);
+  }
   return choice;
 }
 

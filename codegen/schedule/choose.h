@@ -23,6 +23,7 @@ struct Stage {
   std::variant<device::WalkArguments<>, device::TileArguments<>, device::ExchangeArguments<>, device::RowArguments<>>
       space;
   std::optional<device::IndexArguments<>> index = {};
+  std::optional<device::LengthArguments<>> lengths = {};
   TableSpecs tables = {};
 };
 

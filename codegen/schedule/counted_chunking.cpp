@@ -67,7 +67,7 @@ std::optional<Chunking> packed_in_one_row(const IrKernel& kernel, const Space& s
 }
 
 // The width that does the least work, padding included.
-Chunking spaced_in_one_row(const Space& space, int most_elements) {
+Chunking spaced_in_one_row(const Space& space, int most_elements, bool may_pad) {
   const std::int64_t length = space.sizes[0];
   const auto work = [&](const Chunking& chunking) {
     const std::int64_t padded = round_up(length, std::int64_t{chunking.width} * chunking.spacing);
@@ -76,7 +76,7 @@ Chunking spaced_in_one_row(const Space& space, int most_elements) {
   Chunking best;
   for (int width = 2; width <= std::min(4, most_elements); width *= 2) {
     const Chunking chunking{width, warp, 0, length % (std::int64_t{width} * warp) == 0 ? Rows::whole : Rows::padded};
-    if (work(chunking) < work(best)) best = chunking;
+    if (work(chunking) < work(best) && (may_pad || chunking.rows == Rows::whole)) best = chunking;
   }
   return best;
 }
@@ -87,7 +87,8 @@ Chunking counted_chunking(const IrKernel& kernel, const Space& space, int most_e
   if (const std::optional<Chunking> several = several_rows(kernel, space, most_elements)) return *several;
   if (kernel.tables.empty()) return packed_chunking(space, most_elements);
   if (const std::optional<Chunking> packed = packed_in_one_row(kernel, space, most_elements)) return *packed;
-  return space.rank() == 1 ? spaced_chunking(space, most_elements) : spaced_in_one_row(space, most_elements);
+  return space.rank() == 1 ? spaced_chunking(space, most_elements)
+                           : spaced_in_one_row(space, most_elements, !kernel.program.has_lengths());
 }
 
 bool has_lined_table(const IrKernel& kernel, const Space& space, const Chunking& chunking) {

@@ -50,11 +50,12 @@ Space indexed_space(const IrKernel& kernel) {
   for (const ViewAccess& load : kernel.loads) operands.push_back(operand_beside_index(load, kernel));
   for (const ViewAccess& store : kernel.stores) operands.push_back(operand_beside_index(store, kernel));
   const std::size_t index_slot = operands.size();
-  operands.push_back(operand_of({index.view}, kernel.domain));
+  operands.push_back(operand_of({index.runs.value_or(index.view)}, kernel.domain));
   if (index.reports) operands.push_back(counter_operand(counter_view(index.view.shape).broadcast_to(kernel.domain)));
   Space space = make_space(kernel.domain, std::move(operands));
   if (!kernel.only_checks()) space.index = index_slot;
-  space.index_sizes = {index.size};
+  // With runs, it also selects from the source.
+  space.index_sizes = {index.runs ? std::max(index.size, kernel.domain[*index.dim]) : index.size};
   if (!index.dim && !kernel.loads.empty()) {
     space.index_sizes.assign(kernel.loads[0].view.shape.rbegin(), kernel.loads[0].view.shape.rend());
     merge_index_dims(space);

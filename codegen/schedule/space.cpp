@@ -106,12 +106,17 @@ std::vector<Operand> operands_of(const IrKernel& kernel) {
     if (const std::optional<std::size_t> counter = counter_along(kernel, i))
       operands[*counter].table_bytes = std::max(operands[*counter].table_bytes, kernel.tables[i].view.bytes());
   }
+  // A body's counters then need no kernel for each size.
+  for (Operand& operand : operands) {
+    if (body && operand.is_counter()) operand.spec.counting.load_bits = 63;
+  }
   if (!body || !(body->has_tables() || body->analysis().uses_coordinates || operands.empty())) return operands;
   for (const int named : kernel.counted_dims) {
     const std::optional<std::size_t> dim = kernel.dim_named(named);
     operands.push_back(
         counter_operand(dim ? coordinate_view(kernel.domain, *dim) : View().broadcast_to(kernel.domain)));
     operands.back().spec.counting.dim = named;
+    if (dim) operands.back().table_bytes = bytes_across_rows(kernel, *dim);
   }
   operands.push_back(counter_operand(counter_view(kernel.domain)));
   return operands;

@@ -61,6 +61,20 @@ std::optional<std::size_t> counter_along(const IrKernel& kernel, std::size_t tab
   return std::nullopt;
 }
 
+int bytes_across_rows(const IrKernel& kernel, std::size_t dim) {
+  const auto streams = [](const ViewAccess& access) {
+    return access.mapping == Mapping::element && !access.view.is_counter();
+  };
+  if (!kernel.row_dims || dim + 1 != kernel.domain.size() || (*kernel.row_dims)[dim] ||
+      std::ranges::any_of(accesses_in(kernel.loads, kernel.stores), streams))
+    return 0;
+  for (const ViewAccess& table : kernel.tables) {
+    const std::optional<int> unit = dim_with_stride(table.view, 1);
+    if (table.role == Role::in && unit && table.view.shape[*unit] == kernel.domain[dim]) return table.view.bytes();
+  }
+  return 0;
+}
+
 std::optional<int> lined_dim(const IrKernel& kernel, std::size_t number, const OperandSpecs& operands,
                              std::size_t column) {
   const View& table = kernel.tables[number].view;

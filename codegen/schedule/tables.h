@@ -18,4 +18,8 @@ std::optional<int> lined_dim(const IrKernel& kernel, std::size_t number, const O
 
 TableSpecs table_specs(const IrKernel& kernel, const Stage& stage);
 
+// If a row body streams nothing, and a table that it reads looks as if it is contiguous along this dimension, which is
+// none of the row's: the size of that table's elements. Else 0.
+int bytes_across_rows(const IrKernel& kernel, std::size_t dim);
+
 }  // namespace kiln::detail

@@ -185,6 +185,23 @@ constexpr int summing_blocks(int threads, int elements) {
 inline constexpr std::int64_t fewest_rows_in_a_sum = 8;
 }  // namespace row
 
+// These are estimates.
+namespace length {
+// With so many threads, blocks take several pieces each.
+constexpr std::int64_t threads(const Target& target) { return target.threads() * 4; }
+}  // namespace length
+
+// Of rows whose order of merges is fixed. Changing either changes their bits. They are estimates.
+namespace fixed_order {
+inline constexpr int lanes = 128;
+inline constexpr std::int64_t segment = 8192;
+}  // namespace fixed_order
+
+namespace list {
+// Members that run at once have no more between them, unless one needs it. It is an estimate.
+inline constexpr std::int64_t scratch_bytes = 64 << 20;
+}  // namespace list
+
 // In bytes of input. Much more lag than this would lose the input from L2, and less makes blocks wait.
 namespace relay {
 inline constexpr std::int64_t piece_bytes = 32 << 10;

@@ -29,7 +29,8 @@ int table_bytes(const IrKernel& kernel, const Space& space) {
 
 int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost) {
   const bool loops_over_tables = !kernel.tables.empty() && kernel.program.analysis().has_loops;
-  if (loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
+  const bool goes_singly = kernel.program.has_lengths() || (kernel.index && kernel.index->runs);
+  if (goes_singly || loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {
     const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
@@ -79,7 +80,7 @@ int most_elements_each(const Space& space, int cost) {
 
 // The GPU adds halves without a loop only in pairs, so the neighbour in each word must be the same tensor's.
 bool can_add_in_pairs(const IrKernel& kernel) {
-  if (kernel.program.combine != Combine::sum) return false;
+  if (kernel.program.combine != Combine::sum || kernel.index->runs) return false;
   const View& target = kernel.stores[0].view;
   // A view that is written doesn't overlap itself, so it has no gaps if it spans no more than its elements.
   const Reach reach = *reach_of(target.shape, target.strides, 1);
@@ -91,7 +92,9 @@ Chunking choose_chunking(const IrKernel& kernel, const Space& space, int most_el
   // A masked kernel stores single elements.
   if (kernel.program.mask) return spaced_chunking(space, most_elements);
   if (!kernel.tables.empty() || !kernel.counted_dims.empty()) return counted_chunking(kernel, space, most_elements);
-  return packed_chunking(space, most_elements, adds_in_pairs);
+  const Chunking packed = packed_chunking(space, most_elements, adds_in_pairs);
+  // A chunk follows one run.
+  return kernel.index && kernel.index->runs && !has_uniform_index(space, packed) ? Chunking{} : packed;
 }
 
 std::optional<Space> padded_space(const Space& space, const Chunking& chunking) {

@@ -43,6 +43,8 @@ struct ContextOptions {
   Bounds bounds = Bounds::check;
   /// Null is a stream-ordered pool that kiln keeps for each device.
   std::shared_ptr<Allocator> allocator = nullptr;
+  /// Makes the index ops repeat exactly with duplicate indices, and a long row's bits independent of the other rows.
+  bool deterministic = false;
 };
 
 /// A device, a stream and an error record: a cheap shared handle, safe to use from several threads.
@@ -65,6 +67,7 @@ class KILN_API Context {
   [[nodiscard]] Device device() const noexcept;
   [[nodiscard]] void* stream() const noexcept;
   [[nodiscard]] Bounds bounds() const noexcept;
+  [[nodiscard]] bool deterministic() const noexcept;
 
   /// Allocates a row-major tensor and leaves it unset. Throws ShapeError for a negative or overflowing size.
   [[nodiscard]] Tensor empty(const Dims& shape, DType dtype) const;

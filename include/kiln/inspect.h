@@ -25,10 +25,12 @@ struct KernelInfo {
 ///
 /// Nothing runs and no GPU is needed. The context is a dry one: it takes tensors of any device and looks only at their
 /// layout and address, it allocates nothing, and its download() throws. Throws ValueError for an unknown architecture.
-KILN_API std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls);
+KILN_API std::vector<KernelInfo> explain(std::string_view architecture, const std::function<void(Context&)>& calls,
+                                         bool deterministic = false);
 
 /// Compiles those kernels into the disk cache. Throws CompileError, or ValueError if there is no cache to write to.
-KILN_API void precompile(std::string_view architecture, const std::function<void(Context&)>& calls);
+KILN_API void precompile(std::string_view architecture, const std::function<void(Context&)>& calls,
+                         bool deterministic = false);
 
 /// Where the kernels of one device came from, since the process started.
 struct CacheStats {

@@ -2,11 +2,13 @@
 
 #include <array>
 #include <concepts>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kiln/api.h"
 #include "kiln/context.h"
@@ -24,6 +26,21 @@ struct KernelOptions {
   std::string preamble = {};
   /// Allows approximate math, FMA contraction and flushing subnormals, so results may depend on the layout.
   bool fast_math = false;
+};
+
+/// An argument of Kernel::each: a range with one for each position, or one for all of them.
+class EachArgument {
+ public:
+  template <std::convertible_to<OptionalExpr> T>
+  EachArgument(const T& shared) : items_{OptionalExpr(shared)} {}
+  template <class Range, std::convertible_to<OptionalExpr> = decltype(*std::begin(std::declval<const Range&>()))>
+  EachArgument(const Range& list) : items_(std::begin(list), std::end(list)), is_list_(true) {}
+
+ private:
+  friend class Kernel;
+
+  std::vector<OptionalExpr> items_;
+  bool is_list_ = false;
 };
 
 /// A kernel of your own: a name, a signature and scalar C++. A cheap handle, safe to call from several threads.
@@ -44,6 +61,16 @@ class KILN_API Kernel {
 
   /// The same, with a list of arguments that is built at run time.
   void call(const Context& context, std::span<const OptionalExpr> arguments) const;
+
+  /// Queues the kernel once for each position in the lists among its arguments, in few launches. The results are those
+  /// of a loop of calls. Throws as such a call does, and before anything is queued; also TypeError if there is no list,
+  /// and ValueError if lists differ in length, or if the outputs of two positions overlap and aren't the same table.
+  template <std::convertible_to<EachArgument>... Arguments>
+  void each(const Context& context, const Arguments&... arguments) const {
+    const std::array<EachArgument, sizeof...(Arguments)> list{EachArgument(arguments)...};
+    call_each(context, list);
+  }
+  void call_each(const Context& context, std::span<const EachArgument> arguments) const;
 
   /// This kernel, run over `shape`: for when no operand gives the call its shape.
   [[nodiscard]] Kernel over(const Dims& shape) const;

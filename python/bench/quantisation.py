@@ -33,7 +33,7 @@ def bf16(*shape: int) -> Tensor:
 
 
 def in_fp8_groups(values: Tensor) -> tuple[Tensor, Tensor]:
-    groups = values.unflatten(1, (-1, 128))
+    groups = values.reshape(len(values), -1, 128)
     scales = groups.abs().amax(2, keepdim=True).clamp_min(1e-10) / 448
     return (groups / scales).to(torch.float8_e4m3fn).flatten(1), scales.squeeze(2)
 
@@ -65,7 +65,7 @@ def time_fp8(
 
 def unpacked(pairs: Tensor, values: list[float]) -> Tensor:
     codes = torch.stack([pairs % 16, pairs // 16], -1).flatten(-2)
-    return torch.tensor(values, device=pairs.device)[codes.int()]
+    return torch.tensor(values, dtype=torch.float32, device=pairs.device)[codes.int()]
 
 
 def time_nvfp4(rows: int, columns: int, byte_time: float) -> None:

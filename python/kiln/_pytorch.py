@@ -12,6 +12,7 @@ from ._libraries import DTYPE_NAMES
 device = torch.device
 empty = torch.empty
 is_grad_enabled = torch.is_grad_enabled
+is_deterministic = torch._C._get_deterministic_algorithms
 is_jit_tracing = torch._C._is_tracing
 # Flags in these say cheaply that the two functions below would answer no.
 fx_globals = vars(torch.fx._symbolic_trace)

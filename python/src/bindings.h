@@ -13,6 +13,8 @@ struct TensorObject : Expr {
   [[nodiscard]] const Tensor& tensor() const { return detail::Access::node(*this)->tensor(); }
 };
 
+inline bool is_list(nb::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
+
 // Null unless the value is an array, a number or an Expr.
 detail::NodePtr try_operand(nb::handle value, Slot slot);
 // Null for None. Throws TypeError.

@@ -35,7 +35,7 @@ Tensor transfer(const Context& from, const Tensor& tensor, const Context& to, DT
 }
 
 TensorObject upload(const ContextObject& self, const ArrayLike& array, const DTypeLike& dtype) {
-  const LiveCall live(detail::leaf(tensor_from(array, {"upload", "array"})), Bounds::check, "upload");
+  const LiveCall live(detail::leaf(tensor_from(array, {"upload", "array"})), {}, "upload");
   const Tensor& host = live.root()->tensor();
   const DType wanted = dtype.is_none() ? host.dtype() : dtype_from(dtype, {"upload", "dtype"});
   std::optional<Tensor> result;
@@ -47,7 +47,7 @@ TensorObject upload(const ContextObject& self, const ArrayLike& array, const DTy
 }
 
 nb::object download(const ContextObject& self, const ArrayLike& array, const DTypeLike& dtype) {
-  const LiveCall live(detail::leaf(tensor_from(array, {"download", "tensor"})), Bounds::check, "download");
+  const LiveCall live(detail::leaf(tensor_from(array, {"download", "tensor"})), {}, "download");
   const Tensor& tensor = live.root()->tensor();
   // NumPy has f16, but no bf16 or fp8.
   const DType nearest = tensor.dtype() == DType::f16 ? DType::f16 : detail::compute_type(tensor.dtype());
@@ -59,9 +59,11 @@ nb::object download(const ContextObject& self, const ArrayLike& array, const DTy
   return nb::module_::import_("numpy").attr("from_dlpack")(TensorObject(adopted(*host, {})));
 }
 
-void construct(ContextObject* self, const DeviceLike& device, const StreamLike& stream, const BoundsLike& bounds) {
+void construct(ContextObject* self, const DeviceLike& device, const StreamLike& stream, const BoundsLike& bounds,
+               bool deterministic) {
   const Stream given{stream.is_none() ? nullptr : stream_from(stream), stream};
-  const ContextOptions options{given.handle, detail::parse_bounds(word_from(bounds, {"Context", "bounds"}))};
+  const ContextOptions options{given.handle, detail::parse_bounds(word_from(bounds, {"Context", "bounds"})), nullptr,
+                               deterministic};
   new (self) ContextObject{given, Context(device.is_none() ? Context().device() : device_from(device), options)};
   if (self->context.device().type() == DeviceType::cuda) note_named_stream(self->context.device(), given);
 }
@@ -77,11 +79,12 @@ void bind_contexts(nb::module_& module) {
   using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<ContextObject>(module, "Context", "A device, a stream and an error record.")
       .def("__init__", &construct, "device"_a = nb::none(), nb::kw_only(), "stream"_a = nb::none(),
-           "bounds"_a = "check")
+           "bounds"_a = "check", "deterministic"_a = false)
       .def_prop_ro("device", [](const ContextObject& self) { return self.context.device().str(); })
       .def_prop_ro("stream",
                    [](const ContextObject& self) { return reinterpret_cast<std::uintptr_t>(self.stream.handle); })
       .def_prop_ro("bounds", [](const ContextObject& self) { return detail::bounds_name(self.context.bounds()); })
+      .def_prop_ro("deterministic", [](const ContextObject& self) { return self.context.deterministic(); })
       .def(
           "empty",
           [](const ContextObject& self, const DimsLike& shape, const DTypeLike& dtype) -> TensorObject {
@@ -120,10 +123,13 @@ void bind_contexts(nb::module_& module) {
           "Raises the IndexError of the earliest call that has failed, once. Doesn't wait.");
 
   module.def(
-      "eval", [](const OperandLike& value, const StreamLike& stream) { return evaluate(value, {.stream = stream}); },
-      "value"_a, nb::kw_only(), "stream"_a = nb::none(),
+      "eval",
+      [](const OperandLike& value, const StreamLike& stream, bool deterministic) {
+        return evaluate(value, {nullptr, stream, deterministic});
+      },
+      "value"_a, nb::kw_only(), "stream"_a = nb::none(), "deterministic"_a = false,
       nb::sig("def eval(value: kiln._types.Operand | kiln._types.Operands, *, stream: kiln._types.StreamLike | None = "
-              "None) -> typing.Any"),
+              "None, deterministic: bool = False) -> typing.Any"),
       "Writes a value into a new row-major array: of PyTorch or CuPy if it reads one of theirs, or else a Tensor. A "
       "list of values gives a list, in one call.");
   module.def(

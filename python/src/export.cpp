@@ -73,7 +73,7 @@ nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max
     throw nb::buffer_error("__dlpack__: kiln exports a tensor where it is, and makes no copy");
   if (detail::is_phantom(detail::Access::data(tensor).address))
     throw nb::buffer_error("__dlpack__: a tensor from a dry context has no memory");
-  const LiveCall live(detail::leaf(tensor), Bounds::check, "__dlpack__");
+  const LiveCall live(detail::leaf(tensor), {}, "__dlpack__");
   // None is the default stream, and -1 asks for no ordering.
   std::optional<void*> consumer;
   if (tensor.device().type() == DeviceType::cuda && !stream.equal(nb::int_(-1)))

@@ -14,13 +14,16 @@ using Calls = nb::typed<nb::callable, nb::object(ContextObject)>;
 
 // Runs explain() or precompile() without the GIL, but for the time in `calls`.
 template <auto Inspect>
-auto with_dry_context(const std::string& architecture, const Calls& calls) {
+auto with_dry_context(const std::string& architecture, const Calls& calls, bool deterministic) {
   provide_nvrtc();
   const nb::gil_scoped_release release;
-  return Inspect(architecture, [&](const Context& dry) {
-    const nb::gil_scoped_acquire acquire;
-    calls(ContextObject{{}, dry});
-  });
+  return Inspect(
+      architecture,
+      [&](const Context& dry) {
+        const nb::gil_scoped_acquire acquire;
+        calls(ContextObject{{}, dry});
+      },
+      deterministic);
 }
 
 std::string stats_text(const CacheStats& stats) {
@@ -43,10 +46,11 @@ void bind_inspection(nb::module_& module) {
       .def_ro("fallbacks", &CacheStats::fallbacks)
       .def("__repr__", &stats_text);
 
-  module.def("explain", &with_dry_context<&explain>, "architecture"_a, "calls"_a,
+  module.def("explain", &with_dry_context<&explain>, "architecture"_a, "calls"_a, nb::kw_only(),
+             "deterministic"_a = false,
              "The kernels that a function would launch on the dry context that it is given. No GPU is needed.");
-  module.def("precompile", &with_dry_context<&precompile>, "architecture"_a, "calls"_a,
-             "Compiles those kernels into the disk cache.");
+  module.def("precompile", &with_dry_context<&precompile>, "architecture"_a, "calls"_a, nb::kw_only(),
+             "deterministic"_a = false, "Compiles those kernels into the disk cache.");
   module.def(
       "cache_stats", [](const DeviceLike& device) { return cache_stats(device_from(device)); }, "device"_a);
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "codegen/graph/definition.h"
+#include "codegen/graph/list_call.h"
 #include "kiln/kernel.h"
 #include "python/src/bindings.h"
 
@@ -21,6 +22,41 @@ void call_kernel(const KernelObject& self, const nb::args& values, Target target
   perform(detail::build_kernel_call(self.kernel, std::move(arguments)), target);
 }
 
+void call_each(const KernelObject& self, const nb::args& values, Target target) {
+  std::vector<detail::ListOrOne> arguments;
+  for (const nb::handle value : values) {
+    detail::ListOrOne& argument = arguments.emplace_back(detail::ListOrOne{.is_list = is_list(value)});
+    if (!argument.is_list) {
+      argument.nodes.push_back(operand_from(value, {self.name, "an argument that is no list or tuple"}));
+      continue;
+    }
+    for (const nb::handle item : value) argument.nodes.push_back(operand_from(item, {self.name, "an item of a list"}));
+  }
+  perform(detail::build_list_call(self.kernel, arguments), target);
+}
+
+// With a context first, and without. `type` is that of each other argument.
+template <auto Call>
+void bind_caller(nb::class_<KernelObject>& kernel, const char* name, std::string_view type, const char* doc) {
+  const auto signature = [&](std::string_view context, std::string_view stream) {
+    return detail::text("def {}(self, {}*arguments: {}, {}deterministic: bool = False) -> None", name, context, type,
+                        stream);
+  };
+  kernel.def(
+      name,
+      [](const KernelObject& self, const ContextObject& context, const nb::args& values, bool deterministic) {
+        Call(self, values, {.context = &context, .deterministic = deterministic});
+      },
+      "context"_a, "arguments"_a, "deterministic"_a = false, nb::sig(signature("context: Context, /, ", "").c_str()));
+  kernel.def(
+      name,
+      [](const KernelObject& self, const nb::args& values, nb::handle stream, bool deterministic) {
+        Call(self, values, {nullptr, stream, deterministic});
+      },
+      "arguments"_a, "stream"_a = nb::none(), "deterministic"_a = false,
+      nb::sig(signature("", "stream: kiln._types.StreamLike | None = None, ").c_str()), doc);
+}
+
 template <auto Define>
 void bind_definer(nb::module_& module, const char* function, const char* doc) {
   module.def(
@@ -35,21 +71,12 @@ void bind_definer(nb::module_& module, const char* function, const char* doc) {
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
-  nb::class_<KernelObject>(module, "Kernel", "A kernel of your own. Call it with its arguments in signature order.")
-      .def(
-          "__call__",
-          [](const KernelObject& self, const ContextObject& context, const nb::args& values) {
-            call_kernel(self, values, {.context = &context});
-          },
-          nb::sig("def __call__(self, context: Context, /, *arguments: kiln._types.Operand | None) -> None"))
-      .def(
-          "__call__",
-          [](const KernelObject& self, const nb::args& values, nb::handle stream) {
-            call_kernel(self, values, {.stream = stream});
-          },
-          "arguments"_a, "stream"_a = nb::none(),
-          nb::sig("def __call__(self, *arguments: kiln._types.Operand | None, "
-                  "stream: kiln._types.StreamLike | None = None) -> None"))
+  nb::class_<KernelObject> kernel(module, "Kernel", "A kernel of your own.");
+  bind_caller<&call_kernel>(kernel, "__call__", "kiln._types.Operand | None",
+                            "Takes the arguments in signature order.");
+  bind_caller<&call_each>(kernel, "each", "kiln._types.ListOrOne",
+                          "Runs the kernel once for each position in its lists.");
+  kernel
       .def(
           "over",
           [](const KernelObject& self, const DimsLike& shape) {

@@ -36,8 +36,9 @@ NodePtr with_replacements(const NodePtr& node, Replacements& replacements) {
 
 }  // namespace
 
-LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std::move(root)) {
-  call_.emplace(*root_, bounds);
+LiveCall::LiveCall(NodePtr root, const Target& target, std::string_view op) : root_(std::move(root)) {
+  bool deterministic = target.is_deterministic();
+  call_.emplace(*root_, target.bounds(), deterministic);
   if (op.empty()) op = call_->name();
   Replacements moved;
   bool is_first = true;
@@ -46,7 +47,10 @@ LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std
     const Origin& origin = origin_of(tensor);
     if (!origin.is_pytorchs()) continue;
     const PyTorch& pytorch = *origin.library->pytorch();
-    if (std::exchange(is_first, false)) pytorch.refuse_tracers(op);
+    if (std::exchange(is_first, false)) {
+      pytorch.refuse_tracers(op);
+      deterministic |= pytorch.is_deterministic();
+    }
     pytorch.refuse_gradients(origin.kept, op);
     const Snapshot now = origin.library->snapshot(origin.kept);
     if (now.layout != origin.snapshot.layout) {
@@ -62,9 +66,9 @@ LiveCall::LiveCall(NodePtr root, Bounds bounds, std::string_view op) : root_(std
                                    op);
     if (distance != 0) moved[leaf] = moved_leaf(tensor, distance);
   }
-  if (moved.empty()) return;
-  root_ = with_replacements(root_, moved);
-  call_.emplace(*root_, bounds);
+  if (moved.empty() && deterministic == call_->is_deterministic()) return;
+  if (!moved.empty()) root_ = with_replacements(root_, moved);
+  call_.emplace(*root_, target.bounds(), deterministic);
 }
 
 void LiveCall::announce_writes() const {

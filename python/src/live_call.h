@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "codegen/graph/call.h"
-#include "python/src/arguments.h"
+#include "python/src/placement.h"
 
 namespace kiln::python {
 
@@ -14,7 +14,7 @@ class LiveCall {
  public:
   // `op` is for messages, where the root's name won't do. Throws ValueError for a tensor that has changed by more than
   // its address or has no memory, and where autograd or a tracer would miss the call.
-  LiveCall(detail::NodePtr root, Bounds bounds, std::string_view op = {});
+  LiveCall(detail::NodePtr root, const Target& target, std::string_view op = {});
 
   [[nodiscard]] const detail::NodePtr& root() const { return root_; }
   [[nodiscard]] const detail::Call& call() const { return *call_; }

@@ -13,8 +13,6 @@ bool is_dry(Target target) {
   return target.context != nullptr && detail::Access::state(target.context->context).faults() == nullptr;
 }
 
-bool is_list(nb::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
-
 detail::NodePtr given_operand(nb::handle value, Slot slot) {
   detail::NodePtr node = try_operand(value, slot);
   if (!node) refuse_type(slot, value, "an array, a number or an Expr");
@@ -32,7 +30,7 @@ nb::list evaluate_all(detail::Arguments values, Target target) {
   // The outputs are placed by what the values read, so those are first gathered under a root that is never run.
   static constexpr detail::Op all{.name = "eval", .family = detail::Family::assign};
   const LiveCall live(std::make_shared<detail::Node>(all, std::move(values), detail::Options(), DType::f32, Dims()),
-                      target.bounds());
+                      target);
   Placement placement(live.call().tensors(), target);
   const Library* library = placement.allocating_library();
   detail::Arguments pairs;
@@ -49,7 +47,7 @@ nb::list evaluate_all(detail::Arguments values, Target target) {
     results.append(result);
   }
   const detail::NodePtr root = detail::build_assignments(std::move(pairs));
-  placement.run(detail::Call(*root, target.bounds()));
+  placement.run(detail::Call(*root, target.bounds(), live.call().is_deterministic()));
   return results;
 }
 
@@ -97,8 +95,10 @@ detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value) {
 }
 
 void perform(detail::NodePtr root, Target target) {
-  if (is_dry(target)) return detail::run(target.context->context, *root);
-  const LiveCall live(std::move(root), target.bounds());
+  if (is_dry(target))
+    return detail::Access::state(target.context->context)
+        .run({*root, target.bounds(), target.is_deterministic()}, nullptr);
+  const LiveCall live(std::move(root), target);
   const Placement placement(live.call().tensors(), target);
   live.announce_writes();
   placement.run(live.call());

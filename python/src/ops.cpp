@@ -91,7 +91,8 @@ class OpFunction {
                            parameter.fallback == "None" ? " | None" : "", parameter.fallback.empty() ? "" : " = ",
                            parameter.fallback));
     }
-    if (op_.writes() && !with_context) items.emplace_back("*, stream: kiln._types.StreamLike | None = None");
+    if (op_.writes()) items.emplace_back(with_context ? "*" : "*, stream: kiln._types.StreamLike | None = None");
+    if (op_.writes()) items.emplace_back("deterministic: bool = False");
     return text("def {}({}) -> {}", op_.name, detail::joined(items),
                 op_.writes()                         ? "None"
                 : op_.form == detail::Form::ordering ? "tuple[Expr, Expr]"
@@ -140,6 +141,10 @@ class OpFunction {
         target.stream = value;
         continue;
       }
+      if (name == "deterministic" && op_.writes()) {
+        target.deterministic = flag_from(value, {op_.name, name});
+        continue;
+      }
       const auto found = std::ranges::find(parameters_, name, &OpParameter::name);
       if (found == parameters_.end()) refuse_keyword(name);
       nb::handle& place = values[static_cast<std::size_t>(found - parameters_.begin())];
@@ -172,18 +177,18 @@ void bind_ops(nb::module_& module) {
       // Most calls end in this one, so it is spared the tuple and the dict that other signatures need.
       module.def(
           "assign",
-          [op](nb::handle out, nb::handle value, nb::handle stream) {
+          [op](nb::handle out, nb::handle value, nb::handle stream, bool deterministic) {
             perform(assignment(operand_from(out, {op->name, "out"}), operand_from(value, {op->name, "value"})),
-                    {.stream = stream});
+                    {nullptr, stream, deterministic});
           },
           nb::arg("out"), nb::arg("value"), nb::kw_only(), nb::arg("stream") = nb::none(),
-          nb::sig(function->signature(false).c_str()));
+          nb::arg("deterministic") = false, nb::sig(function->signature(false).c_str()));
       module.def(
           "assign",
-          [](const AssignmentsLike& pairs, const StreamLike& stream) {
-            perform_assignments(pairs, {.stream = stream});
+          [](const AssignmentsLike& pairs, const StreamLike& stream, bool deterministic) {
+            perform_assignments(pairs, {nullptr, stream, deterministic});
           },
-          nb::arg("pairs"), nb::kw_only(), nb::arg("stream") = nb::none());
+          nb::arg("pairs"), nb::kw_only(), nb::arg("stream") = nb::none(), nb::arg("deterministic") = false);
       continue;
     }
     if (op->writes()) {

@@ -18,11 +18,15 @@ struct ContextObject {
   Context context;
 };
 
-// What the caller said of where to run: a context, a stream, or neither.
+// What the caller said of where and how to run. It has a context, a stream, or neither.
 struct Target {
   const ContextObject* context = nullptr;
   nb::handle stream = nb::none();
+  bool deterministic = false;
 
+  [[nodiscard]] bool is_deterministic() const {
+    return deterministic || (context != nullptr && context->context.deterministic());
+  }
   [[nodiscard]] Bounds bounds() const { return context != nullptr ? context->context.bounds() : Bounds::check; }
 };
 

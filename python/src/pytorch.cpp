@@ -41,6 +41,7 @@ const PyTorch& PyTorch::get() {
 PyTorch::PyTorch()
     : module_(nb::module_::import_("kiln._pytorch")),
       is_grad_enabled_(module_.attr("is_grad_enabled")),
+      is_deterministic_(module_.attr("is_deterministic")),
       fx_globals_(module_.attr("fx_globals")),
       forward_ad_globals_(module_.attr("forward_ad_globals")),
       empty_(module_.attr("empty")),
@@ -119,6 +120,8 @@ void PyTorch::refuse_outside_storage(nb::handle tensor, const Snapshot& now, det
         "{}: a tensor reaches past the memory of its storage; was that freed or shrunk by resize_()?", op);
   }
 }
+
+bool PyTorch::is_deterministic() const { return says_yes(is_deterministic_); }
 
 void PyTorch::bump_version(nb::handle tensor) const {
   if (native_is_inference_ == nullptr || native_bump_version_ == nullptr) {

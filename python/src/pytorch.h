@@ -30,6 +30,9 @@ class PyTorch {
   void refuse_gradients(nb::handle tensor, std::string_view op) const;
   void refuse_outside_storage(nb::handle tensor, const Snapshot& now, detail::Extent extent, std::string_view op) const;
 
+  // As torch.use_deterministic_algorithms() has set it.
+  [[nodiscard]] bool is_deterministic() const;
+
   // Lets autograd see that a tensor which it saved has changed.
   void bump_version(nb::handle tensor) const;
 
@@ -47,7 +50,7 @@ class PyTorch {
   [[nodiscard]] const void* const* native(nb::handle tensor) const;
 
   nb::module_ module_;
-  nb::object is_grad_enabled_, fx_globals_, forward_ad_globals_;
+  nb::object is_grad_enabled_, is_deterministic_, fx_globals_, forward_ad_globals_;
   nb::object empty_, empty_keywords_, current_gpu_, allocate_, free_;
   nb::str fx_flag_, forward_ad_level_;
   std::size_t native_offset_;

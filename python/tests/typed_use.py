@@ -17,6 +17,7 @@ def calls(context: kiln.Context) -> None:
     kiln.index_fill_(x, 0, index, -1.0, bounds="clamp")
     kiln.index_fill_(context, context.empty([2], "f32"), 0, index, -1.0)
     kiln.elementwise("copy", "T x -> T y", "y = x;").over((2, 3))(context, x, None)
+    kiln.elementwise("scale", "T x, T w = 1 -> T y", "y = x * w;").each([x, 2], None, (x, x), deterministic=True)
     np.from_dlpack(context.eval(x))
 
     kiln.add(x, "one")  # type: ignore[arg-type]

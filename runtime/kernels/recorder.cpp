@@ -10,6 +10,7 @@
 #include <system_error>
 #include <tuple>
 
+#include "codegen/graph/list_call.h"
 #include "codegen/manifest/reader.h"
 #include "codegen/manifest/writer.h"
 #include "codegen/plan/plan.h"
@@ -58,6 +59,10 @@ void Recorder::learn(std::string_view lines) {
 }
 
 void Recorder::record(const Call& call) {
+  if (call.root().is(Family::list) && count_positions(call.root()) != 1) {
+    for (const NodePtr& member : distinct_members(call)) record(Call(*member, call.bounds(), call.is_deterministic()));
+    return;
+  }
   const std::vector<std::string> keys = keys_of(call);
   const std::lock_guard lock(mutex_);
   if (knows(keys)) return;

@@ -30,7 +30,7 @@ struct Audited {
     bool is_left = false;
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) {
-      if (!kernel.place_.has_row(d)) continue;
+      if (!kernel.place_.has_row(d) || kernel.place_.is_past_end()) continue;
       const ElementWatch watch = ElementWatch::start();
       const auto expected = outcome_of<Ops...>(kernel, kernel.sample_, d, 0, Effects::made_up, watch);
       report_misplacement(kernel, expected.trace);
@@ -134,7 +134,7 @@ struct Audited {
     using Index = typename S::Index;
     const auto& place = kernel.place_;
     // A segment takes its own columns, a lane's edge, and the column that all segments are compared with.
-    const bool is_part = S::split && place.args.share.segment > 0;
+    const bool is_part = S::split && place.args.share.segment > 0 && (!S::limits_columns || place.length() > 0);
     const Index first = is_part ? place.begin : 0;
     const Index count = is_part ? place.end - first : place.length();
 #ifdef __CUDACC__

@@ -84,6 +84,25 @@ struct RowChunk {
 template <class S, class... Ops>
 struct LoneElement : RowChunk<S, 1, Ops...> {
   enum : bool { has_running_totals = false };
+
+  // An empty row has no element to run the body on, so it gets ones, and its own coordinates.
+  template <class Op, class Place>
+  KILN_FN void make_up(const Place& place) {
+    if constexpr (!Op::is_per_row && Op::is_read) {
+      KILN_UNROLL
+      for (int d = 0; d < this->runs; ++d) {
+        auto& loaded = this->template of<Op>(d).loaded;
+        if constexpr (Op::access() == Access::counter) {
+          loaded.load(place.template run<Op>(d, 0, 0));
+        } else {
+          typename Op::Stored ones[sizeof loaded / sizeof(typename Op::Stored)];
+          KILN_UNROLL
+          for (auto& one : ones) one = convert<typename Op::Stored>(1);
+          KILN_MEMCPY(&loaded, ones, sizeof loaded);
+        }
+      }
+    }
+  }
 };
 
 // A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then repeat an

@@ -51,8 +51,10 @@ struct RowLayout {
     held = TheSpan == Span::held,
     split = TheSpan == Span::split || TheSpan == Span::relayed,
     has_edges = Ragged || Peeled >= 0,
+    has_lengths = false,  // See lengths.h.
+    limits_columns = false,
   };
-  enum : int { batch = Lanes * Cluster * Chunks * Width };
+  enum : int { batch = Lanes * Cluster * Chunks * Width, block_rows = Threads / Lanes * Depth };
 };
 
 template <class Op, class Index>
@@ -97,10 +99,15 @@ struct Piece {
 };
 
 // Every other pass goes backwards, so that it starts on what the last one left in L2.
-KILN_FN Piece piece_of_block(const RowShare& share) {
-  u32 segment = share.phase % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+KILN_FN Piece piece_of_block(const RowShare& share, Grid grid) {
+  u32 segment = share.phase % 2 == 0 ? grid.block : grid.blocks - 1 - grid.block;
   const u32 group = peel(segment, share.groups);
   return {group, segment + share.first_segment};
+}
+
+template <class S, class Arguments>
+KILN_FN Piece piece_in(const Arguments& space, Grid grid) {
+  return S::split ? piece_of_block(space.share, grid) : Piece{grid.block / S::cluster, 0};
 }
 
 template <class S, class Arguments>
@@ -117,6 +124,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
   enum : int {
     runs = S::adjacent_rows ? 1 : S::depth,
     columns_rank = ColumnsRank,
+    depth = S::depth,
   };
 
   const Arguments& args;
@@ -126,11 +134,20 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
   Index edge = 0;  // The column of this thread's peeled element, if it has one.
   bool has_edge = false;
   Location<Index, Operands> start[runs];
+  // @when Limited
+  Index own_length = room();
+  bool is_kept = true;
 
-  KILN_FN RowPlace(const Arguments& args, Piece piece)
-      : args(args), segment(piece.segment), row_count(Index(args.rows.extent.count)), end(length()) {
-    block_row = Index(piece.group) * (Team<S>::teams * S::depth);
+  KILN_FN Index block_end() const { return rows() - block_row < S::block_rows ? rows() : block_row + S::block_rows; }
+  // @end
+
+  template <class... Limits>
+  KILN_FN RowPlace(const Arguments& args, Piece piece, const Limits&... limits)
+      : args(args), segment(piece.segment), row_count(Index(args.rows.extent.count)) {
+    block_row = Index(piece.group) * S::block_rows;
     first_row = block_row + Team<S>::index() * (S::adjacent_rows ? S::depth : 1);
+    (limits.limit(*this), ...);
+    end = length();
     KILN_UNROLL
     for (int d = 0; d < runs; ++d) start[d] = locate(args.rows, row(d));
     if constexpr (S::peeled >= 0) begin = (Index(args.share.head) - start[0].offset[S::peeled]) % S::width;
@@ -142,16 +159,33 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
       edge = has_edge ? column : 0;
     }
     if constexpr (S::split) {
-      begin += segment * Index(args.share.segment);
-      if (segment + 1 < args.share.segments) end = begin + Index(args.share.segment);
+      auto size = Index(args.share.segment);
+      // Across, no order is promised, so all segments share what there is.
+      if (S::limits_columns && S::across && size > 0) size = (end / (args.share.segments * S::batch) + 1) * S::batch;
+      begin += segment * size;
+      if (segment + 1 < args.share.segments && (!S::limits_columns || begin + size < end)) end = begin + size;
+      if (S::limits_columns && begin >= end) begin = end = 0;
     }
   }
 
-  KILN_FN Index length() const { return Index(args.columns.extent.count); }
+  KILN_FN Index room() const { return Index(args.columns.extent.count); }
+  KILN_FN Index length() const {
+    // @when Limited
+    if constexpr (S::limits_columns) return own_length;
+    // @end
+    return room();
+  }
+  KILN_FN bool is_past_end() const { return S::limits_columns && segment > 0 && begin == end; }
   KILN_FN Index rows() const { return row_count; }
-  KILN_FN bool has_row(int d) const { return first_row + (S::adjacent_rows ? 0 : d * Team<S>::teams) < rows(); }
-  KILN_FN bool block_has_spare_teams() const { return rows() - block_row < Team<S>::teams * S::depth; }
+  KILN_FN bool has_row(int d) const {
+    // @when Limited
+    if constexpr (S::has_lengths) return is_kept;
+    // @end
+    return first_row + (S::adjacent_rows ? 0 : d * Team<S>::teams) < rows();
+  }
+  KILN_FN bool block_has_spare_teams() const { return S::has_lengths || rows() - block_row < S::block_rows; }
   KILN_FN Index row(int d) const {
+    if constexpr (S::has_lengths) return first_row + d;
     if constexpr (S::adjacent_rows) return (has_row(0) ? first_row : rows() - S::depth) + d;
     return has_row(d) ? first_row + d * Team<S>::teams : rows() - 1;
   }

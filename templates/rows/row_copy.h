@@ -42,7 +42,7 @@ struct RowCopy {
     } else {
       static_assert(Team<S>::teams == 1);
       const u64 row = u64(Nth) * place.rows() + place.row(0);
-      return reinterpret_cast<T*>(static_cast<u8*>(place.args.partials) + row * place.length() * looked_up_bytes);
+      return reinterpret_cast<T*>(static_cast<u8*>(place.args.partials) + row * place.room() * looked_up_bytes);
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "templates/divide.h"
 #include "templates/fragment.h"
+#include "templates/grid.h"
 #include "templates/stretch.h"
 
 namespace kiln::device {
@@ -39,10 +40,10 @@ struct BoxPlace {
   Index remaining[S::box];
   u32 limit[S::box];
 
-  KILN_FN explicit BoxPlace(const BoxDim (&dims)[S::rank]) {
+  KILN_FN BoxPlace(const BoxDim (&dims)[S::rank], u32 block) {
     KILN_UNROLL
     for (int d = 0; d < S::rank; ++d) {
-      u32 nth = divide(blockIdx.x, dims[d].blocks_apart);
+      u32 nth = divide(block, dims[d].blocks_apart);
       origin[d] = Index(peel(nth, dims[d].boxes)) * (d < S::box ? u32(dims[d].extent) : 1);
     }
     KILN_UNROLL
@@ -307,9 +308,9 @@ struct BoxParts : BoxPart<S, Ops>... {
 };
 
 template <class S, class Arguments, class... Ops>
-KILN_FN void run_exchange(const Arguments& args, List<Ops...> /*operands*/) {
+KILN_FN void run_exchange(const Arguments& args, List<Ops...> /*operands*/, Grid grid = whole_grid()) {
   __shared__ __align__(16) u8 shared[S::bytes];
-  const BoxPlace<S> place(args.space.dim);
+  const BoxPlace<S> place(args.space.dim, grid.block);
   const BoxParts<S, Ops...> parts{{args.space.operand[Ops::slot], place, shared}...};
   (parts.template of<Ops>().template copy_bulk<true>(), ...);
   (parts.template of<Ops>().template copy_edges<true>(), ...);

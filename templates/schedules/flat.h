@@ -3,6 +3,7 @@
 #pragma once
 
 #include "templates/arguments.h"
+#include "templates/grid.h"
 #include "templates/operand.h"
 #include "templates/pack.h"
 #include "templates/schedules/walk_layout.h"
@@ -17,10 +18,10 @@ struct FlatOperand {
 };
 
 template <class W, class... Ops, class Arguments, class... Operands>
-KILN_FN void walk_flat(const Arguments& args, Operands... operand) {
+KILN_FN void walk_flat(const Arguments& args, u32 block, Operands... operand) {
   using Index = typename W::Index;
   const WalkExtent& extent = args.space.extent;
-  if (blockIdx.x >= extent.bulk_blocks) {
+  if (block >= extent.bulk_blocks) {
     Index at = threadIdx.x < extent.head ? threadIdx.x : Index(extent.bulk_end - extent.head) + threadIdx.x;
     if (at >= Index(extent.count)) return;
     ((operand.values[0] = Ops::is_read ? convert<typename Ops::Value>(operand.data[at]) : typename Ops::Value{}), ...);
@@ -30,7 +31,7 @@ KILN_FN void walk_flat(const Arguments& args, Operands... operand) {
   }
 
   constexpr int step = W::threads * W::width;
-  const Index first = Index(extent.head) + Index(blockIdx.x) * (W::chunks * step) + threadIdx.x * W::width;
+  const Index first = Index(extent.head) + Index(block) * (W::chunks * step) + threadIdx.x * W::width;
   if (first >= Index(extent.bulk_end)) return;
   KILN_UNROLL
   for (int c = 0; c < W::chunks; ++c) {
@@ -52,9 +53,10 @@ KILN_FN void walk_flat(const Arguments& args, Operands... operand) {
 }
 
 template <class W, class Arguments, class... Ops>
-KILN_FN void run_flat(const Arguments& args, List<Ops...> /*operands*/) {
-  walk_flat<W, Ops...>(args, FlatOperand<typename Ops::Stored, typename Ops::Value, W::chunks, W::width>{
-                                 static_cast<typename Ops::Stored*>(args.space.operand[Ops::slot].data)}...);
+KILN_FN void run_flat(const Arguments& args, List<Ops...> /*operands*/, Grid grid = whole_grid()) {
+  walk_flat<W, Ops...>(args, grid.block,
+                       FlatOperand<typename Ops::Stored, typename Ops::Value, W::chunks, W::width>{
+                           static_cast<typename Ops::Stored*>(args.space.operand[Ops::slot].data)}...);
 }
 
 }  // namespace kiln::device

@@ -39,7 +39,7 @@ KILN_FN void run_index_check(const Arguments& args) {
   // Backwards, so that what is left in the cache is what the writing kernel reads first.
   KILN_NO_UNROLL
   for (u32 block = blockIdx.x; block < blocks; block += gridDim.x) {
-    walk<W>(args.space, blocks - 1 - block, CheckWork<X, Arguments>{args});
+    walk<W>(args.space, Grid{blocks - 1 - block, blocks}, CheckWork<X, Arguments>{args});
   }
 }
 

@@ -134,7 +134,7 @@ struct IndexedWork {
 // InPairs means that halves may be added with their neighbours: see add_within_word().
 template <class W, class X, Combine How, bool InPairs, bool Gated, class Arguments, class... Ops>
 KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, blockIdx.x, IndexedWork<X, How, InPairs, Gated, Arguments, Ops...>{args});
+  walk<W>(args.space, whole_grid(), IndexedWork<X, How, InPairs, Gated, Arguments, Ops...>{args});
 }
 
 }  // namespace kiln::device

@@ -51,9 +51,9 @@ struct MapWork {
   }
 };
 
-template <class W, class Arguments, class... Ops>
-KILN_FN void run_map(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, blockIdx.x, MapWork<decltype(args.body), Ops...>{args.faults, args.body});
+template <class W, class Arguments, class... Ops, class Part = Grid>
+KILN_FN void run_map(const Arguments& args, List<Ops...> /*operands*/, const Part& grid = whole_grid()) {
+  walk<W>(args.space, grid, MapWork<decltype(args.body), Ops...>{args.faults, args.body});
 }
 
 }  // namespace kiln::device

@@ -40,7 +40,7 @@ struct MaskedWork {
 
 template <class W, bool Gated, class Arguments, class... Ops>
 KILN_FN void run_masked_map(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, blockIdx.x, MaskedWork<Gated, decltype(args.body), Ops...>{args.faults, args.body});
+  walk<W>(args.space, whole_grid(), MaskedWork<Gated, decltype(args.body), Ops...>{args.faults, args.body});
 }
 
 }  // namespace kiln::device

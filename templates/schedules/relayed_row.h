@@ -49,7 +49,7 @@ KILN_FN void run_pass(const Arguments& args, u32 pass, Piece piece) {
 }
 
 template <class S, class R, class Audit, class Arguments, class... Ops>
-KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/) {
+KILN_FN void run_relayed_row(const Arguments& args, List<Ops...> /*operands*/, Grid /*grid*/ = {}) {
   u32 pass;
   Piece piece;
   if (find_work<R::pass_of(R::count) + 1>(args.space.share, draw_ticket(args.space.partials), pass, piece))

@@ -38,14 +38,20 @@ KILN_FN void run_by_outcome(const Body& /*body*/, const RunChunk& run_chunk, Fir
 template <class S, class Sharing, class R, class Audit, class Arguments, class... Ops>
 class RowKernel {
  public:
-  KILN_FN RowKernel(const Arguments& args, Piece piece) : args_(args), place_(args.space, piece) {
+  template <class... Limits>
+  KILN_FN RowKernel(const Arguments& args, Piece piece, const Limits&... limits)
+      : args_(args), place_(args.space, piece, limits...) {
     if constexpr (S::held) held_.load(place_, place_.begin);
-    if constexpr (S::has_edges) edge_.template load<Taken::elements, false>(place_, place_.edge, 0);
+    if constexpr (S::has_edges) {
+      if (!S::limits_columns || place_.has_edge) edge_.template load<Taken::elements, false>(place_, place_.edge, 0);
+    }
     sample_.template load<Taken::per_row>(place_, 0, 0);
-    if (S::held || S::adjacent_rows || place_.length() > 0) {
+    // Past the end, a segment takes the row's first, unless that may have been overwritten.
+    const bool is_idle = place_.is_past_end() && args.space.share.phase == R::pass_of(reductions);
+    if (S::held || (S::adjacent_rows && !S::limits_columns) || (place_.length() > 0 && !is_idle)) {
       sample_.template load<Taken::elements, false>(place_, place_.begin, 0);
     } else {
-      (make_up<Ops>(), ...);
+      (sample_.template make_up<Ops>(place_), ...);
     }
   }
 
@@ -176,23 +182,6 @@ class RowKernel {
       // @end
     } else {
       stream_batches<S, step, Ops...>(place_, work);
-    }
-  }
-
-  // An empty row has no element to run the body on, so it gets ones, and its own coordinates.
-  template <class Op>
-  KILN_FN void make_up() {
-    if constexpr (!S::adjacent_rows && !Op::is_per_row && Op::is_read) {
-      KILN_UNROLL
-      for (int d = 0; d < S::depth; ++d) {
-        auto& loaded = sample_.template of<Op>(d).loaded;
-        loaded = {};
-        if constexpr (Op::access() == Access::counter) {
-          loaded.load(place_.template run<Op>(d, 0, 0));
-        } else {
-          loaded.element[0] = convert<typename Op::Stored>(1);
-        }
-      }
     }
   }
 
@@ -378,13 +367,14 @@ class RowKernel {
 
 // @when run_row
 // HasEffects means that an element's run writes, prints or may report a fault.
-template <class S, class Sharing, class R, bool HasEffects, class Audit, class Arguments, class... Ops>
-KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/) {
+template <class S, class Sharing, class R, bool HasEffects, class Audit, class Arguments, class... Ops, class... Limits>
+KILN_FN void run_row(const Arguments& args, List<Ops...> /*operands*/, Grid grid = whole_grid(),
+                     const Limits&... limits) {
   // Where there are no clusters, the first block of each streams the row alone.
   constexpr bool alone = S::cluster > 1 && !KILN_HAS_CLUSTERS;
-  if (alone && blockIdx.x % S::cluster != 0) return;
+  if (alone && grid.block % S::cluster != 0) return;
   RowKernel<If<alone, typename S::WithoutClusters, S>, Sharing, R, Audit, Arguments, Ops...> kernel(
-      args, S::split ? piece_of_block(args.space.share) : Piece{blockIdx.x / S::cluster, 0});
+      args, piece_in<S>(args.space, grid), limits...);
   kernel.template run<HasEffects>();
 }
 // @end

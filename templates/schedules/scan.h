@@ -153,7 +153,7 @@ KILN_FN void run_scan(const Arguments& args, List<Ins...> /*inputs*/) {
 // The first of two launches only leaves each segment's total.
 template <class S, Combine How, bool InOneRun, class Out, class Arguments, class... Ins>
 KILN_FN void run_split_scan(const Arguments& args, List<Ins...> /*inputs*/) {
-  SegmentScan<S, How, InOneRun, Out, Arguments, Ins..., Out> scan(args, piece_of_block(args.space.share));
+  SegmentScan<S, How, InOneRun, Out, Arguments, Ins..., Out> scan(args, piece_of_block(args.space.share, whole_grid()));
   if (args.space.share.phase == 0) {
     scan.take_total();
     return leave_shares<S>(scan.place, 0, scan.carried);

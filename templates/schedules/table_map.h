@@ -76,9 +76,9 @@ struct TableWork {
   }
 };
 
-template <class W, bool HasEffects, class Arguments, class... Ops>
-KILN_FN void run_table_map(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, blockIdx.x, TableWork<HasEffects, Arguments, Ops...>{args});
+template <class W, bool HasEffects, class Arguments, class... Ops, class Part = Grid>
+KILN_FN void run_table_map(const Arguments& args, List<Ops...> /*operands*/, const Part& grid = whole_grid()) {
+  walk<W>(args.space, grid, TableWork<HasEffects, Arguments, Ops...>{args});
 }
 
 }  // namespace kiln::device

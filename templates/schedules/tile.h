@@ -7,6 +7,7 @@
 
 #include "templates/divide.h"
 #include "templates/fragment.h"
+#include "templates/grid.h"
 #include "templates/shared_copy.h"
 
 namespace kiln::device {
@@ -43,8 +44,7 @@ struct TilePlace {
   Index remaining[S::box];
   u32 limit[S::box];
 
-  KILN_FN explicit TilePlace(const TileDim (&dims)[S::rank]) {
-    Index block = blockIdx.x;
+  KILN_FN TilePlace(const TileDim (&dims)[S::rank], Index block) {
     KILN_UNROLL
     for (int d = 0; d < S::rank; ++d) {
       origin[d] = (d == S::rank - 1 ? block : peel(block, dims[d].tiles)) * (d < S::box ? Index(dims[d].extent) : 1);
@@ -323,9 +323,9 @@ struct TileParts : TilePart<S, Ops>... {
 };
 
 template <class S, class Arguments, class... Ops>
-KILN_FN void run_tile(const Arguments& args, List<Ops...> /*operands*/) {
+KILN_FN void run_tile(const Arguments& args, List<Ops...> /*operands*/, Grid grid = whole_grid()) {
   const auto& operand = args.space.operand;
-  const TilePlace<S> place(args.space.dim);
+  const TilePlace<S> place(args.space.dim, grid.block);
   TileParts<S, Ops...> parts;
   TileCursor<S> at[S::batch];
   const auto load_batch = [&](int batch) {

@@ -4,6 +4,7 @@
 
 #include "templates/divide.h"
 #include "templates/fragment.h"
+#include "templates/grid.h"
 #include "templates/schedules/walk_layout.h"
 
 namespace kiln::device {
@@ -101,7 +102,8 @@ struct Cursor {
 
 // Calls work(cursors) with this thread's share of one block's chunks.
 template <class W, int Operands, class Work>
-KILN_FN void walk(const WalkArguments<Operands, W::rank>& args, u32 block, const Work& work) {
+KILN_FN void walk(const WalkArguments<Operands, W::rank>& args, Grid grid, const Work& work) {
+  const u32 block = grid.block;
   using Index = typename W::Index;
   const WalkExtent& extent = args.extent;
   if constexpr (W::rank != max_rank) {

@@ -120,6 +120,21 @@ const DeployedCall calls[] = {
        embed(make.ctx, table, make.indices({make.rows, 1}, make.rows), y);
        return y;
      }},
+    {"each",
+     [](Operands& make) {
+       const std::vector<Tensor> xs{make.matrix(), make.matrix()}, ys{make.matrix(), make.output_for(xs[1])};
+       const auto shift = kiln::rowwise("shift", "T x, length<1> n -> T y", "y = x - amax(x);");
+       shift.each(make.ctx, xs, make.indices({make.rows, 1}, make.columns), ys);
+       return ys[1];
+     }},
+    {"deterministic",
+     [](Operands& make) {
+       const Tensor source = make.matrix();
+       Tensor x = make.output_for(source);
+       const kiln::Context exact(make.ctx.device(), {.deterministic = true});
+       kiln::index_copy_(exact, x, 0, make.indices({make.rows}, make.rows), source);
+       return x;
+     }},
 };
 
 void require(bool holds, const std::string& claim) {

@@ -37,7 +37,7 @@ void expect_round_trip(const Call& call) {
 // A context that checks each call instead of running it.
 class RoundTripContext final : public ContextState {
  public:
-  explicit RoundTripContext(Bounds mode) : ContextState("cpu", nullptr, mode) {}
+  explicit RoundTripContext(Bounds mode) : ContextState("cpu", nullptr, mode, false) {}
 
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* /*contents*/) override {
     return phantom_allocation(bytes);

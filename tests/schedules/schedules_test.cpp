@@ -104,9 +104,9 @@ TEST(ListedCalls, ReachEverySchedule) {
       }
     }
   }
-  EXPECT_THAT(names,
-              ::testing::IsSupersetOf({"vector", "general", "tile", "exchange", "indexed", "check", "staged", "short",
-                                       "held", "cluster", "streamed", "ragged", "split", "across", "scan", "relay"}));
+  EXPECT_THAT(names, ::testing::IsSupersetOf({"vector", "general", "tile", "exchange", "indexed", "check", "staged",
+                                              "short", "held", "cluster", "streamed", "ragged", "split", "across",
+                                              "scan", "relay", "ordered"}));
   EXPECT_EQ(kinds.size(), std::variant_size_v<Schedule>) << "add a line to schedules.jsonl for the new schedule";
 }
 

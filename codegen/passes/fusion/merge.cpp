@@ -96,6 +96,7 @@ Attempt merge(IrKernel first, const View& of_first, IrKernel second, const View&
   for (std::size_t i = 0; i < second.stores.size(); ++i)
     first.store(copies[second.program.results[i]], second.stores[i].view, second.stores[i].mapping);
   first.name = "fused";
+  first.is_deterministic |= second.is_deterministic;
   if (!first.row_dims) first.row_dims = second.row_dims;
   return {std::move(first)};
 }

@@ -60,7 +60,7 @@ Attempt review(IrKernel fused, llvm::ArrayRef<const IrKernel*> parts, const Targ
 
   // Below this, another launch costs more than a poor schedule does.
   constexpr std::int64_t many_elements = 1 << 17;
-  if (fused.elements() >= many_elements) {
+  if (fused.elements() >= many_elements || fused.is_deterministic) {
     if (scans && std::ranges::any_of(parts, [&](const IrKernel* part) { return scans_otherwise(*part, target); }))
       return {{}, "a scan of few long rows, or across rows, is quicker by itself"};
     if (fused.elements() >= 8 * many_elements && has_rows_in_two_orders(&fused) &&

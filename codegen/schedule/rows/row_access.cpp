@@ -142,7 +142,7 @@ OperandSpecs row_operand_specs(const RowProblem& problem, const RowChoice& choic
     // Those come out of their words more cheaply as floats.
     if (is_nibble(spec.dtype) && spec.role == Role::in && !problem.is_used_but_as_float[i]) spec.value = DType::f32;
   }
-  if (!problem.work.shares_row()) specs = with_staging(std::move(specs), space, schedule);
+  if (!problem.work.shares_row() && !problem.has_lengths) specs = with_staging(std::move(specs), space, schedule);
   // What the last pass has done with must make way for what it is yet to read again.
   const bool returns = schedule.span == Span::relayed || (schedule.span == Span::streamed && problem.work.rereads() &&
                                                           !problem.work.scans && problem.outgrows_cache());

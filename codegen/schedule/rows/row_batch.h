@@ -35,6 +35,16 @@ inline RowSchedule evened(RowSchedule schedule, std::int64_t length) {
   return schedule;
 }
 
+// All of a batch's loads are in flight together, wherever the row ends. Chunks are added one by one, so their number
+// changes no bit. It is a power of two.
+inline RowSchedule streaming_to_any_end(const RowProblem& problem, RowSchedule schedule) {
+  const std::int64_t needed = ceil_div(problem.length(), std::int64_t{schedule.lanes} * schedule.width);
+  schedule = streaming(schedule, std::min(tuning::row::streamed_bytes / problem.loaded_bytes, problem.most_elements));
+  schedule.chunks = std::min(power_at_most(schedule.chunks), power_at_least(needed));
+  schedule.tested = schedule.chunks - 1;
+  return schedule;
+}
+
 // For a scan, with its lanes too. An odd count of chunks for each thread spreads them over the banks of shared memory.
 inline RowSchedule in_odd_runs(RowSchedule schedule, std::int64_t length, int most_chunks) {
   schedule.chunks = (most_chunks - 1) | 1;

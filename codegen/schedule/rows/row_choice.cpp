@@ -63,14 +63,17 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
   return choice;
 }
 
-}  // namespace
-
-RowChoice choose_row_schedule(const RowProblem& problem) {
+RowChoice choose_teams(const RowProblem& problem) {
+  if (problem.work.needs_one_team() && problem.lengths.limits_columns) return rows_in_fixed_order(problem);
   if (problem.work.merged_group > 0) return rows_in_groups(problem);
   if (problem.work.needs_one_team()) return rows_in_one_team(problem);
   if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
     return general_row_schedule(problem);
-  RowChoice choice = goes_across(problem) && !problem.work.has_groups ? rows_across(problem) : rows_along(problem);
+  const bool is_across = goes_across(problem) && !problem.work.has_groups;
+  const bool is_long = problem.length() > longest_unsplit_row;
+  if (!is_across && (problem.lengths.limits_columns || (is_long && problem.is_invariant())))
+    return rows_in_fixed_order(problem);
+  RowChoice choice = is_across ? rows_across(problem) : rows_along(problem);
   RowSchedule& schedule = choice.schedule;
   schedule.in_one_run |= problem.work.scans && (schedule.teams != Teams::along || schedule.lanes == 1);
   if (schedule.span == Span::streamed && schedule.cluster == 1) choice = split_if_few(problem, choice);
@@ -79,11 +82,22 @@ RowChoice choose_row_schedule(const RowProblem& problem) {
   return relays_scan ? relayed(problem, choice) : choice;
 }
 
+}  // namespace
+
+RowChoice choose_row_schedule(const RowProblem& problem) {
+  RowChoice choice = choose_teams(problem);
+  // A thread's rows must have one length.
+  if (problem.has_lengths && !choice.schedule.has_adjacent_rows()) choice.schedule.depth = 1;
+  return choice;
+}
+
 RowChoice general_row_schedule(const RowProblem& problem) {
   const int lanes = std::max(128, problem.work.merged_group);
   if (problem.work.needs_one_team()) return {{.threads = lanes, .lanes = lanes, .is_general = true}, general_reason};
   RowChoice choice = split_if_few(
       problem, {.schedule = {.threads = 128, .lanes = warp, .is_general = true}, .segment = problem.length()});
+  if (problem.longest_invariant_row > longest_unsplit_row && problem.length() > 0)
+    choice.segment = tuning::fixed_order::segment;
   choice.schedule.span = Span::split;
   choice.reason = general_reason;
   return choice;

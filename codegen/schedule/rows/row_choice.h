@@ -21,8 +21,8 @@ struct RowChoice {
   std::int64_t lag = 0;
 };
 
-// For a contiguous row of up to 16,384 elements, the order of its merges depends only on its length and the kernel: not
-// on the number of rows, nor on their alignment.
+// For a contiguous row of a problem that is invariant, the order of its merges depends only on its length and the
+// kernel: not on the number of rows, nor on their alignment.
 RowChoice choose_row_schedule(const RowProblem& problem);
 RowChoice general_row_schedule(const RowProblem& problem);
 
@@ -34,9 +34,10 @@ std::int64_t row_segments(const RowProblem& problem, const RowChoice& choice);
 RowChoice rows_along(const RowProblem& problem);
 RowChoice rows_in_one_team(const RowProblem& problem);
 RowChoice rows_in_groups(const RowProblem& problem);
+RowChoice rows_in_fixed_order(const RowProblem& problem);
 bool goes_across(const RowProblem& problem);
 RowChoice rows_across(const RowProblem& problem);
 bool can_relay(const RowProblem& problem, const RowSchedule& schedule);
-RowChoice relayed(const RowProblem& problem, RowChoice choice);
+RowChoice relayed(const RowProblem& problem, RowChoice choice, bool keeps_segment = false);
 
 }  // namespace kiln::detail

@@ -98,7 +98,11 @@ int uses_of(const IrKernel& kernel, std::size_t operand) {
 RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
     : target(target),
       work(work_of(kernel)),
-      space(make_row_space(kernel.domain, *kernel.row_dims, operands_of(kernel), work.needs_order)),
+      has_lengths(kernel.program.has_lengths()),
+      lengths(kernel),
+      longest_invariant_row(has_lengths || kernel.is_deterministic ? INT64_MAX : longest_unsplit_row),
+      space(make_row_space(kernel.domain, *kernel.row_dims, operands_of(kernel),
+                           work.needs_order || lengths.limits_columns, longest_invariant_row)),
       is_used_as_stored(find_used_as_stored(kernel, space.columns.operands.size())),
       is_used_but_as_float(find_used_as_stored(kernel, space.columns.operands.size(), DType::f32)),
       lead_bytes(space.columns.operands[space.lead].bytes()) {
@@ -108,7 +112,7 @@ RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
   for (std::size_t i = 0; i < space.columns.operands.size(); ++i) {
     const Operand& operand = space.columns.operands[i];
     // Two inputs may be the same view only because the call has one row, which must not change its bits.
-    const int uses = length() <= longest_unsplit_row ? uses_of(kernel, i) : 1;
+    const int uses = is_invariant() ? uses_of(kernel, i) : 1;
     operands += uses;
     const int bytes = operand.moved_bytes();
     register_bytes += operand.is_per_column() ? operand.bytes() : 0;
@@ -153,6 +157,11 @@ int RowProblem::width_along_row() const {
   int odd = std::min(most_elements, is_short ? 31 : 7);
   while (run % odd != 0) --odd;
   return odd;
+}
+
+bool RowProblem::lines_share_lengths() const {
+  const auto moves = [&](std::size_t slot) { return space.rows.operands[slot].stride(0) != 0; };
+  return std::ranges::none_of(lengths.values, moves) && std::ranges::none_of(lengths.coordinates, moves);
 }
 
 bool RowProblem::outgrows_cache() const {

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "codegen/schedule/lengths.h"
 #include "codegen/schedule/rows/row_space.h"
 #include "codegen/schedule/target.h"
 
@@ -50,11 +51,18 @@ struct RowProblem {
   // Whether the lead stands for a table that is contiguous from row to row.
   [[nodiscard]] bool crosses_table() const;
   [[nodiscard]] int width_along_row() const;
+  // Whether the bits of a contiguous row must not depend on the other rows.
+  [[nodiscard]] bool is_invariant() const { return length() <= longest_invariant_row; }
+  // Whether the rows that neighbour each other in memory have the same lengths, and are left out together.
+  [[nodiscard]] bool lines_share_lengths() const;
   // Whether a second launch would no longer find the rows in L2.
   [[nodiscard]] bool outgrows_cache() const;
 
   const Target& target;
   RowWork work;
+  bool has_lengths;
+  LengthSlots lengths;
+  std::int64_t longest_invariant_row;
   RowSpace space;
   std::vector<bool> is_used_as_stored;  // Of each operand: whether the program does more than convert it.
   std::vector<bool> is_used_but_as_float;

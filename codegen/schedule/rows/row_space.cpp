@@ -37,7 +37,8 @@ Space space_ordered_by(const View& guide, const Dims& shape, const std::vector<O
 
 }  // namespace
 
-RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order) {
+RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order,
+                        std::int64_t longest_invariant_row) {
   RowSpace space{.lead = find_lead(operands)};
   space.rows = space_ordered_by(operands[space.lead].view, reduced_shape(shape, dims, true), operands);
   // Flipping a dimension has moved the addresses.
@@ -48,7 +49,7 @@ RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, 
   const Dims row_shape = reduced_shape(shape, ~dims, true);
   // Which operand leads depends on the number of rows, and the bits of a contiguous row must not.
   keep_order |=
-      count_elements(row_shape, "plan") <= longest_unsplit_row &&
+      count_elements(row_shape, "plan") <= longest_invariant_row &&
       std::ranges::any_of(operands, [&](const Operand& operand) { return has_contiguous_rows(operand, shape, dims); });
   space.columns =
       space_ordered_by(keep_order ? counter_view(row_shape) : operands[space.lead].view, row_shape, operands);

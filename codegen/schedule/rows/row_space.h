@@ -27,6 +27,7 @@ struct RowSpace {
 };
 
 // The operands are broadcast to `shape`.
-RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order);
+RowSpace make_row_space(Ints shape, DimSet dims, std::vector<Operand> operands, bool keep_order,
+                        std::int64_t longest_invariant_row);
 
 }  // namespace kiln::detail

@@ -134,7 +134,8 @@ class RowStages {
 
   [[nodiscard]] std::vector<Stage> split_passes() const {
     // In a large call, the last pass is worth a kernel of its own, with fewer registers and a batch for each block.
-    const bool ends_apart = !choice_.schedule.is_general && problem_.work.rereads() && problem_.outgrows_cache();
+    const bool ends_apart = !choice_.schedule.is_general && !problem_.lengths.limits_columns &&
+                            problem_.work.rereads() && problem_.outgrows_cache();
     const Passes passes = ends_apart ? Passes::reductions : Passes::all;
     const IntList counts = share_counts(ends_apart);
     std::vector<Stage> stages;

@@ -14,6 +14,7 @@ int deepest_team(const RowProblem& problem) {
   namespace row = tuning::row;
   const RowWork& work = problem.work;
   if (work.has_own_merge) return 1;
+  if (problem.lengths.limits_columns) return 8;
   const bool only_spreads = work.has_spread && !work.has_effects;
   const std::int64_t longest_deep = only_spreads ? row::longest_deep_spread : row::longest_deep_row;
   if (problem.length() <= longest_deep || !(work.has_effects || work.has_spread)) return 8;
@@ -31,7 +32,7 @@ int rows_in_vector(const RowProblem& problem) {
     }
     return line_of(problem) % depth == 0;
   };
-  int depth = std::min(problem.vector_width(), deepest_team(problem));
+  int depth = problem.lines_share_lengths() ? std::min(problem.vector_width(), deepest_team(problem)) : 1;
   while (depth > 1 && !packs(depth)) depth /= 2;
   return depth;
 }
@@ -63,8 +64,9 @@ bool is_interleaved(const RowProblem& problem) {
   const RowSpace& space = problem.space;
   const std::int64_t rows = line_of(problem);
   const std::int64_t length = space.length();
-  if (space.columns.rank() > 1 || problem.lead_step(space.rows) != 1 || problem.lead_step(space.columns) != rows ||
-      rows > std::min(8, problem.most_elements) || rows * problem.widest > 32 || problem.work.has_own_merge)
+  if (problem.has_lengths || space.columns.rank() > 1 || problem.lead_step(space.rows) != 1 ||
+      problem.lead_step(space.columns) != rows || rows > std::min(8, problem.most_elements) ||
+      rows * problem.widest > 32 || problem.work.has_own_merge)
     return false;
   if (problem.work.scans) return true;
   // Going across is the same where a vector has the whole line, once a team's lanes fill a warp.
@@ -144,6 +146,13 @@ RowSchedule with_lanes_across(const RowProblem& problem, RowSchedule schedule) {
   return evened(streaming(schedule, elements), problem.length());
 }
 
+// Rows may be far shorter than their room, so they get only the lanes that the GPU needs.
+RowSchedule with_lanes_for_any_length(const RowProblem& problem, RowSchedule schedule) {
+  schedule.lanes = std::min({lanes_to_fill(problem, schedule), power_at_least(problem.length()),
+                             schedule.threads / teams_to_cover(problem, schedule, line_bytes, warp)});
+  return streaming_to_any_end(problem, schedule);
+}
+
 }  // namespace
 
 bool goes_across(const RowProblem& problem) {
@@ -157,6 +166,8 @@ bool goes_across(const RowProblem& problem) {
 }
 
 RowChoice rows_across(const RowProblem& problem) {
+  constexpr std::string_view reason =
+      "rows run across the contiguous dimension, so neighbouring threads take neighbouring rows";
   if (is_interleaved(problem))
     return {interleaved_rows(problem), "the elements of a few rows alternate, so each thread takes all of those rows"};
   const bool has_runs = problem.length() > 1 && !problem.crosses_table() &&
@@ -166,12 +177,12 @@ RowChoice rows_across(const RowProblem& problem) {
                        .depth = has_runs ? 1 : rows_in_vector(problem),
                        .width = has_runs ? problem.width_along_row() : 1};
   schedule.teams = schedule.depth > 1 ? Teams::across_in_vectors : Teams::across;
+  if (problem.lengths.limits_columns) return {with_lanes_for_any_length(problem, schedule), reason};
   if (schedule.teams == Teams::across && problem.length() < tuning::row::few_elements) {
     schedule.depth = depth_to_load(problem.work, problem.length(), problem.loaded_bytes, tuning::row::fewest_bytes,
                                    problem.most_elements);
   }
-  return {with_lanes_across(problem, schedule),
-          "rows run across the contiguous dimension, so neighbouring threads take neighbouring rows"};
+  return {with_lanes_across(problem, schedule), reason};
 }
 
 }  // namespace kiln::detail

@@ -31,7 +31,7 @@ RowChoice rows_in_one_team(const RowProblem& problem) {
   if (problem.target.has_clusters && schedule.lanes == row::most_lanes)
     schedule.cluster = std::min(power_at_least(ceil_div(length, row::searched_in_a_block)), largest_cluster);
   // Larger shares merge less, once the rows fill the GPU.
-  if (schedule.cluster == largest_cluster &&
+  if (schedule.cluster == largest_cluster && !problem.is_invariant() &&
       problem.space.rows.count > problem.target.multiprocessors / largest_cluster)
     schedule.cluster /= 2;
   // Each search has several copies of a batch to compile.

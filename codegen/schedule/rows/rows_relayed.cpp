@@ -8,12 +8,12 @@ namespace kiln::detail {
 
 bool can_relay(const RowProblem& problem, const RowSchedule& schedule) {
   const RowSpace& space = problem.space;
-  return problem.work.rereads() && !space.has_row_inout() && problem.outgrows_cache() &&
+  return problem.work.rereads() && !problem.has_lengths && !space.has_row_inout() && problem.outgrows_cache() &&
          std::min(schedule.block_rows(), space.rows.count) * space.length() >=
              3 * tuning::relay::piece_bytes / space.own_bytes();
 }
 
-RowChoice relayed(const RowProblem& problem, RowChoice choice) {
+RowChoice relayed(const RowProblem& problem, RowChoice choice, bool keeps_segment) {
   namespace relay = tuning::relay;
   const RowSchedule& schedule = choice.schedule;
   const std::int64_t batch_bytes =
@@ -22,7 +22,9 @@ RowChoice relayed(const RowProblem& problem, RowChoice choice) {
   const std::int64_t wanted_batches = std::max<std::int64_t>((relay::piece_bytes + batch_bytes / 2) / batch_bytes, 1);
   // One block merges all the shares of a reduction.
   const std::int64_t most_segments = problem.work.scans ? INT64_MAX : tuning::row::shares_per_lane * schedule.lanes;
-  const std::int64_t batches = ceil_div(row_batches, std::min(ceil_div(row_batches, wanted_batches), most_segments));
+  const std::int64_t batches =
+      keeps_segment ? choice.segment / schedule.batch()
+                    : ceil_div(row_batches, std::min(ceil_div(row_batches, wanted_batches), most_segments));
   choice.schedule.span = Span::relayed;
   choice.segment = batches * schedule.batch();
 
