@@ -1,6 +1,6 @@
 """Times block-scaled formats beside PyTorch eager and Inductor. Needs a GPU and PyTorch.
 
-Each is checked, and then replayed in a CUDA graph. Large calls are given over the floor, and the others in microseconds.
+Each is checked, and then replayed in a CUDA graph. Large calls are given over the floor, the others in microseconds.
 """
 
 from collections.abc import Callable

@@ -20,7 +20,7 @@ class Scalar(Protocol):
 
 Operand: TypeAlias = Expr | Array | Scalar | complex
 Operands: TypeAlias = Sequence[Operand]
-ListOrOne: TypeAlias = Operand | None | Sequence[Operand | None]
+ListOrOne: TypeAlias = Operand | Sequence[Operand | None] | None
 Assignments: TypeAlias = Sequence[tuple[Array, Operand]]
 Dims: TypeAlias = Sequence[SupportsIndex] | SupportsIndex
 Bounds: TypeAlias = Literal["check", "clamp", "wrap", "skip", "unchecked"]

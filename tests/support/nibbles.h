@@ -87,7 +87,7 @@ class NibbleBuffer {
 };
 
 /// A random layout that has both halves of each of its bytes. Dimension `paired` has an even size.
-inline Layout whole_bytes(Random& random, DType dtype, Shape shape, std::size_t paired) {
+inline Layout whole_bytes(Random& random, DType dtype, const Shape& shape, std::size_t paired) {
   Shape order = iota(shape.size()), gaps(shape.size());
   std::swap(order[paired], order.back());
   for (std::int64_t& gap : gaps) gap = random.one_in(3) ? 2 * random.between(1, 3) : 0;
