@@ -107,6 +107,7 @@ std::string details_of(const RowSchedule& row) {
          phrases({{", neighbouring threads on neighbouring rows", row.is_across()},
                   {", a thread's rows side by side", row.has_adjacent_rows()},
                   {", ends taken singly", row.peeled >= 0 || row.ragged},
+                  {", a segment at a time", row.segment_in_turn > 0},
                   {", last pass only", row.passes == Passes::elements},
                   {", ", true},
                   {spans[static_cast<std::size_t>(row.span)], true}});

@@ -141,6 +141,7 @@ class SignatureParser {
     if (words.empty() || (words.size() == 1 && (sees("*") || sees("&")))) refuse(unexpected());
     if (words.size() == 1) refuse(in_quotes(words[0]) + " needs both a type and a name, as in \"T x\"");
     parameter.name = words.back();
+    if (words[0] == "length") refuse("a length needs its dimension, as in \"length<1> n\"");
     if (words[0] == "raw") {
       words.erase(words.begin());
       refuse(text("there is no raw; write \"{0}[]\", and then {1}(i, j), with an index for each dimension",

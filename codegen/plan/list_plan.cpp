@@ -14,9 +14,10 @@ namespace {
 // How many members' arguments fit in one launch: see Listed, in templates/grid.h. The count is odd, so that they end on
 // a word. It is 0 for a kernel that can't be listed.
 std::size_t capacity_for(const KernelSpec& spec) {
-  const bool is_map = std::holds_alternative<WalkSchedule>(spec.schedule) && !spec.index;
+  const bool takes_grid = !spec.index && !spec.program.scan() &&
+                          std::ranges::count(spec.operands, Mapping::column, &OperandSpec::mapping) == 0;
   const std::size_t most = (LaunchArguments::max_bytes - 4) / (spec.argument_bytes + 4);
-  return (spec.program.body || is_map) && most > 0 ? (most - 1) | 1 : 0;
+  return takes_grid && most > 0 ? (most - 1) | 1 : 0;
 }
 
 // A plan, with the places that its call's tensors and numbers have in the list's, and where its scratch starts.

@@ -155,10 +155,11 @@ struct RowSchedule {
   bool ragged = false;
   bool in_one_run = false;  // See templates/schedules/scan.h.
   bool is_general = false;
+  int segment_in_turn = 0;  // See templates/rows/segments.h.
 
   [[nodiscard]] auto fields() const {
     return std::tie(threads, lanes, cluster, depth, chunks, width, tested, teams, span, passes, peeled, ragged,
-                    in_one_run, is_general);
+                    in_one_run, is_general, segment_in_turn);
   }
   [[nodiscard]] bool has_adjacent_rows() const {
     return teams == Teams::across_in_vectors || teams == Teams::interleaved;

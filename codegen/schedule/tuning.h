@@ -189,12 +189,16 @@ inline constexpr std::int64_t fewest_rows_in_a_sum = 8;
 namespace length {
 // With so many threads, blocks take several pieces each.
 constexpr std::int64_t threads(const Target& target) { return target.threads() * 4; }
+// Of a row's batch. Those past its end are computed in vain.
+inline constexpr int most_chunks = 4;
 }  // namespace length
 
-// Of rows whose order of merges is fixed. Changing either changes their bits. They are estimates.
+// Of rows whose order of merges is fixed. Their bits follow from the first two. All are estimates.
 namespace fixed_order {
 inline constexpr int lanes = 128;
 inline constexpr std::int64_t segment = 8192;
+// With so many, each has a block to itself.
+constexpr std::int64_t enough_rows(const Target& target) { return target.threads() / 2 / lanes; }
 }  // namespace fixed_order
 
 namespace list {

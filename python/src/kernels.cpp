@@ -18,7 +18,10 @@ struct KernelObject {
 
 void call_kernel(const KernelObject& self, const nb::args& values, Target target) {
   detail::Arguments arguments;
-  for (const nb::handle value : values) arguments.push_back(operand_from(value, {self.name, "an argument"}));
+  for (const nb::handle value : values) {
+    if (is_list(value)) refuse_type({self.name, "an argument"}, value, "one operand; to run over lists, call each()");
+    arguments.push_back(operand_from(value, {self.name, "an argument"}));
+  }
   perform(detail::build_kernel_call(self.kernel, std::move(arguments)), target);
 }
 

@@ -1,4 +1,6 @@
 // Turns Python's values into the nodes of a call, and queues calls.
+#include <algorithm>
+
 #include "core/text.h"
 #include "python/src/bindings.h"
 #include "python/src/live_call.h"
@@ -13,6 +15,16 @@ bool is_dry(Target target) {
   return target.context != nullptr && detail::Access::state(target.context->context).faults() == nullptr;
 }
 
+// It gets the kernels that a live call would.
+void plan_only(const detail::Node& root, Target target) {
+  const auto asks_for_determinism = [](const detail::TensorData* tensor) {
+    return origin_of(*tensor).is_pytorchs() && PyTorch::get().is_deterministic();
+  };
+  const bool deterministic = target.is_deterministic() ||
+                             std::ranges::any_of(detail::Call(root, target.bounds()).tensors(), asks_for_determinism);
+  detail::Access::state(target.context->context).run({root, target.bounds(), deterministic}, nullptr);
+}
+
 detail::NodePtr given_operand(nb::handle value, Slot slot) {
   detail::NodePtr node = try_operand(value, slot);
   if (!node) refuse_type(slot, value, "an array, a number or an Expr");
@@ -22,9 +34,13 @@ detail::NodePtr given_operand(nb::handle value, Slot slot) {
 nb::list evaluate_all(detail::Arguments values, Target target) {
   nb::list results;
   if (is_dry(target)) {
-    std::vector<Expr> exprs;
-    for (const detail::NodePtr& value : values) exprs.push_back(detail::Access::expr(value));
-    for (const Tensor& result : target.context->context.eval(exprs)) results.append(TensorObject(adopted(result, {})));
+    detail::Arguments pairs;
+    for (const detail::NodePtr& value : values) {
+      const Tensor result = adopted(target.context->context.empty(value->shape(), value->dtype), {});
+      pairs.append({detail::leaf(result), value});
+      results.append(TensorObject(result));
+    }
+    perform(detail::build_assignments(std::move(pairs)), target);
     return results;
   }
   // The outputs are placed by what the values read, so those are first gathered under a root that is never run.
@@ -95,9 +111,7 @@ detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value) {
 }
 
 void perform(detail::NodePtr root, Target target) {
-  if (is_dry(target))
-    return detail::Access::state(target.context->context)
-        .run({*root, target.bounds(), target.is_deterministic()}, nullptr);
+  if (is_dry(target)) return plan_only(*root, target);
   const LiveCall live(std::move(root), target);
   const Placement placement(live.call().tensors(), target);
   live.announce_writes();

@@ -32,6 +32,8 @@ def test_each_refuses_what_a_plain_call_would():
         sgd.each([1.0, 1.0], 0.5, params)
     with pytest.raises(TypeError, match="no list or tuple"):
         sgd.each([1.0, 1.0], 0.5, iter(params))
+    with pytest.raises(TypeError, match="call each"):
+        sgd([1.0, 1.0], 0.5, params)
     with pytest.raises(TypeError, match="position 1"):
         sgd.each([1.0, 1.0], 0.5, [params[0], None])
     assert params[0].tolist() == [1] * 3
@@ -78,6 +80,11 @@ def test_explain_shows_what_deterministic_changes():
 
     assert "depend on nothing else" in reason(deterministic=True)
     assert "depend on nothing else" not in reason()
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert "depend on nothing else" in reason()
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs KILN_TEST_DEVICE=cuda")

@@ -100,6 +100,12 @@ struct Together {
     first(batch), second(batch);
   }
   KILN_FN void add_edge() const { first.add_edge(), second.add_edge(); }
+  // @when InSegments
+  template <class Team>
+  KILN_FN void end_segment(Team& team, u32 number, bool is_last) const {
+    first.end_segment(team, number, is_last), second.end_segment(team, number, is_last);
+  }
+  // @end
 };
 
 template <class First, class Second>

@@ -41,6 +41,7 @@ struct RowLayout {
     width = Width,
     tested = Tested,
     scans = Scans,
+    segment_in_turn = 0,  // See segments.h.
   };
   enum : bool {
     across = TheTeams == Teams::across || TheTeams == Teams::across_in_vectors,

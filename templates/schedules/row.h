@@ -9,6 +9,7 @@
 #include "templates/rows/pass.h"
 #include "templates/rows/running.h"
 #include "templates/rows/search.h"
+#include "templates/rows/segments.h"
 #include "templates/rows/shares.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -243,7 +244,14 @@ class RowKernel {
     typename Reducer::State states[S::depth];
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) states[d] = reducer.identity();
-    reduce_after<K>(together(earlier, Accumulate<S, RowKernel, K, Reducer>{*this, reducer, states}));
+    using Work = Accumulate<S, RowKernel, K, Reducer>;
+    // @when InSegments
+    if constexpr (S::segment_in_turn > 0) {
+      reduce_after<K>(
+          together(earlier, WithShares<Work, typename Reducer::State>{{*this, reducer, states}, states[0]}));
+    } else
+      // @end
+      reduce_after<K>(together(earlier, Work{*this, reducer, states}));
     Sharing::template merge<K, R::pass_of(K)>(reducer, place_, team_, states);
     KILN_UNROLL
     for (int d = 0; d < S::depth; ++d) reduced_[d][K].set(reducer.result(states[d], i64(place_.length())));
@@ -255,6 +263,10 @@ class RowKernel {
       reduce_if_announced<K + 1>(ReductionOf<Body, K + 1>{}, accumulate, 0);
     } else if constexpr (!is_same<Work, Nothing>) {
       if (!Sharing::sweeps(place_, R::pass_of(K))) return;
+      // @when InSegments
+      if constexpr (S::segment_in_turn > 0)
+        return sweep_segments(place_, team_, accumulate, [&] { for_each_batch<R::first_in_pass_of(K)>(accumulate); });
+      // @end
       for_each_batch<R::first_in_pass_of(K)>(accumulate);
       if constexpr (S::has_edges) accumulate.add_edge();
     }

@@ -128,6 +128,17 @@ TEST(Each, TakesExpressionsAndArgumentsThatAreLeftOut) {
   EXPECT_THAT(ctx.download<float>(ys[1]), ElementsAre(-4, 0, 12));
 }
 
+TEST(Each, JoinsTheLaunchesOfItsExpressionsToo) {
+  const Context ctx = context();
+  const Tensors ys{tensor_of<float>(ctx, {1, 3}), tensor_of<float>(ctx, {2, 4}), tensor_of<float>(ctx, {0, 1})};
+  const std::vector<Expr> totals{sum(ys[0]), sum(ys[1]), sum(ys[2])};
+  EXPECT_THAT(explain("sm_90", [&](Context& dry) { axpy.each(dry, totals, 1.0, ys); }), SizeIs(2));
+  axpy.each(ctx, totals, 1.0, ys);
+  EXPECT_THAT(ctx.download<float>(ys[0]), ElementsAre(5, 7));
+  EXPECT_THAT(ctx.download<float>(ys[1]), ElementsAre(8, 10));
+  EXPECT_THAT(ctx.download<float>(ys[2]), ElementsAre(1, 2));
+}
+
 TEST(Each, RunsAMemberAfterThoseThatItDependsOn) {
   const Context ctx = context();
   const Kernel next = elementwise("next", "int x -> int y", "y = x + 1;");

@@ -173,6 +173,31 @@ TEST(LengthOfRows, GivesTheBitsOfEachSliceWhateverTheRoom) {
   expect_bits_of_slices(kernel, 20'001, {5, 2049, 8192, 8195, 20'001});
 }
 
+TEST(LengthOfRows, TakesNoLaunchesOrScratchForTheRoomOfManyRowsAndKeepsTheirBits) {
+  const Context ctx = context();
+  const std::int64_t rows = 1024, room = std::int64_t{1} << 40;
+  const Kernel kernel =
+      rowwise("spread", "T x, length<1> n -> row T y", "T m = mean(x), v = var(x); y = v + sum(x - m);");
+  const Tensor row = ctx.eval(randn({1, 30'001}, 3)), y = ctx.empty({rows}, DType::f32),
+               alone = ctx.empty({1}, DType::f32);
+  std::vector<int> lengths(rows, 2);
+  std::ranges::copy(std::vector{8192, 8193, 16'388, 30'001}, lengths.begin());
+  const Tensor n = tensor_of(ctx, lengths).unsqueeze(1);
+  kernel(ctx, row.expand({rows, 30'001}), n, y);
+  for (int i = 0; i < 5; ++i) {
+    kernel(ctx, row.slice(1, 0, lengths[i]), n.select(0, i), alone);
+    EXPECT_EQ(ctx.download<float>(y)[i], ctx.download<float>(alone)[0]) << lengths[i];
+  }
+  EXPECT_THAT(schedules_of([&](Context& dry) {
+                kernel(dry, dry.empty({rows, room}, DType::f32), n, y);
+              }),
+              ElementsAre("ragged"));
+  const auto across = [&](Context& dry) {
+    kernel.along({1})(dry, dry.empty({4096, room >> 10, 256}, DType::f32), 5, dry.empty({4096, 256}, DType::f32));
+  };
+  EXPECT_THAT(schedules_of(across), ElementsAre("across"));
+}
+
 TEST(LengthOfRows, LimitsScansSearchesLookupsAndGroups) {
   const Context ctx = context();
   const Tensor x = ctx.upload(std::vector<float>{3, 1, 2, 9, 9, 5, 4, 9, 9, 9, 9, 9, 9, 9, 9}, {3, 5});
@@ -300,6 +325,7 @@ TEST(Lengths, ThatAreWrongAreRefusedWithTheCause) {
   EXPECT_THAT(call("length<2> n -> T y", 1), ThrowsMessage<ShapeError>(HasSubstr("length<2> n")));
   EXPECT_THAT(call("length<1> n -> T y", 1, {0, 1}), ThrowsMessage<ShapeError>(HasSubstr("only the first")));
   EXPECT_THAT(call("length<1> int n -> T y", 1), ThrowsMessage<CompileError>(HasSubstr("no type")));
+  EXPECT_THAT(call("length n -> T y", 1), ThrowsMessage<CompileError>(HasSubstr("needs its dimension")));
   EXPECT_THAT(call("length<d> n -> T y", 1), ThrowsMessage<CompileError>(HasSubstr("written as a number")));
   EXPECT_THAT(call("T y -> length<1> n", 1), ThrowsMessage<CompileError>(HasSubstr("is an input")));
 }

@@ -41,6 +41,7 @@ inline RowSchedule streaming_to_any_end(const RowProblem& problem, RowSchedule s
   const std::int64_t needed = ceil_div(problem.length(), std::int64_t{schedule.lanes} * schedule.width);
   schedule = streaming(schedule, std::min(tuning::row::streamed_bytes / problem.loaded_bytes, problem.most_elements));
   schedule.chunks = std::min(power_at_most(schedule.chunks), power_at_least(needed));
+  if (problem.lengths.limits_columns) schedule.chunks = std::min(schedule.chunks, tuning::length::most_chunks);
   schedule.tested = schedule.chunks - 1;
   return schedule;
 }

@@ -41,7 +41,8 @@ std::int64_t enough_threads(const RowProblem& problem, const RowSchedule& schedu
 
 // Splits rows that are too few to fill the GPU, and any that is so long that one thread's sum would lose accuracy.
 RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
-  constexpr std::int64_t most_batches = 1024;
+  // A row with a length is not split for its room, which may be far larger.
+  const std::int64_t most_batches = problem.lengths.limits_columns ? INT64_MAX : 1024;
   const RowSchedule& schedule = choice.schedule;
   const std::int64_t threads = std::max<std::int64_t>(row_groups(problem, schedule), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(problem.length(), schedule.batch());
@@ -96,8 +97,9 @@ RowChoice general_row_schedule(const RowProblem& problem) {
   if (problem.work.needs_one_team()) return {{.threads = lanes, .lanes = lanes, .is_general = true}, general_reason};
   RowChoice choice = split_if_few(
       problem, {.schedule = {.threads = 128, .lanes = warp, .is_general = true}, .segment = problem.length()});
+  // Then the segments must not follow from the number of rows, nor their number from the room that a length has.
   if (problem.longest_invariant_row > longest_unsplit_row && problem.length() > 0)
-    choice.segment = tuning::fixed_order::segment;
+    choice.segment = problem.lengths.limits_columns ? problem.length() : tuning::fixed_order::segment;
   choice.schedule.span = Span::split;
   choice.reason = general_reason;
   return choice;
@@ -123,6 +125,10 @@ std::optional<std::int64_t> partial_rows_for(const IrKernel& kernel, const Targe
 
 std::int64_t row_groups(const RowProblem& problem, const RowSchedule& schedule) {
   return ceil_div(problem.space.rows.count, schedule.block_rows());
+}
+
+bool merges_in_two_steps(const RowProblem& problem, const RowSchedule& schedule, std::int64_t segments) {
+  return !problem.lengths.limits_columns && ceil_div(segments, schedule.lanes) > tuning::row::shares_per_lane;
 }
 
 // The last segment takes what is left, which peeling must not make nothing.

@@ -29,6 +29,8 @@ RowChoice general_row_schedule(const RowProblem& problem);
 // How many blocks it takes to give each row one team, and how many share each row.
 std::int64_t row_groups(const RowProblem& problem, const RowSchedule& schedule);
 std::int64_t row_segments(const RowProblem& problem, const RowChoice& choice);
+// Whether there are too many for one block to merge. The order of a row with a length can't depend on its room.
+bool merges_in_two_steps(const RowProblem& problem, const RowSchedule& schedule, std::int64_t segments);
 
 // The parts of that choice. Teams go along their rows or across them, and may then be split or relayed.
 RowChoice rows_along(const RowProblem& problem);

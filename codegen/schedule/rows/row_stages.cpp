@@ -123,9 +123,8 @@ class RowStages {
   [[nodiscard]] IntList share_counts(bool down_to_one) const {
     const RowSchedule& schedule = choice_.schedule;
     IntList counts{segments_};
-    const std::int64_t for_each_lane = ceil_div(segments_, schedule.lanes);
-    if (for_each_lane > tuning::row::shares_per_lane)
-      counts.push_back(std::min(for_each_lane, static_cast<std::int64_t>(std::sqrt(segments_))));
+    if (merges_in_two_steps(problem_, schedule, segments_))
+      counts.push_back(std::min(ceil_div(segments_, schedule.lanes), static_cast<std::int64_t>(std::sqrt(segments_))));
     const bool are_many =
         problem_.work.passes() > 1 && counts.back() * schedule.depth > std::int64_t{4} * schedule.lanes;
     if (counts.back() > 1 && (down_to_one || are_many)) counts.push_back(1);

@@ -42,12 +42,15 @@ RowChoice rows_in_fixed_order(const RowProblem& problem) {
   RowChoice choice{streaming_to_any_end(problem, schedule),
                    "a row's bits must depend on nothing else, so its columns are merged in a fixed order"};
   if (problem.length() <= fixed::segment) return choice;
-  choice.schedule.span = Span::split;
-  choice.segment = round_up(fixed::segment, choice.schedule.batch());
-  // It merges as launches do, unless those would take two steps.
-  const bool relays = can_relay(problem, choice.schedule) &&
-                      row_segments(problem, choice) <= tuning::row::shares_per_lane * fixed::lanes;
-  return relays ? relayed(problem, choice, true) : choice;
+  RowChoice split = choice;
+  split.schedule.span = Span::split;
+  split.segment = round_up(fixed::segment, choice.schedule.batch());
+  // A relay and a single team merge as launches do, unless those would take two steps.
+  if (merges_in_two_steps(problem, split.schedule, row_segments(problem, split))) return split;
+  if (can_relay(problem, split.schedule)) return relayed(problem, split, true);
+  if (problem.space.rows.count < fixed::enough_rows(problem.target)) return split;
+  choice.schedule.segment_in_turn = static_cast<int>(split.segment);
+  return choice;
 }
 
 }  // namespace kiln::detail

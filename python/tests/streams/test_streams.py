@@ -122,6 +122,7 @@ stand_in(
     native_tracing_state=0,
     is_grad_enabled=bool,
     is_jit_tracing=bool,
+    is_deterministic=bool,
     fx_globals={"_is_fx_tracing_flag": False},
     forward_ad_globals={"_current_level": -1},
     bump_version=id,
