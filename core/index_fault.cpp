@@ -9,8 +9,9 @@ namespace {
 std::string describe(const detail::IndexFault& fault) {
   const std::string index =
       fault.index_is_signed ? std::to_string(fault.index) : std::to_string(static_cast<std::uint64_t>(fault.index));
-  return detail::text("{}: index {} is out of range for dimension {} with size {} (argument {}, position {})", fault.op,
-                      index, fault.dim, fault.size, fault.argument, fault.position);
+  return detail::text("{}: {} {} is out of range for dimension {} with size {} (argument {}, position {})", fault.op,
+                      fault.is_length ? "length" : "index", index, fault.dim, fault.size, fault.argument,
+                      fault.position);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct IndexFault {
   std::int64_t dim = 0;
   std::int64_t size = 0;
   std::int64_t position = 0;
+  bool is_length = false;
 };
 
 }  // namespace kiln::detail

@@ -33,7 +33,7 @@ struct Optimiser {
       rows.push_back(grad.reshape({grad.numel()}));
     }
     squares.each(ctx, rows, its_total);
-    const kiln::Tensor clip = ctx.eval(kiln::minimum(most_norm / (kiln::sqrt(kiln::sum(totals)) + 1e-6), 1));
+    const kiln::Expr clip = kiln::minimum(most_norm / (kiln::sqrt(kiln::sum(totals)) + 1e-6), 1);
     adamw.each(ctx, grads, clip, rate, beta1, beta2, decay, 1 / (1 - std::pow(beta1, number)),
                1 / (1 - std::pow(beta2, number)), params, ms, vs);
   }

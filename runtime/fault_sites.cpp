@@ -51,9 +51,9 @@ std::exception_ptr error_of(const device::FaultRecord& record, const FaultSite& 
     return std::make_exception_ptr(CompileError(text("{}: {}", site.op, cause)));
   }
   const std::string& op = site.fused_ops.empty() ? site.op : site.fused_ops.at(record.argument);
-  return std::make_exception_ptr(
-      Access::index_error({op, site.arguments.at(record.argument), static_cast<std::int64_t>(record.index),
-                           record.index_is_signed != 0, record.dim, record.size, record.position}));
+  return std::make_exception_ptr(Access::index_error(
+      {op, site.arguments.at(record.argument), static_cast<std::int64_t>(record.index), record.index_is_signed != 0,
+       record.dim, record.size, record.position, site.lengths.contains(record.argument)}));
 }
 
 }  // namespace

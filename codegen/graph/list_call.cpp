@@ -65,11 +65,31 @@ NodePtr member_at(const Node& list, std::size_t position) {
   return build_kernel_call(list.definition, Arguments(first, first + count), list.options);
 }
 
+SharedValues with_shared_values(const Node& list) {
+  const std::size_t positions = count_positions(list);
+  const std::size_t count = positions > 1 ? list.arguments.size() / positions : 0;
+  SharedValues shared;
+  Arguments arguments = list.arguments;
+  for (std::size_t i = 0; i < count; ++i) {
+    const NodePtr& value = list.arguments[i];
+    bool is_shared = value && !value->is(Family::tensor) && !value->is(Family::number);
+    for (std::size_t at = i; at < arguments.size(); at += count) is_shared &= arguments[at] == value;
+    if (!is_shared) continue;
+    const DType dtype = value->is_exact ? arithmetic_type(value->dtype) : compute_type(value->dtype);
+    const NodePtr stored = leaf(dense_tensor_in(phantom_allocation(dense_bytes(value->shape(), dtype)), value->shape(),
+                                                dtype, Device(DeviceType::cpu)));
+    shared.assignments.push_back(build_assignments({stored, value}));
+    for (std::size_t at = i; at < arguments.size(); at += count) arguments[at] = stored;
+  }
+  shared.list = list_node(list.definition, std::move(arguments), list.options);
+  return shared;
+}
+
 std::vector<NodePtr> distinct_members(const Call& list) {
   std::set<std::vector<std::uint64_t>> seen;
-  std::vector<NodePtr> members;
+  auto [members, root] = with_shared_values(list.root());
   for (std::size_t position = 0; position < count_positions(list.root()); ++position) {
-    const NodePtr member = member_at(list.root(), position);
+    const NodePtr member = member_at(*root, position);
     const Call call(*member, list.bounds());
     if (seen.emplace(call.fingerprint().begin(), call.fingerprint().end()).second)
       members.push_back(list_of_one(*member));

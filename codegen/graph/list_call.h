@@ -25,7 +25,14 @@ NodePtr list_of_one(const Node& member);
 std::size_t count_positions(const Node& list);
 NodePtr member_at(const Node& list, std::size_t position);
 
-// Between them they need all of the list's kernels. Each is a list of one.
+// An expression that goes to every position is computed once, before any of them writes.
+struct SharedValues {
+  std::vector<NodePtr> assignments;  // Each to a dense tensor that has no memory.
+  NodePtr list;                      // It reads those tensors.
+};
+SharedValues with_shared_values(const Node& list);
+
+// Calls that need all of the list's kernels between them: those assignments, and lists of one.
 std::vector<NodePtr> distinct_members(const Call& list);
 
 // Does the work, and has its error say which position it is about.

@@ -210,8 +210,8 @@ class UserKernelLowering {
       fail<ShapeError>("{}: of a row's dimensions, only the first can have a length, but it has {}", name_, owner);
     const Dims wanted = reduced_shape(shape_, DimSet(row_dims_).set(dim), true);
     if (!broadcasts_to(argument(i)->shape(), wanted)) {
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {}: it needs size 1 along its own dimension{}",
-                       name_, owner, argument(i)->shape(), wanted, is_rowwise() ? " and along rows" : "");
+      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {}: it needs size 1 along dimension {}{}",
+                       name_, owner, argument(i)->shape(), wanted, dim, is_rowwise() ? " and along rows" : "");
     }
     return dim;
   }

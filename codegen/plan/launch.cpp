@@ -97,6 +97,7 @@ FaultSite fault_site(const IrKernel& kernel) {
   const KernelAnalysis& analysis = kernel.program.analysis();
   for (std::size_t i = 0; i < analysis.signature.parameters.size(); ++i) {
     const std::string& name = site.arguments.emplace_back(analysis.signature.parameters[i].name);
+    if (analysis.signature.parameters[i].length_dim) site.lengths.insert(i);
     const int group = analysis.signature.parameters[i].group;
     const Binding& binding = kernel.program.body->bindings[i];
     if (binding.source == Binding::Source::store)

@@ -23,15 +23,18 @@ std::size_t capacity_for(const KernelSpec& spec) {
 // A plan, with the places that its call's tensors and numbers have in the list's, and where its scratch starts.
 struct PlacedMember {
   const Plan* plan;
-  std::vector<std::uint32_t> tensors, numbers;
+  std::vector<Place> tensors;  // A shared value is in the workspace.
+  std::vector<std::uint32_t> numbers;
   std::int64_t scratch = 0;
 
   void append(const LaunchArguments& from, LaunchArguments& to) const {
     const std::size_t first = to.words.size();
     to.words.insert(to.words.end(), from.words.begin(), from.words.end());
     for (const auto& [word, tensor, in_nibbles] : from.addresses) {
-      to.addresses.push_back({first + word, tensor ? std::optional(tensors[*tensor]) : std::nullopt, in_nibbles});
-      if (!tensor) to.words[first + word] += static_cast<std::uint64_t>(scratch) << (in_nibbles ? 1 : 0);
+      const Place place = tensor ? tensors[*tensor] : Place{Place::In::workspace, 0, scratch};
+      to.addresses.push_back(
+          {first + word, place.in == Place::In::tensor ? std::optional(place.number) : std::nullopt, in_nibbles});
+      to.words[first + word] += static_cast<std::uint64_t>(place.offset) << (in_nibbles ? 1 : 0);
     }
     for (const auto& [word, number] : from.numbers)
       to.numbers.push_back({first + word, {numbers[number.slot], number.spec}});
@@ -84,50 +87,88 @@ void add_steps(const std::vector<PlacedMember>& members, Plan& plan) {
   }
 }
 
+class ListPlanner {
+ public:
+  ListPlanner(const Call& list, std::function<Plan(const Call&)> plan_of) : list_(list), plan_of_(std::move(plan_of)) {
+    for (std::uint32_t slot = 0; slot < list.numbers().size(); ++slot) numbers_[list.numbers()[slot]] = slot;
+  }
+
+  Plan plan() && {
+    const SharedValues shared = with_shared_values(list_.root());
+    for (const NodePtr& assignment : shared.assignments) {
+      const Node& value = assignment->argument(0);
+      const Pipeline sizes{.name = list_.name()};
+      shared_[&value] = shared_bytes_;
+      plan_.scratch_bytes = shared_bytes_ =
+          sizes.offset_after(shared_bytes_, sizes.bytes_for(value.dtype, value.shape()));
+    }
+    for (const NodePtr& assignment : shared.assignments) add(placed(call_of(*assignment)));
+    end_group();
+
+    std::vector<NodePtr> roots;
+    std::vector<Call> calls;
+    std::vector<PlacedMember> members;
+    for (std::size_t position = 0; position < count_positions(*shared.list); ++position) {
+      roots.push_back(member_at(*shared.list, position));
+      at_position(position, [&] { members.push_back(placed(calls.emplace_back(call_of(*roots.back())))); });
+    }
+    const std::vector<std::size_t> waits = members_to_wait_for(calls);
+    for (std::size_t position = 0; position < members.size(); ++position) {
+      if (waits[position] > position - group_.size()) end_group();
+      add(std::move(members[position]));
+    }
+    end_group();
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] Call call_of(const Node& root) const { return {root, list_.bounds(), list_.is_deterministic()}; }
+
+  PlacedMember placed(const Call& call) {
+    const auto [known, is_new] = plans_.try_emplace({call.fingerprint().begin(), call.fingerprint().end()});
+    if (is_new) known->second = plan_of_(call);
+    known->second.check_numbers(call);
+    PlacedMember member{&known->second, std::vector<Place>(call.tensors().size())};
+    for (const Node* leaf : call.tensor_leaves()) {
+      member.tensors[call.slot_of(*leaf)] = shared_.contains(leaf) ? Place{Place::In::workspace, 0, shared_.at(leaf)}
+                                                                   : Place{Place::In::tensor, list_.slot_of(*leaf)};
+    }
+    for (const Number* number : call.numbers()) member.numbers.push_back(numbers_.lookup(number));
+    return member;
+  }
+
+  // To the group of members that run at once, each in scratch of its own.
+  void add(PlacedMember member) {
+    const Plan& its = *member.plan;
+    if (its.scratch_bytes > 0 && group_bytes_ > 0 && its.scratch_bytes > tuning::list::scratch_bytes - group_bytes_)
+      end_group();
+    member.scratch = shared_bytes_ + std::exchange(group_bytes_, group_bytes_ + its.scratch_bytes);
+    plan_.scratch_bytes =
+        std::max(plan_.scratch_bytes, Pipeline{list_.name()}.offset_after(shared_bytes_, group_bytes_));
+    for (const NumberCheck& check : its.number_checks)
+      plan_.number_checks.push_back({member.numbers[check.slot], check.dtype, check.argument});
+    group_.push_back(std::move(member));
+  }
+
+  void end_group() {
+    add_steps(std::exchange(group_, {}), plan_);
+    group_bytes_ = 0;
+  }
+
+  const Call& list_;
+  std::function<Plan(const Call&)> plan_of_;
+  llvm::DenseMap<const Number*, std::uint32_t> numbers_;
+  std::map<const Node*, std::int64_t> shared_;        // Where each value is in scratch.
+  std::map<std::vector<std::uint64_t>, Plan> plans_;  // By fingerprint.
+  std::vector<PlacedMember> group_;
+  std::int64_t shared_bytes_ = 0, group_bytes_ = 0;
+  Plan plan_;
+};
+
 }  // namespace
 
 Plan make_list_plan(const Call& list, const Target& target, PlanMode mode, const IrObserver& observe) {
-  const std::size_t positions = count_positions(list.root());
-  std::vector<NodePtr> roots;
-  std::vector<Call> calls;
-  calls.reserve(positions);
-  std::map<std::vector<std::uint64_t>, Plan> plans;  // By fingerprint.
-  std::vector<PlacedMember> members;
-  llvm::DenseMap<const Number*, std::uint32_t> numbers;
-  for (std::uint32_t slot = 0; slot < list.numbers().size(); ++slot) numbers[list.numbers()[slot]] = slot;
-  for (std::size_t position = 0; position < positions; ++position) {
-    at_position(position, [&] {
-      const Call& call = calls.emplace_back(*roots.emplace_back(member_at(list.root(), position)), list.bounds(),
-                                            list.is_deterministic());
-      const auto [known, is_new] = plans.try_emplace({call.fingerprint().begin(), call.fingerprint().end()});
-      if (is_new) known->second = make_plan(call, target, mode, observe);
-      known->second.check_numbers(call);
-      PlacedMember& member = members.emplace_back(PlacedMember{&known->second});
-      member.tensors.resize(call.tensors().size());
-      for (const Node* leaf : call.tensor_leaves()) member.tensors[call.slot_of(*leaf)] = list.slot_of(*leaf);
-      for (const Number* number : call.numbers()) member.numbers.push_back(numbers.lookup(number));
-    });
-  }
-
-  const std::vector<std::size_t> waits = members_to_wait_for(calls);
-  Plan plan;
-  std::vector<PlacedMember> together;
-  std::int64_t scratch = 0;
-  for (std::size_t position = 0; position < positions; ++position) {
-    const Plan& its = *members[position].plan;
-    const bool lacks_room = its.scratch_bytes > 0 && its.scratch_bytes > tuning::list::scratch_bytes - scratch;
-    if (waits[position] > position - together.size() || (lacks_room && scratch > 0)) {
-      add_steps(std::exchange(together, {}), plan);
-      scratch = 0;
-    }
-    PlacedMember& member = together.emplace_back(std::move(members[position]));
-    member.scratch = std::exchange(scratch, scratch + its.scratch_bytes);
-    plan.scratch_bytes = std::max(plan.scratch_bytes, scratch);
-    for (const NumberCheck& check : its.number_checks)
-      plan.number_checks.push_back({member.numbers[check.slot], check.dtype, check.argument});
-  }
-  add_steps(together, plan);
-  return plan;
+  return ListPlanner(list, [&](const Call& member) { return make_plan(member, target, mode, observe); }).plan();
 }
 
 }  // namespace kiln::detail

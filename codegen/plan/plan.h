@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -23,6 +24,7 @@ struct FaultSite {
   std::vector<std::string> reductions = {};
   std::map<std::uint64_t, std::string> outputs = {};  // By operand.
   std::vector<std::string> fused_ops = {};            // In a fused kernel, the op of each argument.
+  std::set<std::size_t> lengths = {};                 // The arguments that are.
 
   friend auto operator<=>(const FaultSite&, const FaultSite&) = default;
 };

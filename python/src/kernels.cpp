@@ -30,7 +30,8 @@ void call_each(const KernelObject& self, const nb::args& values, Target target) 
   for (const nb::handle value : values) {
     detail::ListOrOne& argument = arguments.emplace_back(detail::ListOrOne{.is_list = is_list(value)});
     if (!argument.is_list) {
-      argument.nodes.push_back(operand_from(value, {self.name, "an argument that is no list or tuple"}));
+      if (!argument.nodes.emplace_back(try_operand(value, {self.name, "an argument"})) && !value.is_none())
+        refuse_type({self.name, "an argument"}, value, "an array, a number, an Expr, or a list or tuple of those");
       continue;
     }
     for (const nb::handle item : value) argument.nodes.push_back(operand_from(item, {self.name, "an item of a list"}));

@@ -30,7 +30,7 @@ def test_each_refuses_what_a_plain_call_would():
     params = [ones(3), ones(3, requires_grad=True)]
     with pytest.raises(ValueError, match="requires gradients"):
         sgd.each([1.0, 1.0], 0.5, params)
-    with pytest.raises(TypeError, match="no list or tuple"):
+    with pytest.raises(TypeError, match="or a list or tuple of those"):
         sgd.each([1.0, 1.0], 0.5, iter(params))
     with pytest.raises(TypeError, match="call each"):
         sgd([1.0, 1.0], 0.5, params)
@@ -49,6 +49,14 @@ def test_a_recording_has_a_line_for_each_kernel_of_a_list(changed_settings, tmp_
         ("f32:8", True, True),
         ("f64:8", True, True),
     ]
+
+
+def test_a_recording_has_a_line_for_an_expression_that_all_positions_share(changed_settings, tmp_path):
+    changed_settings.record = tmp_path / "calls.jsonl"
+    kiln.configure(changed_settings)
+    sgd.each([1.0, 1.0], kiln.amax(ones(5)), [ones(8), ones(8)])
+    shared, member = (json.loads(line) for line in (tmp_path / "calls.jsonl").read_text().splitlines())
+    assert (shared["op"], shared["out"], member["args"][1]) == ("amax", "f32", "f32")
 
 
 def added_to_256(add):

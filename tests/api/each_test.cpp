@@ -139,6 +139,16 @@ TEST(Each, JoinsTheLaunchesOfItsExpressionsToo) {
   EXPECT_THAT(ctx.download<float>(ys[2]), ElementsAre(1, 2));
 }
 
+TEST(Each, ComputesAnExpressionForAllPositionsOnceAndFirst) {
+  const Context ctx = context();
+  const Kernel scale = elementwise("scale", "float by, float plus -> inout T g", "g = g * by + plus;");
+  const Tensors grads{tensor_of<float>(ctx, {3, 3}), tensor_of<float>(ctx, {5, 5})};
+  const Expr by = 1 / (sum(grads[0]) + sum(grads[1])), plus = cast(grads[0], DType::f16) * 683;
+  scale.each(ctx, by, plus, grads);
+  EXPECT_THAT(ctx.download<float>(grads[0]), Each(2049 + 3.0F / 16));
+  EXPECT_THAT(ctx.download<float>(grads[1]), Each(2049 + 5.0F / 16));
+}
+
 TEST(Each, RunsAMemberAfterThoseThatItDependsOn) {
   const Context ctx = context();
   const Kernel next = elementwise("next", "int x -> int y", "y = x + 1;");

@@ -306,6 +306,7 @@ TEST(Lengths, OutsideTheSizeAreBadIndices) {
       EXPECT_THAT((std::vector{fault->index(), fault->dim(), fault->size(), fault->position()}),
                   ElementsAre(bad, 1, 3, 1));
       EXPECT_EQ(fault->argument(), "n");
+      EXPECT_THAT(fault->what(), HasSubstr("length " + std::to_string(bad) + " is out of range"));
       EXPECT_THAT(ctx.download<int>(y), ElementsAre(1, 1, 1, 0, 0, 0));
       mark(clamping, n, y);
       EXPECT_THAT(clamping.download<int>(y.select(0, 1)), Each(bad > 0));
