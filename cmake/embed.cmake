@@ -2,7 +2,7 @@
 set(files "")
 foreach(path IN LISTS TEMPLATES)
   file(READ ${path} text)
-  string(APPEND files "    {\"${path}\", R\"kiln(${text})kiln\"},\n")
+  string(APPEND files "    {\"${path}\", R\"kiln(${text})kiln\"sv},\n")
 endforeach()
 
 set(hashes "")
@@ -16,6 +16,9 @@ string(SUBSTRING ${hash} 0 32 hash)
 file(WRITE ${OUTPUT} "#include \"codegen/emit/template_library.h\"
 
 namespace kiln::detail {
+
+// Counting so many characters at compile time would pass clang's limit.
+using std::string_view_literals::operator\"\"sv;
 
 constexpr EmbeddedFile files[] = {
 ${files}};
