@@ -31,6 +31,13 @@ void NoFork::enter() noexcept {
   if (scopes++ == 0) ::pthread_rwlock_rdlock(&gate);
 }
 
+std::function<void()> NoFork::shared_with(std::function<void()> work) {
+  return [work = std::move(work), held = scopes] {
+    scopes = held;
+    work();
+  };
+}
+
 void NoFork::leave() noexcept {
   if (--scopes == 0) ::pthread_rwlock_unlock(&gate);
 }

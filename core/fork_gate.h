@@ -2,6 +2,7 @@
 // that, fork() waits until no other thread is in one of these scopes.
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 namespace kiln::detail {
@@ -13,6 +14,9 @@ class NoFork {
   NoFork(const NoFork&) = delete;
   NoFork& operator=(const NoFork&) = delete;
   ~NoFork() { leave(); }
+
+  // For a thread that this one waits for. A scope of its own would wait for a fork that waits for this one's.
+  static std::function<void()> shared_with(std::function<void()> work);
 
  private:
   friend class Mutex;

@@ -3,7 +3,8 @@
 
 #include "codegen/emit/emitter.h"
 #include "codegen/emit/summary.h"
-#include "codegen/plan/plan.h"
+#include "codegen/plan/kernel_set.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "kiln/inspect.h"
 #include "runtime/context_state.h"
@@ -72,16 +73,30 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
 }
 
 void precompile(std::string_view architecture, const std::function<void(Context&)>& calls, bool deterministic) {
+  precompile(
+      architecture, {}, [&](Context& dry, std::int64_t /*size*/) { calls(dry); }, deterministic);
+}
+
+void precompile(std::string_view architecture, SizeRange sizes,
+                const std::function<void(Context&, std::int64_t)>& calls, bool deterministic) {
   const detail::Architecture target = detail::parse_architecture(architecture);
   const std::shared_ptr<detail::Environment> environment = detail::Environment::current();
   if (environment->cache() == nullptr)
     throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
-  for (const detail::Launch& launch : detail::launches_of(target, calls, deterministic)) {
-    try {
-      precompile_into(*environment->cache(), launch.spec, target, *environment);
-    } catch (const std::system_error& error) {
-      detail::fail<ValueError>("precompile: the disk cache can't be written: {}", error.what());
-    }
+  const detail::KernelSet kernels = detail::kernels_over(sizes, [&](std::int64_t size) {
+    detail::KernelSet of_size;
+    for (const detail::Launch& launch : detail::launches_of(
+             target, [&](Context& dry) { calls(dry, size); }, deterministic))
+      of_size.try_emplace(launch.spec.key(), launch.spec);
+    return of_size;
+  });
+  const std::vector<const detail::KernelSpec*> specs = detail::specs_of(kernels);
+  try {
+    detail::run_in_parallel(specs.size(), detail::core_count(), [&](std::size_t i) {
+      precompile_into(*environment->cache(), *specs[i], target, *environment);
+    });
+  } catch (const std::system_error& error) {
+    detail::fail<ValueError>("precompile: the disk cache can't be written: {}", error.what());
   }
 }
 

@@ -15,9 +15,12 @@ const Target& target_of(const ModuleCache& modules) { return target_for(modules.
 
 PreparedCall load_plan(Plan plan, ModuleCache& modules, Environment& environment) {
   PreparedCall prepared{.plan = std::move(plan), .debug = environment.settings().debug};
-  for (const Launch* launch : prepared.plan.launches()) {
-    prepared.kernels.push_back(
-        {modules.get(launch->spec, environment), launch->site ? number_of_site(*launch->site) : 0});
+  const std::vector<const Launch*> launches = prepared.plan.launches();
+  std::vector<const KernelSpec*> specs(launches.size());
+  std::ranges::transform(launches, specs.begin(), [](const Launch* launch) { return &launch->spec; });
+  for (const LoadedKernel& kernel : modules.get_all(specs, environment)) {
+    const Launch* launch = launches[prepared.kernels.size()];
+    prepared.kernels.push_back({kernel, launch->site ? number_of_site(*launch->site) : 0});
     prepared.reports_faults |= launch->site.has_value();
   }
   return prepared;

@@ -59,11 +59,19 @@ struct WholeWords {
   u64 count;
 };
 
+enum : int { most_indices_for_each_block = 1024 };
+struct IndexCheck {
+  u64 clears_flag;  // Of a kernel that only checks.
+  // The indices of one whose blocks each check them all.
+  i64 count;
+  OperandLayout<1> all;
+};
+
 template <int Operands = 0, int Rank = 0>
 struct IndexArguments {
   IndexedDim target;
   WholeWords words;
-  u64 clears_flag;  // Of a check.
+  IndexCheck check;
   Array<Divisor, Rank> size;
   Array<Array<i64, Rank>, Operands> stride;
 };

@@ -10,13 +10,14 @@ template <bool Gated>
 struct Gate {
   BadIndexFlag flag{};
 
-  KILN_FN explicit Gate(const FaultSink& sink) {
+  template <class Arguments>
+  KILN_FN explicit Gate([[maybe_unused]] const Arguments& args) {
     if constexpr (Gated) {
 #ifdef __CUDA_ARCH__
       // The compiler would move a plain load down to its use.
-      asm volatile("ld.global.v2.u64 {%0, %1}, [%2];" : "=l"(flag.low), "=l"(flag.high) : "l"(sink.flag));
+      asm volatile("ld.global.v2.u64 {%0, %1}, [%2];" : "=l"(flag.low), "=l"(flag.high) : "l"(args.faults.flag));
 #else
-      flag = *sink.flag;
+      flag = *args.faults.flag;
 #endif
     }
   }

@@ -54,7 +54,12 @@ struct Nibbles {
       const int shift = k % 4 * 4;
       const u32 zero = (150U - shift) << 23 | (is_same<T, i4> ? 8U : 0) << shift;
       const u32 word = bytes.held.word[k / 8] >> k % 8 / 4 * 16;
-      return bit_cast<float>((word & 15U << shift) ^ zero) - bit_cast<float>(zero);
+      u32 bits = (word & 15U << shift) ^ zero;
+#ifdef __CUDA_ARCH__
+      // With two constants, the compiler would take two instructions.
+      asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(bits) : "r"(word), "r"(15U << shift), "r"(zero));
+#endif
+      return bit_cast<float>(bits) - bit_cast<float>(zero);
     }
   }
 

@@ -81,8 +81,9 @@ Glue glue_of(const KernelSpec& spec, const WalkSchedule& walk) {
   }
   if (spec.index) {
     return {"templates/schedules/indexed.h", schedule,
-            text("run_indexed<Schedule, Index, Combine::{}, /*InPairs=*/{}, /*Gated=*/{}>(args, Operands{{}});",
-                 combine_name(spec.program.combine), walk.adds_in_pairs, spec.gated)};
+            text("run_indexed<Schedule, Index, Combine::{}, /*InPairs=*/{}, {}>(args, Operands{{}});",
+                 combine_name(spec.program.combine), walk.adds_in_pairs,
+                 spec.index->checks_itself ? "OwnCheck<Schedule, Index>" : text("Gate</*Gated=*/{}>", spec.gated))};
   }
   if (spec.program.mask) {
     return {"templates/schedules/masked_map.h",

@@ -57,7 +57,7 @@ bool KernelSpec::cooperates() const {
     return row->lanes > 1 || program.has_lengths() || row->span == Span::relayed ||
            (row->passes != Passes::reductions && !program.scan()) || std::ranges::any_of(operands, needs_barrier);
   }
-  return !std::holds_alternative<WalkSchedule>(schedule) || only_checks();
+  return !std::holds_alternative<WalkSchedule>(schedule) || only_checks() || (index && index->checks_itself);
 }
 
 std::string KernelSpec::key() const {

@@ -17,8 +17,9 @@ struct IndexSpec {
   bool counts_from_end;
   bool reports;
   bool in_runs;
+  bool checks_itself;
 
-  [[nodiscard]] auto fields() const { return std::tie(bounds, counts_from_end, reports, in_runs); }
+  [[nodiscard]] auto fields() const { return std::tie(bounds, counts_from_end, reports, in_runs, checks_itself); }
 };
 
 // Of the struct that is a kernel's one parameter.

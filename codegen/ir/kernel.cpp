@@ -117,7 +117,7 @@ std::vector<std::uint32_t> IrKernel::buffers_written() const {
 
 bool IrKernel::reports_faults() const {
   return (program.body && row_dims) || program.has_lengths() || program.reports_bad_index() ||
-         (index && index->reports);
+         (index && (index->reports || index->checks_itself));
 }
 
 bool IrKernel::has_work() const {

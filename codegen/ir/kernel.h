@@ -57,7 +57,8 @@ struct KernelIndex {
   std::int64_t size = 0;
   Bounds bounds = Bounds::check;
   bool counts_from_end = false;
-  bool reports = false;  // If not, a bad index is impossible or allowed, or an earlier kernel reports it.
+  bool reports = false;        // If not, a bad index is impossible or allowed, or an earlier kernel reports it.
+  bool checks_itself = false;  // Each block looks at every index before it writes, and the first reports.
   // If it has these, the kernel follows them in place of the view: see templates/schedules/ordered_scatter.h.
   std::optional<View> runs = {};
 };

@@ -23,7 +23,10 @@ std::string access_text(const ViewAccess& access) {
 std::string index_text(const KernelIndex& index) {
   return text("  index {}, into {} of size {}, bounds {}{}{}\n", view_text(index.view),
               index.dim ? text("dim {}", *index.dim) : "all dims", index.size, bounds_name(index.bounds),
-              index.reports ? ", reported here" : "", index.runs ? ", in the order of " + view_text(*index.runs) : "");
+              index.reports         ? ", reported here"
+              : index.checks_itself ? ", checked by each block"
+                                    : "",
+              index.runs ? ", in the order of " + view_text(*index.runs) : "");
 }
 
 std::string instruction_text(const IrKernel& kernel, const Instruction& instruction) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 
 #include "codegen/graph/row_ops.h"
 #include "core/shapes.h"
@@ -39,12 +40,20 @@ inline std::size_t first_of(DimSet dims, std::size_t otherwise) {
   return dims.any() ? static_cast<std::size_t>(std::countr_zero(dims.to_ullong())) : otherwise;
 }
 
+// The stride that was given for a first dimension of size 1. It is never followed, so it tells no views apart.
+struct BatchStride {
+  std::optional<std::int32_t> given;
+
+  friend bool operator==(const BatchStride& /*a*/, const BatchStride& /*b*/) { return true; }
+};
+
 struct View {
   Place place;
   std::uintptr_t address = 0;  // In the call that is being planned, for alignment and overlap.
   DType dtype = DType::u8;
   IntList shape;
   IntList strides;
+  BatchStride batch = {};
 
   friend bool operator==(const View&, const View&) = default;
 

@@ -20,6 +20,8 @@ View Sources::view_of(const Node& node) const {
     view.address *= 2;
     view.advance(data.starts_high ? 1 : 0);
   }
+  if (!view.shape.empty() && view.shape[0] == 1 && view.strides[0] >= 0 && view.strides[0] <= INT32_MAX)
+    view.batch.given = static_cast<std::int32_t>(view.strides[0]);
   // Strides that are never used may be anything, so they are kept out of all arithmetic.
   for (std::size_t d = 0; d < view.shape.size(); ++d) {
     if (view.shape[d] == 1 || data.numel == 0) view.strides[d] = 0;

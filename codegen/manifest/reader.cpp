@@ -8,6 +8,8 @@
 
 #include "codegen/graph/definition.h"
 #include "codegen/graph/list_call.h"
+#include "codegen/manifest/fields.h"
+#include "codegen/manifest/variables.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -15,63 +17,13 @@
 namespace kiln::detail {
 namespace {
 
-using Json = nlohmann::json;
+using namespace fields;
 using Keys = std::vector<std::string_view>;
-using DTypeChoice = std::map<std::string, std::string, std::less<>>;
 
-[[noreturn]] void refuse_type(std::string_view key, std::string_view wanted, const Json& value) {
-  fail<ValueError>("\"{}\" must be {}, not {}", key, wanted,
-                   value.is_structured() ? value.type_name() : value.dump().substr(0, 80));
-}
-
-// Null counts as left out.
-const Json* find(const Json& object, std::string_view key) {
-  const auto found = object.find(key);
-  return found != object.end() && !found->is_null() ? &*found : nullptr;
-}
-
-const std::string& string_of(const Json& value, std::string_view key) {
-  if (!value.is_string()) refuse_type(key, "a string", value);
-  return value.get_ref<const std::string&>();
-}
-
-std::string string_at(const Json& object, std::string_view key, bool required = true) {
-  const Json* value = find(object, key);
-  if (value == nullptr && required) fail<ValueError>("\"{}\" is missing", key);
-  return value != nullptr ? string_of(*value, key) : "";
-}
-
-std::int64_t integer_of(const Json& value, std::string_view key) {
-  // Some writers give every number a point.
-  if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p53 && value == value.get<std::int64_t>())
-    return value.get<std::int64_t>();
-  if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX))
-    refuse_type(key, "an integer", value);
-  return value.get<std::int64_t>();
-}
-
-bool flag_at(const Json& object, std::string_view key) {
-  const Json* value = find(object, key);
-  if (value != nullptr && !value->is_boolean()) refuse_type(key, "true or false", *value);
-  return value != nullptr && value->get<bool>();
-}
-
-const Json& list_of(const Json& value, std::string_view key) {
-  if (!value.is_array()) refuse_type(key, "a list", value);
-  return value;
-}
-
-IntList integers_of(const Json& value, std::string_view key) {
-  if (value.is_number()) return {integer_of(value, key)};
-  Dims integers;
-  for (const Json& item : list_of(value, key)) integers.push_back(integer_of(item, key));
-  return {integers.begin(), integers.end()};
-}
-
-// Reads the calls of one line, for one choice of dtypes.
+// Reads the calls of one line, for one choice of its variables.
 class LineReader {
  public:
-  LineReader(const ReaderOptions& options, const DTypeChoice& choice) : options_(options), choice_(choice) {}
+  LineReader(const ReaderOptions& options, const Variables& choice) : options_(options), choice_(choice) {}
 
   NodePtr read(const Json& line) {
     const auto root = std::make_shared<Node>(*read_root(line));
@@ -124,10 +76,16 @@ class LineReader {
     }
   }
 
-  [[nodiscard]] std::string with_dtype_chosen(std::string_view operand) const {
-    const std::size_t colon = std::min(operand.find(':'), operand.size());
-    const auto chosen = choice_.find(std::string_view(llvm::StringRef(operand.substr(0, colon)).trim()));
-    return chosen != choice_.end() ? chosen->second + std::string(operand.substr(colon)) : std::string(operand);
+  [[nodiscard]] std::int64_t size_of(const Json& value, std::string_view key) const {
+    const auto chosen = value.is_string() ? choice_.sizes.find(string_of(value, key)) : choice_.sizes.end();
+    return chosen != choice_.sizes.end() ? chosen->second : integer_of(value, key);
+  }
+
+  [[nodiscard]] IntList integers_of(const Json& value, std::string_view key) const {
+    if (value.is_number()) return {integer_of(value, key)};
+    Dims integers;
+    for (const Json& item : list_of(value, key)) integers.push_back(size_of(item, key));
+    return {integers.begin(), integers.end()};
   }
 
   NodePtr make_tensor(const TensorRequest& request) {
@@ -154,7 +112,7 @@ class LineReader {
   NodePtr read_tensor(const Json& operand, bool is_out) {
     const bool plain = operand.is_string();
     return make_tensor(
-        {parse_operand(with_dtype_chosen(plain ? string_of(operand, "tensor") : string_at(operand, "tensor"))),
+        {parse_operand(choice_.put_into(plain ? string_of(operand, "tensor") : string_at(operand, "tensor"))),
          plain ? "" : string_at(operand, "buffer", false), &operand, is_out});
   }
 
@@ -197,7 +155,7 @@ class LineReader {
     if (const Json* bounds = option(takes::bounds, "bounds"))
       options.bounds = parse_bounds(string_of(*bounds, "bounds"));
     if (const Json* dtype = option(takes::dtype, "dtype"))
-      options.dtype = parse_dtype(with_dtype_chosen(string_of(*dtype, "dtype")));
+      options.dtype = parse_dtype(choice_.put_into(string_of(*dtype, "dtype")));
     if (const Json* over = option(takes::over, "over")) options.over = integers_of(*over, "over");
     if (const Json* along = option(takes::along, "along")) options.dims = integers_of(*along, "along");
     if (const Json* dims = option(takes::dims, "dims")) options.dims = integers_of(*dims, "dims");
@@ -205,7 +163,7 @@ class LineReader {
     return options;
   }
 
-  static IntList read_integers(const Op& op, const Json& call, Keys& known) {
+  IntList read_integers(const Op& op, const Json& call, Keys& known) const {
     IntList integers;
     for (const std::string_view key : op.integer_keys) {
       if (key.empty()) break;
@@ -213,7 +171,7 @@ class LineReader {
       const Json* given = find(call, key);
       if (given == nullptr && key != "step") fail<ValueError>("{}: \"{}\" is missing", op.name, key);
       if (op.options == takes::list) return integers_of(*given, key);
-      integers.push_back(given != nullptr ? integer_of(*given, key) : 1);
+      integers.push_back(given != nullptr ? size_of(*given, key) : 1);
     }
     return integers;
   }
@@ -278,32 +236,12 @@ class LineReader {
   }
 
   const ReaderOptions& options_;
-  const DTypeChoice& choice_;
+  const Variables& choice_;
   std::map<std::string, NodePtr> named_;
   std::map<std::string, std::size_t> buffers_;
   std::size_t shares_ = 0;
   int depth_ = 0;
 };
-
-std::vector<DTypeChoice> choices_of(const Json& line) {
-  constexpr std::size_t most_choices = 10'000;
-  std::vector<DTypeChoice> choices(1);
-  const Json* variables = find(line, "for");
-  if (variables == nullptr) return choices;
-  if (!variables->is_object()) refuse_type("for", R"(an object such as {"T": ["f16", "f32"]})", *variables);
-  if (variables->size() > max_operands) fail<ValueError>("\"for\" has more than {} variables", max_operands);
-  for (const auto& [variable, dtypes] : variables->items()) {
-    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices)
-      fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
-    std::vector<DTypeChoice> longer;
-    for (const DTypeChoice& choice : choices) {
-      for (const Json& dtype : dtypes)
-        longer.emplace_back(choice)[variable] = name_of(parse_dtype(string_of(dtype, variable)));
-    }
-    choices = std::move(longer);
-  }
-  return choices;
-}
 
 }  // namespace
 
@@ -316,7 +254,8 @@ std::vector<NodePtr> read_calls(const Json& line, const ReaderOptions& options) 
     fail<ValueError>("the line has version {}, and this kiln reads version {}", version->dump(), manifest_version);
   }
   std::vector<NodePtr> calls;
-  for (const DTypeChoice& choice : choices_of(line)) calls.push_back(LineReader(options, choice).read(line));
+  for (const Variables& choice : choices_of(line, options.sizes))
+    calls.push_back(LineReader(options, choice).read(line));
   return calls;
 }
 

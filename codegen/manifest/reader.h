@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -26,9 +27,11 @@ struct ReaderOptions {
   std::function<Tensor(const TensorRequest&)> make_tensor = {};
   // Keys that are the caller's own business, in a line or an operand.
   std::vector<std::string_view> other_keys = {};
+  // For the ranges of `for`. By default, each has its last.
+  std::map<std::string, std::int64_t> sizes = {};
 };
 
-// The roots of the calls that a line describes: one, or one for each choice of `for`. Throws a kiln::Error.
+// The roots of the calls that a line describes: one, or one for each choice of dtypes. Throws a kiln::Error.
 std::vector<NodePtr> read_calls(const nlohmann::json& line, const ReaderOptions& options = {});
 
 // Throws ValueError for text that is too long or is no JSON.

@@ -1,9 +1,11 @@
 // Decides which kernel reports each bad index. A gather reports its own. An in-place op must write nothing after one,
 // so a kernel that only reads the index goes first. Every kernel that reports then sets a flag, which the writer obeys.
+// In a small call, each block of the writer checks every index instead.
 #include <algorithm>
 #include <utility>
 
 #include "codegen/passes/passes.h"
+#include "codegen/schedule/records.h"
 #include "codegen/schedule/tuning.h"
 #include "templates/fault_record.h"
 
@@ -23,6 +25,16 @@ IrKernel check_for(const IrKernel& kernel) {
   return check;
 }
 
+bool can_check_itself(const IrKernel& kernel) {
+  if (!kernel.scatters() || !kernel.has_work() || kernel.program.reports_bad_index()) return false;
+  const KernelIndex& index = *kernel.index;
+  if (index.runs || index.bounds != Bounds::check || index.size == 0 || index.view.empty()) return false;
+  const Reach reach = *reach_of(index.view.shape, index.view.strides, 1);
+  return dims_longer_than_one(index.view.shape).count() <= 1 && reach.highest - reach.lowest <= INT32_MAX &&
+         count_elements(index.view.shape, kernel.name) <= device::most_indices_for_each_block &&
+         kernel.elements() < tuning::index::checked_by_each_block;
+}
+
 void add_flag(Pipeline& pipeline) {
   const auto first = std::ranges::find_if(pipeline.kernels, &IrKernel::reports_faults);
   if (first == pipeline.kernels.end()) {
@@ -40,6 +52,11 @@ void add_flag(Pipeline& pipeline) {
 }  // namespace
 
 void check_indices(Pipeline& pipeline, const PassOptions& options) {
+  if (options.mode == PlanMode::tuned && pipeline.kernels.size() == 1 && can_check_itself(pipeline.kernels[0])) {
+    pipeline.kernels[0].index->checks_itself = true;
+    pipeline.kernels[0].flag = FlagUse::none;
+    return;
+  }
   const bool reserves = options.mode == PlanMode::reserve;
   for (IrKernel& kernel : std::exchange(pipeline.kernels, {})) {
     if (kernel.index && may_be_bad(*kernel.index, options.mode)) {

@@ -125,7 +125,7 @@ Launch make_launch(const IrKernel& kernel, const Stage& stage, const Pipeline& p
                 .reason = stage.reason};
   if (kernel.index)
     launch.spec.index = {kernel.index->bounds, kernel.index->counts_from_end, kernel.index->reports,
-                         kernel.index->runs.has_value()};
+                         kernel.index->runs.has_value(), kernel.index->checks_itself};
   if (kernel.reports_faults()) launch.site = fault_site(kernel);
   write_arguments(kernel, stage, pipeline, launch);
   launch.spec.argument_bytes = launch.arguments.words.size() * sizeof(std::uint64_t);

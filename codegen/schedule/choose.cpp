@@ -23,7 +23,7 @@ Choice choose_loops(const IrKernel& kernel, const Target& target) {
     if (!stage) stage = exchange_stage(kernel, space, target);
   }
   Choice choice;
-  choice.stages.push_back(stage ? std::move(*stage) : walk_stage(kernel, space));
+  choice.stages.push_back(stage ? std::move(*stage) : walk_stage(kernel, with_batch_of_one(space, kernel.domain)));
   return choice;
 }
 

@@ -76,7 +76,7 @@ Stage indexed_stage(const IrKernel& kernel, const Space& space, bool is_general)
   std::optional<Stage> staged = is_general || kernel.only_checks() ? std::nullopt : staged_gather_stage(kernel, space);
   Stage stage = staged       ? std::move(*staged)
                 : is_general ? general_walk_stage(space, general_reason)
-                             : walk_stage(kernel, space);
+                             : walk_stage(kernel, with_batch_of_one(space, kernel.domain));
   const KernelIndex& index = *kernel.index;
   device::IndexArguments<>& arguments = stage.index.emplace();
   arguments.target = {index.size, static_cast<std::int64_t>(index.dim.value_or(0)), space.index_sizes.size()};
@@ -87,10 +87,18 @@ Stage indexed_stage(const IrKernel& kernel, const Space& space, bool is_general)
   for (const std::int64_t size : padded(space.index_sizes, rank))
     arguments.size.push_back(make_divisor(size, stage.wide));
   for (const Operand& operand : space.operands) arguments.stride.push_back(padded(operand.index_strides, rank));
+  arguments.check = {.all = {.stride = {0}}};
+  if (index.checks_itself) {
+    arguments.check.count = count_elements(index.view.shape, kernel.name);
+    arguments.check.all.data = index.view.place;
+    if (arguments.check.count > 1)
+      arguments.check.all.stride = {index.view.strides[first_of(dims_longer_than_one(index.view.shape), 0)]};
+  }
   if (kernel.only_checks()) stage.reason = "a bad index must be found before anything is written";
   // Each block then clears a byte of its own.
-  arguments.clears_flag = kernel.flag == FlagUse::clears_and_sets ? 1 : 0;
-  if (arguments.clears_flag != 0) stage.blocks = std::min<std::int64_t>(stage.blocks, device::BadIndexFlag::bytes);
+  arguments.check.clears_flag = kernel.flag == FlagUse::clears_and_sets ? 1 : 0;
+  if (arguments.check.clears_flag != 0)
+    stage.blocks = std::min<std::int64_t>(stage.blocks, device::BadIndexFlag::bytes);
   return stage;
 }
 

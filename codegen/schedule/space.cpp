@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/tables.h"
+#include "codegen/schedule/tuning.h"
 
 namespace kiln::detail {
 namespace {
@@ -89,11 +90,16 @@ Operand operand_of(const ViewAccess& access, Ints domain) {
     counter.spec.counting.load_bits = access.view.empty() || access.view.highest_count() >= 1 << 30 ? 63 : 30;
     return counter;
   }
-  return {{access.role, access.view.dtype, access.value, access.mapping}, access.view.broadcast_to(domain)};
+  Operand operand{{access.role, access.view.dtype, access.value, access.mapping}, access.view.broadcast_to(domain)};
+  if (!domain.empty() && domain[0] == 1 && access.view.shape.size() == domain.size())
+    operand.batch_stride = access.view.batch.given ? *access.view.batch.given : access.view.footprint();
+  return operand;
 }
 
 Operand counter_operand(const View& positions) {
-  return {{.dtype = DType::u8, .value = DType::i64, .access = AccessKind::counter}, positions};
+  return {.spec = {.dtype = DType::u8, .value = DType::i64, .access = AccessKind::counter},
+          .view = positions,
+          .batch_stride = positions.strides.empty() ? 0 : positions.strides[0]};
 }
 
 std::vector<Operand> operands_of(const IrKernel& kernel) {
@@ -150,6 +156,21 @@ Space make_space(Ints shape, std::vector<Operand> operands) {
     operands[i].index_dim.reset();
   }
   space.operands = std::move(operands);
+  return space;
+}
+
+Space with_batch_of_one(Space space, Ints shape) {
+  const auto merges = [&](const Operand& operand) {
+    return continues(operand.view.strides.back(), space.sizes.back(), operand.batch_stride);
+  };
+  if (shape.empty() || shape[0] != 1 || space.count <= 1 || space.count >= tuning::walk::brief_count ||
+      std::ranges::all_of(space.operands, merges))
+    return space;
+  space.sizes.push_back(1);
+  for (Operand& operand : space.operands) {
+    operand.view.shape = space.sizes;
+    operand.view.strides.push_back(operand.batch_stride);
+  }
   return space;
 }
 

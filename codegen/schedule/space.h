@@ -23,6 +23,7 @@ struct Operand {
   int table_bytes = 0;
   // For one with a value for each group, `view` has the row's first. These count the groups, innermost first.
   IntList group_sizes = {}, group_strides = {};
+  std::int64_t batch_stride = 0;  // That the first dimension would have, if its size were more than 1.
 
   [[nodiscard]] int bytes() const { return view.bytes(); }
   [[nodiscard]] std::int64_t stride(std::size_t d) const { return view.strides[d]; }
@@ -72,6 +73,8 @@ struct Space {
 
 // Drops, flips, sorts and merges dimensions. Outputs decide the order, and inputs break ties.
 Space make_space(Ints shape, std::vector<Operand> operands);
+// With the dimension that a larger batch would have, if this is a small one of 1: they then share a kernel.
+Space with_batch_of_one(Space space, Ints shape);
 
 // Powers of two, from 1 to 2^30.
 constexpr int power_at_least(std::int64_t n) {

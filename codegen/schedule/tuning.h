@@ -47,6 +47,8 @@ inline constexpr double chunk_cost = 2;
 namespace index {
 // Above this, the few blocks that can clear the flag themselves would be slower than clearing it first.
 inline constexpr std::int64_t short_index = 1 << 19;
+// A scatter of fewer elements is over so soon that a launch for its check would be much of its time.
+inline constexpr std::int64_t checked_by_each_block = 1 << 20;
 // Reads of a shorter row fall in so few cache lines that they are cheap as they are.
 inline constexpr std::int64_t shortest_staged_row = 2048;
 // With fewer indices in a row, much of a block would have nothing to load.
@@ -184,6 +186,19 @@ constexpr int summing_blocks(int threads, int elements) {
 // With fewer rows for each team, the partial sums would be a large share of the traffic. It is an estimate from bytes.
 inline constexpr std::int64_t fewest_rows_in_a_sum = 8;
 }  // namespace row
+
+// Together they keep a row op within 30 kernels for lengths up to 8,192, or 12 across rows.
+namespace row_classes {
+inline constexpr std::int64_t first_longest = 4;
+// From the class that ends here, each is halved for rows of whole vectors.
+inline constexpr std::int64_t first_halved = 1024;
+inline constexpr std::int64_t longest_in_singles = 2048;
+// Up to so many elements, a call across rows has classes that are twice as wide.
+inline constexpr std::int64_t small_call = 1 << 22;
+// Past both, a call's kernel fits its own length, which saves up to a third of its time.
+inline constexpr std::int64_t most_rows = 4096;
+inline constexpr std::int64_t huge_call = 1 << 24;
+}  // namespace row_classes
 
 // These are estimates.
 namespace length {

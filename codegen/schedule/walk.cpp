@@ -29,7 +29,8 @@ int table_bytes(const IrKernel& kernel, const Space& space) {
 
 int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost) {
   const bool loops_over_tables = !kernel.tables.empty() && kernel.program.analysis().has_loops;
-  const bool goes_singly = kernel.program.has_lengths() || (kernel.index && kernel.index->runs);
+  const bool goes_singly =
+      kernel.program.has_lengths() || (kernel.index && (kernel.index->runs || kernel.index->checks_itself));
   if (goes_singly || loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {

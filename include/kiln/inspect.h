@@ -32,6 +32,20 @@ KILN_API std::vector<KernelInfo> explain(std::string_view architecture, const st
 KILN_API void precompile(std::string_view architecture, const std::function<void(Context&)>& calls,
                          bool deterministic = false);
 
+/// Both ends are included.
+struct SizeRange {
+  std::int64_t first = 0, last = 0;
+};
+
+/// The same for each size in a range. It calls `calls` for only some, so those must differ in nothing but their sizes.
+/// Also throws ValueError for a range that is empty or negative.
+KILN_API void precompile(std::string_view architecture, SizeRange sizes,
+                         const std::function<void(Context&, std::int64_t)>& calls, bool deterministic = false);
+
+/// Loads every kernel that the bundles have for a device, since loading one later waits for all of a GPU's streams.
+/// Throws ValueError if there is no bundle for it that can be used, and otherwise as a call would for its kernels.
+KILN_API void preload(Device device);
+
 /// Where the kernels of one device came from, since the process started.
 struct CacheStats {
   std::uint64_t memory_hits = 0;  ///< Launches of a kernel that was already loaded on this device.

@@ -63,8 +63,9 @@ class KILN_API Kernel {
   void call(const Context& context, std::span<const OptionalExpr> arguments) const;
 
   /// Queues the kernel once for each position in the lists among its arguments, in few launches. The results are those
-  /// of a loop of calls. Throws as such a call does, and before anything is queued; also TypeError if there is no list,
-  /// and ValueError if lists differ in length, or if the outputs of two positions overlap and aren't the same table.
+  /// of a loop of calls, but an Expr that all positions share is computed first. Throws as such a call does, and before
+  /// anything is queued; also TypeError if there is no list, and ValueError if lists differ in length, or if the
+  /// outputs of two positions overlap and aren't the same table.
   template <std::convertible_to<EachArgument>... Arguments>
   void each(const Context& context, const Arguments&... arguments) const {
     const std::array<EachArgument, sizeof...(Arguments)> list{EachArgument(arguments)...};

@@ -3,18 +3,13 @@
 Each is replayed in a CUDA graph. Large calls are given over the floor, and the others in microseconds.
 """
 
-import importlib
-import importlib.util
-from typing import Any
-
 import torch
-from timing import Call, compare, microseconds_for_each_byte
+from timing import Call, compare, flashinfer, microseconds_for_each_byte
 from torch import Tensor
 
 import kiln
 
 WORDS = 151936
-flashinfer: Any = importlib.import_module("flashinfer") if importlib.util.find_spec("flashinfer") else None
 
 ROUTE = kiln.rowwise(
     "route",

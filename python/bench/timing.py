@@ -1,12 +1,15 @@
 """Times calls that are replayed in a CUDA graph."""
 
+import importlib.util
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 Call = Callable[[], object]
 CALLS = 10
+flashinfer: Any = importlib.import_module("flashinfer") if importlib.util.find_spec("flashinfer") else None
 
 
 def microseconds(call: Call) -> float:

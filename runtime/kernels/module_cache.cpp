@@ -1,8 +1,10 @@
 #include "runtime/kernels/module_cache.h"
 
+#include <set>
 #include <utility>
 
 #include "codegen/emit/emitter.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/kernels/binaries.h"
 
@@ -63,16 +65,28 @@ void ModuleCache::forget_kernels() {
   generation_.fetch_add(1, std::memory_order_release);
 }
 
-LoadedKernel ModuleCache::get(const KernelSpec& spec, Environment& environment) {
-  dump_source(spec, environment);
-  const std::string key = spec.key() + (environment.wants_line_info() ? "g" : "-");
-  bool was_loaded = true;
-  const LoadedKernel kernel = kernels()->get(key, [&] {
-    was_loaded = false;
-    return load(spec, key, environment);
+std::vector<LoadedKernel> ModuleCache::get_all(const std::vector<const KernelSpec*>& specs, Environment& environment) {
+  const std::shared_ptr<Kernels> loaded = kernels();
+  std::vector<std::string> keys;
+  std::vector<std::size_t> missing;
+  std::set<std::string> missing_keys;
+  for (const KernelSpec* spec : specs) {
+    dump_source(*spec, environment);
+    const std::string& key = keys.emplace_back(spec->key() + (environment.wants_line_info() ? "g" : "-"));
+    if (loaded->find(key) == nullptr && missing_keys.insert(key).second) missing.push_back(keys.size() - 1);
+  }
+  std::atomic<std::size_t> hits = specs.size();
+  run_in_parallel(missing.size(), missing.size() > 1 ? core_count() : 1, [&](std::size_t nth) {
+    const std::size_t i = missing[nth];
+    loaded->get(keys[i], [&] {
+      --hits;
+      return load(*specs[i], keys[i], environment);
+    });
   });
-  if (was_loaded) count_hits(1);
-  return kernel;
+  count_hits(hits);
+  std::vector<LoadedKernel> all(keys.size());
+  std::ranges::transform(keys, all.begin(), [&](const std::string& key) { return *loaded->find(key); });
+  return all;
 }
 
 LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, Environment& environment) {

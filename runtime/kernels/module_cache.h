@@ -40,14 +40,14 @@ class ModuleCache {
   // Opens a queue of the processor, and forgets the kernels that a reset has destroyed.
   std::unique_ptr<Queue> open(void* stream);
 
-  // Loads the kernel once, from a binary that devices of one architecture share. Throws CompileError, CacheMiss or
-  // DeviceError.
-  LoadedKernel get(const KernelSpec& spec, Environment& environment);
+  // Loads each kernel once, from a binary that devices of one architecture share. Those that are missing are compiled
+  // in parallel. Throws CompileError, CacheMiss or DeviceError.
+  std::vector<LoadedKernel> get_all(const std::vector<const KernelSpec*>& specs, Environment& environment);
 
   // Throws ValueError while there is a lease, or DeviceError.
   void unload(Device device);
 
-  // Grows whenever what get() gave earlier stops being valid.
+  // Grows whenever what get_all() gave earlier stops being valid.
   [[nodiscard]] std::uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
 
   void count_hits(std::uint64_t launches) { memory_hits_.fetch_add(launches, std::memory_order_relaxed); }

@@ -13,7 +13,7 @@
 #include "codegen/graph/list_call.h"
 #include "codegen/manifest/reader.h"
 #include "codegen/manifest/writer.h"
-#include "codegen/plan/plan.h"
+#include "codegen/plan/kernel_set.h"
 #include "core/text.h"
 #include "kiln/error.h"
 #include "runtime/files.h"
@@ -21,24 +21,24 @@
 namespace kiln::detail {
 namespace {
 
-// Of every kernel that a bundle for any architecture would hold for the call. None if the call itself launches nothing.
-std::vector<std::string> keys_of(const Call& call) {
+// Of every kernel that a bundle for any architecture would hold. None for what launches nothing.
+std::vector<std::string> keys_of(const std::function<KernelSet(const Target&, PlanMode)>& kernels_for) {
+  KernelSet kernels;
+  for (const Target& target : targets) kernels.merge(kernels_for(target, PlanMode::tuned));
+  if (!kernels.empty()) kernels.merge(kernels_for(targets[0], PlanMode::reserve));
   std::vector<std::string> keys;
-  const auto add = [&](const Plan& plan) {
-    for (const Launch* launch : plan.launches()) keys.push_back(launch->spec.key());
-  };
-  for (const Target& target : targets) add(make_plan(call, target));
-  if (!keys.empty()) add(make_plan(call, targets[0], PlanMode::reserve));
+  for (const auto& [key, spec] : kernels) keys.push_back(key);
   return keys;
 }
 
-// Of the calls that a manifest line describes. Throws a kiln::Error.
+std::vector<std::string> keys_of(const Call& call) {
+  return keys_of([&](const Target& target, PlanMode mode) { return kernels_in(make_plan(call, target, mode)); });
+}
+
+// Throws a kiln::Error.
 std::vector<std::string> keys_of(std::string_view line) {
-  std::vector<std::string> keys;
-  for (const NodePtr& root : read_calls(parse_line(line))) {
-    for (std::string& key : keys_of(Call(*root, Bounds::check))) keys.push_back(std::move(key));
-  }
-  return keys;
+  const nlohmann::json json = parse_line(line);
+  return keys_of([&](const Target& target, PlanMode mode) { return kernels_of_line(json, target, mode); });
 }
 
 }  // namespace

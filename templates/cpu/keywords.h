@@ -45,6 +45,16 @@ inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
   return expected;
 }
 
+// @when __syncthreads_or
+inline int __syncthreads_or(int predicate) {
+  static int any;
+  __syncthreads();
+  any = 0;
+  __syncthreads();
+  any |= predicate != 0;
+  __syncthreads();
+  return any;
+}
 // @when Tally
 inline unsigned atomicAdd(unsigned* at, unsigned value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 // @when warpSize

@@ -29,7 +29,7 @@ struct CheckWork {
 // A check of up to BadIndexFlag::bytes blocks can clear the flag itself: each block its own byte.
 template <class W, class X, class Arguments>
 KILN_FN void run_index_check(const Arguments& args) {
-  if (args.index.clears_flag) {
+  if (args.index.check.clears_flag) {
     const bool mine = threadIdx.x == blockIdx.x || (blockIdx.x == 0 && threadIdx.x >= gridDim.x);
     if (mine && threadIdx.x < BadIndexFlag::bytes) reinterpret_cast<u8*>(args.faults.flag)[threadIdx.x] = 0;
     __syncthreads();

@@ -4,6 +4,7 @@
 #include "templates/atomics.h"
 #include "templates/gate.h"
 #include "templates/schedules/indexing.h"
+#include "templates/schedules/own_check.h"
 
 namespace kiln::device {
 
@@ -19,9 +20,10 @@ struct IndexedRun {
   KILN_FN auto offset(int k) const { return to_signed(offsets[k]); }
 };
 
-template <class X, Combine How, bool InPairs, bool Gated, class Arguments, class... Ops>
+template <class X, Combine How, bool InPairs, class Guard, class Arguments, class... Ops>
 struct IndexedWork {
   const Arguments& args;
+  const Guard& gate;
 
   template <class Op, class At, int Count>
   KILN_FN auto moved(const At& cursor, const CheckedIndex (&index)[Count]) const {
@@ -102,7 +104,6 @@ struct IndexedWork {
   template <class At, int Chunks>
   KILN_FN void operator()(const At (&cursors)[Chunks]) const {
     constexpr int count = X::uniform ? 1 : At::width;
-    const Gate<Gated> gate(args.faults);
     Loaded<typename X::Op, count> given[Chunks];
     CheckedIndex index[Chunks][count];
     Fragments<At::width, Ops...> chunk[Chunks];
@@ -131,10 +132,11 @@ struct IndexedWork {
   }
 };
 
-// InPairs means that halves may be added with their neighbours: see add_within_word().
-template <class W, class X, Combine How, bool InPairs, bool Gated, class Arguments, class... Ops>
+// InPairs means that halves may be added with their neighbours: see add_within_word(). Guard is a Gate or an OwnCheck.
+template <class W, class X, Combine How, bool InPairs, class Guard, class Arguments, class... Ops>
 KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, whole_grid(), IndexedWork<X, How, InPairs, Gated, Arguments, Ops...>{args});
+  const Guard gate(args);
+  walk<W>(args.space, whole_grid(), IndexedWork<X, How, InPairs, Guard, Arguments, Ops...>{args, gate});
 }
 
 }  // namespace kiln::device

@@ -13,7 +13,7 @@ struct Indexing {
   using Op = IndexOp;
   enum : int { position_slot = IndexOp::slot + (Reports ? 1 : 0) };
   using Position = Operand<position_slot, Role::in, u8, i64, Access::counter>;
-  enum : bool { uniform = Uniform };
+  enum : bool { uniform = Uniform, counts_from_end = FromEnd };
 
   template <class Offset, class Arguments>
   static KILN_FN CheckedIndex follow(const Arguments& args, typename Op::Stored index) {

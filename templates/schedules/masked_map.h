@@ -11,6 +11,7 @@ template <bool Gated, class Body, class... Ops>
 struct MaskedWork {
   const FaultSink& faults;
   const Body& body;
+  const Gate<Gated> gate;
 
   template <class Op, int Width, class Run>
   static KILN_FN void store_element(const Fragment<Op, Width>& fragment, const Run& run, int k) {
@@ -19,7 +20,6 @@ struct MaskedWork {
 
   template <class At, int Chunks>
   KILN_FN void operator()(const At (&cursors)[Chunks]) const {
-    const Gate<Gated> gate(faults);
     Fragments<At::width, Ops...> chunk[Chunks];
     KILN_UNROLL
     for (int c = 0; c < Chunks; ++c) {
@@ -40,7 +40,8 @@ struct MaskedWork {
 
 template <class W, bool Gated, class Arguments, class... Ops>
 KILN_FN void run_masked_map(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, whole_grid(), MaskedWork<Gated, decltype(args.body), Ops...>{args.faults, args.body});
+  walk<W>(args.space, whole_grid(),
+          MaskedWork<Gated, decltype(args.body), Ops...>{args.faults, args.body, Gate<Gated>(args)});
 }
 
 }  // namespace kiln::device

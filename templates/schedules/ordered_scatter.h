@@ -10,18 +10,17 @@
 namespace kiln::device {
 
 template <class X, Combine How, bool Gated, class Out, class Arguments, class... Ops>
-struct OrderedWork : IndexedWork<X, How, false, Gated, Arguments, Ops...> {
+struct OrderedWork : IndexedWork<X, How, false, Gate<Gated>, Arguments, Ops...> {
   template <class At>
   KILN_FN void operator()(const At (&cursors)[1]) const {
     using Value = typename Out::Value;
     const At& cursor = cursors[0];
-    const Gate<Gated> gate(this->args.faults);
     if (!cursor.active) return;
     const auto sorted = cursor.template run<typename X::Op>();
     const i64* entry = sorted.data + sorted.offset(0);
     const CheckedIndex index[1] = {{entry[0], true, false}};
     i64 link = entry[1];
-    if (index[0].value < 0 || gate.closed()) return;
+    if (index[0].value < 0 || this->gate.closed()) return;
 
     const auto target = this->template moved<Out>(cursor, index);
     Fragment<Out, At::width> total;
@@ -50,7 +49,8 @@ struct OrderedWork : IndexedWork<X, How, false, Gated, Arguments, Ops...> {
 
 template <class W, class X, Combine How, bool Gated, class Out, class Arguments, class... Ops>
 KILN_FN void run_ordered_scatter(const Arguments& args, List<Ops...> /*operands*/) {
-  walk<W>(args.space, whole_grid(), OrderedWork<X, How, Gated, Out, Arguments, Ops...>{{args}});
+  const Gate<Gated> gate(args);
+  walk<W>(args.space, whole_grid(), OrderedWork<X, How, Gated, Out, Arguments, Ops...>{{args, gate}});
 }
 
 }  // namespace kiln::device

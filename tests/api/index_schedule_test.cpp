@@ -110,6 +110,8 @@ std::vector<Call> draw_round(const Family& family, Random& random) {
       for (const std::int64_t length : {16, 1008, 1024, 4112}) {
         add_call({random.between(2, 9), length}, 0, length == 16 ? random.between(255, 257) : random.between(2, 7));
       }
+      // Too many indices for each block to check.
+      add_call({random.between(2, 9), 2}, 0, 1025);
       break;
     case Geometry::elements: {
       Shape shape(random.between(1, 4));

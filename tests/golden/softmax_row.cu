@@ -5,7 +5,7 @@
 //   dtypes      f16->f16
 //   layout      reads vectors (converted once); writes vectors
 //   bounds      none
-//   schedule    held, 128 threads to 1 row, 4 x 8 elements a thread, held in registers
+//   schedule    held, 128 threads to 1 row, 4 x 8 elements a thread, of which 1 chunks may lie past the end, held in registers
 //   offsets     32-bit
 // Compile it with --fmad=false, or results may depend on the layout.
 
@@ -37,7 +37,7 @@ struct Arguments {
 static_assert(sizeof(Arguments) == 352);
 
 using Schedule = RowLayout<u32, /*Threads=*/128, /*Lanes=*/128, /*Cluster=*/1, /*Depth=*/1, /*Chunks=*/4,
-                           /*Width=*/8, /*Tested=*/0, Teams::along, Span::held, /*Peeled=*/-1, /*Ragged=*/false>;
+                           /*Width=*/8, /*Tested=*/1, Teams::along, Span::held, /*Peeled=*/-1, /*Ragged=*/false>;
 using Operands = List<
     Operand<0, Role::in, f16, float, Access::packed, converted>,
     Operand<1, Role::out, f16, float, Access::packed>>;

@@ -30,14 +30,23 @@ TEST(ChosenSchedule, OfAHugeScanOfWideElementsTakesVectors) {
 }
 
 TEST(ChosenSchedule, OfASoftmaxOfHalvesAvoidsTheLargestBlock) {
-  EXPECT_THAT(lanes_depth_chunks_width("softmax", R"("f16:100x9216")", 1), ElementsAre(256, 1, 5, 8));
-  EXPECT_THAT(lanes_depth_chunks_width("softmax", R"("bf16:100x14336")", 1), ElementsAre(256, 1, 7, 8));
+  EXPECT_THAT(lanes_depth_chunks_width("softmax", R"("f16:10000x9216")", 1), ElementsAre(256, 1, 5, 8));
+  EXPECT_THAT(lanes_depth_chunks_width("softmax", R"("bf16:10000x14336")", 1), ElementsAre(256, 1, 7, 8));
 }
 
 TEST(ChosenSchedule, OfManyShortOddRowsGivesAThreadSeveral) {
-  EXPECT_EQ(rows_of("softmax", R"("f32:6151182x6")", 1).depth, 4);
-  EXPECT_EQ(rows_of("softmax", R"("f32:1000x6")", 1).depth, 2);
+  EXPECT_EQ(rows_of("softmax", R"("f32:6151182x6")", 1).depth, 2);
+  EXPECT_EQ(rows_of("softmax", R"("f32:1000x6")", 1).depth, 1);
   EXPECT_EQ(rows_of("softmax", R"("f32:6151182x8")", 1).depth, 1);
+}
+
+TEST(ChosenSchedule, OfAHugeCallDropsOnlyChunksThatAreTested) {
+  const RowSchedule few = rows_of("softmax", R"("f16:4096x4601")", 1),
+                    many = rows_of("softmax", R"("f16:4097x4601")", 1);
+  EXPECT_EQ(few.chunks, 32);
+  EXPECT_EQ(many.chunks, 18);
+  EXPECT_EQ(many.chunks - many.tested, few.chunks - few.tested);
+  EXPECT_EQ(many.lanes, few.lanes);
 }
 
 TEST(ChosenSchedule, OfASumDownColumnsIsOneWaveAtMost) {

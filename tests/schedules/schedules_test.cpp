@@ -8,12 +8,12 @@
 #include <set>
 
 #include "codegen/plan/plan.h"
+#include "core/parallel.h"
 #include "runtime/context_state.h"
 #include "runtime/kernels/binaries.h"
 #include "tests/schedules/listed_calls.h"
 #include "tests/support/device.h"
 #include "tests/support/reference.h"
-#include "tools/parallel.h"
 
 namespace kiln::detail {
 namespace {
@@ -121,7 +121,7 @@ TEST(ListedCalls, GiveTheSameResultsWithTunedAndGeneralKernels) {
   std::vector<std::string> lines = listed_calls();
   std::erase_if(lines, is_too_large_to_run);
   const auto for_each_line = [&](const auto& job) {
-    tools::run_in_parallel(lines.size(), tools::core_count(), [&](std::size_t i) {
+    detail::run_in_parallel(lines.size(), detail::core_count(), [&](std::size_t i) {
       SCOPED_TRACE(lines[i]);
       EXPECT_NO_THROW(job(i));
     });

@@ -55,7 +55,7 @@ double first_call(const Context& ctx, std::initializer_list<Formula> formulas, s
   const std::string architecture = detail::list_gpus().at(ctx.device().index()).architecture.name();
   std::vector<double> times;
   for (const DType dtype : dtypes) {
-    const auto vector = [&] { return ctx.upload(std::vector<float>(1 << 16, 1), {1 << 16}, dtype); };
+    const auto vector = [&] { return ctx.upload(std::vector<float>(4096, 1), {4096}, dtype); };
     const Tensor a = vector(), b = vector(), out = vector();
     for (const Formula formula : formulas) {
       if (from_disk) precompile(architecture, [&](Context& dry) { dry.assign(out, formula(a, b)); });
@@ -85,6 +85,9 @@ void measure_first_calls(const Context& ctx, Report& report) {
                          KILN_FORMULA(b + 3 * a), KILN_FORMULA(a * 3 - b)};
   report["first_call_f32_ms"] = first_call(ctx, formulas, {DType::f32}, false);
   report["first_call_f16_ms"] = first_call(ctx, formulas, {DType::f16}, false);
+  const auto row_ops = {KILN_FORMULA(softmax(a + b, 0)), KILN_FORMULA(rms_norm(a, b)), KILN_FORMULA(a / sum(b)),
+                        KILN_FORMULA(cumsum(a * b, 0)), KILN_FORMULA(layer_norm(a, b))};
+  report["first_row_kernel_ms"] = first_call(ctx, row_ops, {DType::f32, DType::f16}, false);
   report["disk_hit_ms"] = first_call(ctx, {KILN_FORMULA(3 * a - b), KILN_FORMULA(b - a * 3), KILN_FORMULA(b - 3 * a)},
                                      {DType::f32, DType::f16}, true);
   cache::DiskStore store(directory.path(), cache::DiskStore::Kind::cache);

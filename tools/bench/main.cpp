@@ -5,6 +5,7 @@
 
 #include "codegen/emit/summary.h"
 #include "codegen/plan/plan.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/context_state.h"
 #include "runtime/cuda/cuda_backend.h"
@@ -13,7 +14,6 @@
 #include "tools/bench/trial.h"
 #include "tools/bench/two_reads.h"
 #include "tools/bench/workloads.h"
-#include "tools/parallel.h"
 
 namespace kiln::bench {
 namespace {
@@ -64,11 +64,11 @@ class Benchmark {
 
   Report measure_all(const std::vector<Workload>& workloads) const {
     // Compiling is not what is timed, so it is done first, on every core. What fails here fails again below.
-    tools::run_in_parallel(workloads.size(), tools::core_count(), [&](std::size_t i) {
+    detail::run_in_parallel(workloads.size(), detail::core_count(), [&](std::size_t i) {
       try {
         const Plan plan = plan_of(workloads[i].call, clock_.context().device());
         for (const Launch* launch : plan.launches())
-          ModuleCache::of(clock_.context().device()).get(launch->spec, *Environment::current());
+          ModuleCache::of(clock_.context().device()).get_all({&launch->spec}, *Environment::current());
       } catch (const Error&) {
         return;
       }

@@ -4,10 +4,10 @@
 #include <iostream>
 
 #include "codegen/manifest/reader.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/files.h"
 #include "tools/cases/case.h"
-#include "tools/parallel.h"
 
 namespace kiln::tools {
 namespace {
@@ -23,7 +23,7 @@ int run(int argc, char** argv) {
                "kiln-cases");
   std::vector<std::string> files;
   std::string device_name;
-  unsigned jobs = core_count();
+  unsigned jobs = kiln::detail::core_count();
   app.add_option("files", files, "JSON Lines, one case a line")->required();
   app.add_option("--device", device_name, "Such as cpu or cuda:1; by default, that of Context()");
   app.add_option("-j,--jobs", jobs, "Cases at a time")->check(CLI::Range(1U, 1024U));
@@ -41,7 +41,8 @@ int run(int argc, char** argv) {
       cases.push_back({detail::text("{}:{}", file, line.number), line.text});
     }
   }
-  run_in_parallel(cases.size(), jobs, [&](std::size_t i) { cases[i].failure = run_case(cases[i].line, device); });
+  kiln::detail::run_in_parallel(cases.size(), jobs,
+                                [&](std::size_t i) { cases[i].failure = run_case(cases[i].line, device); });
 
   std::size_t failed = 0;
   for (const Case& item : cases) {

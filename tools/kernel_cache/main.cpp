@@ -1,9 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "core/parallel.h"
 #include "core/text.h"
 #include "tools/kernel_cache/commands.h"
-#include "tools/parallel.h"
 
 namespace kiln::tools {
 namespace {
@@ -81,7 +81,7 @@ int run(int argc, char** argv) {
     status = dump(dumping);
   });
 
-  PrecompileOptions compiling{.jobs = core_count()};
+  PrecompileOptions compiling{.jobs = kiln::detail::core_count()};
   CLI::App& precompile_command =
       *app.add_subcommand("precompile", "Compile the kernels of manifests into the cache or a bundle")
            ->footer(precompile_help);

@@ -9,7 +9,8 @@
 
 #include "codegen/emit/template_library.h"
 #include "codegen/manifest/reader.h"
-#include "codegen/plan/plan.h"
+#include "codegen/plan/kernel_set.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/files.h"
 #include "runtime/kernels/binaries.h"
@@ -17,7 +18,6 @@
 #include "runtime/kernels/entry_metadata.h"
 #include "tools/kernel_cache/commands.h"
 #include "tools/kernel_cache/report.h"
-#include "tools/parallel.h"
 
 namespace kiln::tools {
 namespace {
@@ -65,19 +65,14 @@ class Wanted {
     }
   }
 
-  void add_call(const Call& call, Architecture architecture, const std::string& origin) {
-    for (const PlanMode mode : modes_) {
-      const Plan plan = make_plan(call, target_for(architecture), mode);
-      for (const Launch* launch : plan.launches()) {
-        if (keys_.insert(launch->spec.key() + architecture.name()).second)
-          kernels_.push_back({launch->spec, architecture, origin});
-      }
-    }
-  }
-
   void add_line(std::string_view line, const std::string& origin) {
-    for (const NodePtr& root : read_calls(parse_line(line))) {
-      for (const Architecture architecture : architectures_) add_call(Call(*root, Bounds::check), architecture, origin);
+    const nlohmann::json json = parse_line(line);
+    for (const Architecture architecture : architectures_) {
+      for (const PlanMode mode : modes_) {
+        for (const auto& [key, spec] : kernels_of_line(json, target_for(architecture), mode)) {
+          if (keys_.insert(key + architecture.name()).second) kernels_.push_back({spec, architecture, origin});
+        }
+      }
     }
     manifest_.append(line).append("\n");
   }

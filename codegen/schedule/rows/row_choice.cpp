@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/choosers.h"
+#include "codegen/schedule/rows/length_class.h"
 #include "codegen/schedule/tuning.h"
 
 namespace kiln::detail {
@@ -64,17 +65,25 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
   return choice;
 }
 
+RowChoice for_length_class(RowProblem problem, RowChoice (*choose)(const RowProblem&)) {
+  const LengthClass lengths = length_class(problem, choose == rows_across);
+  problem.planned_length = lengths.longest;
+  RowChoice choice = choose(problem);
+  choice.schedule = for_whole_class(choice.schedule, lengths, problem.space);
+  return choice;
+}
+
 RowChoice choose_teams(const RowProblem& problem) {
   if (problem.work.needs_one_team() && problem.lengths.limits_columns) return rows_in_fixed_order(problem);
-  if (problem.work.merged_group > 0) return rows_in_groups(problem);
-  if (problem.work.needs_one_team()) return rows_in_one_team(problem);
+  if (problem.work.merged_group > 0) return for_length_class(problem, rows_in_groups);
+  if (problem.work.needs_one_team()) return for_length_class(problem, rows_in_one_team);
   if (std::max(problem.space.rows.rank(), problem.space.columns.rank()) >= device::max_rank)
     return general_row_schedule(problem);
   const bool is_across = goes_across(problem) && !problem.work.has_groups;
   const bool is_long = problem.length() > longest_unsplit_row;
   if (!is_across && (problem.lengths.limits_columns || (is_long && problem.is_invariant())))
     return rows_in_fixed_order(problem);
-  RowChoice choice = is_across ? rows_across(problem) : rows_along(problem);
+  RowChoice choice = for_length_class(problem, is_across ? rows_across : rows_along);
   RowSchedule& schedule = choice.schedule;
   schedule.in_one_run |= problem.work.scans && (schedule.teams != Teams::along || schedule.lanes == 1);
   if (schedule.span == Span::streamed && schedule.cluster == 1) choice = split_if_few(problem, choice);
@@ -112,7 +121,7 @@ bool holds_rows(const IrKernel& kernel, const Target& target) {
 std::optional<std::int64_t> partial_rows_for(const IrKernel& kernel, const Target& target) {
   constexpr std::int64_t most_rows_in_a_sum = 1024;
   const RowProblem problem(kernel, target);
-  const RowSchedule schedule = rows_along(problem).schedule;
+  const RowSchedule schedule = for_length_class(problem, rows_along).schedule;
   const std::int64_t rows = problem.space.rows.count;
   const std::int64_t blocks = std::int64_t{target.multiprocessors} *
                               tuning::row::summing_blocks(schedule.threads, schedule.chunks * schedule.width);

@@ -152,6 +152,9 @@ int RowProblem::width_along_row() const {
   const std::int64_t run = space.columns.sizes[0];
   const auto width = static_cast<int>(std::gcd<std::int64_t>(has_contiguous ? vector_width() : 1, run));
   const bool is_short = run * widest <= 2 * sector_bytes;
+  // Each width has kernels of its own. One that falls short of a vector is only worth them for narrow elements.
+  if (space.columns.rank() == 1 && !work.has_groups && width < vector_width() && length() <= longest_unsplit_row)
+    return length() > tuning::row_classes::longest_in_singles && width * widest >= 4 ? std::max(4 / widest, 1) : 1;
   if (space.columns.rank() == 1 || work.has_groups || width > 1 || (!is_short && (widest > 2 || stores))) return width;
   // A chunk is located once, so an odd one pays even though its elements are loaded one by one.
   int odd = std::min(most_elements, is_short ? 31 : 7);

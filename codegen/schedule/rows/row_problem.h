@@ -43,7 +43,7 @@ struct RowWork {
 struct RowProblem {
   RowProblem(const IrKernel& kernel, const Target& target);
 
-  [[nodiscard]] std::int64_t length() const { return space.length(); }
+  [[nodiscard]] std::int64_t length() const { return std::max(space.length(), planned_length); }
   [[nodiscard]] std::int64_t lead_step(const Space& of, std::size_t d = 0) const {
     return std::abs(of.operands[space.lead].stride(d));
   }
@@ -75,7 +75,8 @@ struct RowProblem {
   bool loads_nibbles = false;
   bool has_inout = false;
   bool has_contiguous = false;
-  int most_elements = 1;  // That a thread keeps in registers.
+  int most_elements = 1;            // That a thread keeps in registers.
+  std::int64_t planned_length = 0;  // While its teams are chosen, the longest of its class.
 };
 
 }  // namespace kiln::detail

@@ -63,7 +63,7 @@ bool is_interleaved(const RowProblem& problem) {
   constexpr std::int64_t longest = tuning::row::longest_interleaved_row;
   const RowSpace& space = problem.space;
   const std::int64_t rows = line_of(problem);
-  const std::int64_t length = space.length();
+  const std::int64_t length = problem.length();
   if (problem.has_lengths || space.columns.rank() > 1 || problem.lead_step(space.rows) != 1 ||
       problem.lead_step(space.columns) != rows || rows > std::min(8, problem.most_elements) ||
       rows * problem.widest > 32 || problem.work.has_own_merge)
@@ -150,6 +150,9 @@ RowSchedule with_lanes_across(const RowProblem& problem, RowSchedule schedule) {
 RowSchedule with_lanes_for_any_length(const RowProblem& problem, RowSchedule schedule) {
   schedule.lanes = std::min({lanes_to_fill(problem, schedule), power_at_least(problem.length()),
                              schedule.threads / teams_to_cover(problem, schedule, line_bytes, warp)});
+  // A block lasts as long as its longest row.
+  if (schedule.lanes == 1)
+    schedule.threads = std::max(teams_to_cover(problem, schedule, INT32_MAX, schedule.threads), warp);
   return streaming_to_any_end(problem, schedule);
 }
 
@@ -157,8 +160,8 @@ RowSchedule with_lanes_for_any_length(const RowProblem& problem, RowSchedule sch
 
 bool goes_across(const RowProblem& problem) {
   const RowSpace& space = problem.space;
-  if (space.rows.count <= 1 || space.length() == 0 || problem.lead_step(space.rows) == 0) return false;
-  if (space.length() == 1 || problem.crosses_table()) return true;
+  if (space.rows.count <= 1 || problem.length() == 0 || problem.lead_step(space.rows) == 0) return false;
+  if (problem.length() == 1 || problem.crosses_table()) return true;
   // A run of less than a sector or two counts for nothing.
   const bool runs_are_short =
       space.columns.rank() > 1 && space.columns.sizes[0] * problem.lead_step(space.columns) * problem.lead_bytes < 64;

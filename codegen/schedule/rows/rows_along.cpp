@@ -35,7 +35,7 @@ RowSchedule in_vectors(const RowProblem& problem) {
   const RowSpace& space = problem.space;
   const RowSchedule unpeeled{.width = problem.width_along_row()};
   const int width = problem.vector_width();
-  if (space.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1 ||
+  if (problem.length() <= longest_unsplit_row || space.columns.rank() > 1 || width == 1 ||
       problem.work.needs_whole_chunks())
     return unpeeled;
   if (unpeeled.width == width && can_pack(space, space.columns, space.lead, width)) return unpeeled;
@@ -63,7 +63,7 @@ bool should_hold_lead_only(const RowProblem& problem, int width) {
   const RowSpace& space = problem.space;
   const RowWork& work = problem.work;
   if (problem.has_inout || work.sums_columns || problem.inputs < 2 || problem.inputs > 3) return false;
-  if (space.length() <= longest_unsplit_row) {
+  if (problem.length() <= longest_unsplit_row) {
     // Fewer lanes merge less. But a pass that loads an input again repeats all that follows from it.
     const int most_lanes = work.reducing_passes > 1 && work.reduces_one_tensor ? warp / 2 : tuning::row::most_lanes;
     return is_odd(problem, width) ||

@@ -15,7 +15,9 @@ RowChoice rows_in_groups(const RowProblem& problem) {
   RowSchedule apart{.width = width};
   apart.threads = apart.lanes = std::max(lanes, row::group_threads);
   const int elements = std::clamp(row::group_bytes / std::max(problem.loaded_bytes, 1), 8, std::max(4 * width, 8));
-  apart = streaming(apart, std::min(problem.most_elements, elements));
+  // A small call lasts as long as one thread does.
+  const bool is_small = problem.space.rows.count * problem.space.length() <= problem.target.threads() * width;
+  apart = streaming(apart, std::min(problem.most_elements, is_small ? 8 : elements));
   if (problem.work.reductions == 0 && problem.work.has_effects && length > apart.batch()) {
     apart.span = Span::split;
     return {.schedule = apart,

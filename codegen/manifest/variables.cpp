@@ -1,0 +1,81 @@
+#include "codegen/manifest/variables.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include "codegen/graph/call.h"
+#include "codegen/manifest/fields.h"
+#include "core/dtypes.h"
+
+namespace kiln::detail {
+namespace {
+
+using namespace fields;
+
+const Json& variables_of(const Json& line) {
+  static const Json& no_variables = *new Json(Json::object());
+  const Json* variables = find(line, "for");
+  if (variables == nullptr) return no_variables;
+  if (!variables->is_object()) refuse_type("for", R"(an object such as {"T": ["f16", "f32"]})", *variables);
+  if (variables->size() > max_operands) fail<ValueError>("\"for\" has more than {} variables", max_operands);
+  return *variables;
+}
+
+SizeRange parse_range(const std::string& name, const Json& value) {
+  const auto [first, last] = llvm::StringRef(string_of(value, name)).split("..");
+  SizeRange sizes;
+  if (first.trim().getAsInteger(10, sizes.first) || last.trim().getAsInteger(10, sizes.last) || sizes.first < 0 ||
+      sizes.last < sizes.first)
+    refuse_type(name, R"(a list of dtypes, or a rising range of sizes such as "1..8192")", value);
+  const auto is_part = [](char c) { return (llvm::isAlnum(c) || c == '_') && c != 'x'; };
+  if (name.empty() || llvm::isDigit(name[0]) || !std::ranges::all_of(name, is_part))
+    fail<ValueError>("{} can't stand for a size: take a name such as N, with no x in it", in_quotes(name));
+  return sizes;
+}
+
+}  // namespace
+
+std::string Variables::put_into(std::string_view operand) const {
+  std::size_t end = std::min(operand.find(':'), operand.size());
+  const auto dtype = dtypes.find(std::string_view(llvm::StringRef(operand.substr(0, end)).trim()));
+  std::string result = dtype != dtypes.end() ? dtype->second : std::string(operand.substr(0, end));
+  while (end < operand.size()) {
+    result += operand[end];
+    const std::size_t start = end + 1;
+    end = std::min(operand.find_first_of(":x,", start), operand.size());
+    const llvm::StringRef item = operand.substr(start, end - start);
+    const auto size = sizes.find(item.trim().str());
+    result += size != sizes.end() ? std::to_string(size->second) : item.str();
+  }
+  return result;
+}
+
+std::map<std::string, SizeRange> size_ranges(const Json& line) {
+  // Each multiplies the calls that are planned by a thousand.
+  constexpr std::size_t most_ranges = 2;
+  std::map<std::string, SizeRange> ranges;
+  for (const auto& [name, value] : variables_of(line).items()) {
+    if (value.is_string()) ranges[name] = parse_range(name, value);
+  }
+  if (ranges.size() > most_ranges) fail<ValueError>("\"for\" has more than {} ranges of sizes", most_ranges);
+  return ranges;
+}
+
+std::vector<Variables> choices_of(const Json& line, std::map<std::string, std::int64_t> sizes) {
+  constexpr std::size_t most_choices = 10'000;
+  for (const auto& [name, range] : size_ranges(line)) sizes.try_emplace(name, range.last);
+  std::vector<Variables> choices{{.sizes = std::move(sizes)}};
+  for (const auto& [variable, dtypes] : variables_of(line).items()) {
+    if (dtypes.is_string()) continue;
+    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices)
+      fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
+    std::vector<Variables> longer;
+    for (const Variables& choice : choices) {
+      for (const Json& dtype : dtypes)
+        longer.emplace_back(choice).dtypes[variable] = name_of(parse_dtype(string_of(dtype, variable)));
+    }
+    choices = std::move(longer);
+  }
+  return choices;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,28 @@
+// The `for` of a manifest line: variables for dtypes, and for ranges of sizes.
+#pragma once
+
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/inspect.h"
+
+namespace kiln::detail {
+
+// One value for each.
+struct Variables {
+  std::map<std::string, std::string, std::less<>> dtypes;
+  std::map<std::string, std::int64_t> sizes;
+
+  // The text of an operand or a dtype, with no variable left.
+  [[nodiscard]] std::string put_into(std::string_view operand) const;
+};
+
+// Both throw a kiln::Error.
+std::map<std::string, SizeRange> size_ranges(const nlohmann::json& line);
+// Each choice of dtypes, with those sizes. A range that has none takes its last.
+std::vector<Variables> choices_of(const nlohmann::json& line, std::map<std::string, std::int64_t> sizes);
+
+}  // namespace kiln::detail
