@@ -9,6 +9,8 @@
 
 namespace kiln::detail {
 
+class ContextState;
+
 // A range of addresses, [begin, end).
 struct Extent {
   std::uintptr_t begin = 0;
@@ -24,8 +26,8 @@ struct Allocation {
   Allocation& operator=(const Allocation&) = delete;
   virtual ~Allocation() = default;
 
-  // Throws the IndexError that the next call of the context that allocated it would.
-  virtual void throw_arrived_fault() const {}
+  // The context that allocated it, while that lives.
+  [[nodiscard]] virtual std::shared_ptr<ContextState> creator() const { return nullptr; }
 
   Extent extent;
 };

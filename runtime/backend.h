@@ -1,10 +1,13 @@
 // What a kind of device must provide, and the registry of those that do.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +28,9 @@ struct CompileRequest {
   bool defines_functions = false;
   bool line_info = false;
   const Definition* kernel = nullptr;  // If the source holds a user's text.
+
+  [[nodiscard]] bool is_raw() const;
+  [[nodiscard]] std::span<const std::filesystem::path> include_dirs() const;
 };
 
 // Needs no device. It may be called from several threads.
@@ -34,7 +40,7 @@ class Compiler {
   // Binaries of one flavor, such as "cu13", can stand in for each other.
   [[nodiscard]] virtual std::string flavor() const = 0;
   [[nodiscard]] virtual std::string version() const = 0;
-  // These two throw CompileError.
+  // These two throw CompileError. For a GPU, the binary of a raw kernel ends with a null and the name of its symbol.
   virtual void require_support(Architecture architecture) const = 0;
   [[nodiscard]] virtual std::string compile(const CompileRequest& request) const = 0;
 };
@@ -45,11 +51,38 @@ class BinaryRefused : public DeviceError {
   using DeviceError::DeviceError;
 };
 
+struct RawInterface;
+
 // A kernel on one device. It is valid until Processor::unload_all(), or a reset.
 struct LoadedKernel {
   void* handle = nullptr;
   int threads = 0;
   bool cooperates = false;
+  std::shared_ptr<const RawInterface> raw = nullptr;  // Null for a kernel that kiln has generated.
+};
+
+struct KernelLaunch {
+  const LoadedKernel& kernel;
+  std::array<std::uint32_t, 3> grid, block;
+  std::uint32_t shared_bytes;
+  // The address and size of each.
+  std::span<void*> arguments;
+  std::span<const std::size_t> sizes;
+};
+
+// Takes work to run in order. Members throw DeviceError.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+  virtual void launch(const KernelLaunch& launch) = 0;
+  virtual void clear(void* data, std::size_t bytes) = 0;
+};
+
+// Keeps work, to queue it again and again.
+class Recording : public Launcher {
+ public:
+  virtual void finish() = 0;
+  virtual void replay() = 0;
 };
 
 // One context's record of a bad index.
@@ -68,12 +101,10 @@ enum class Reuse : std::uint8_t {
 };
 
 // A stream of one device. Members throw DeviceError unless they say otherwise.
-class Queue {
+class Queue : public Launcher {
  public:
-  virtual ~Queue() = default;
-
-  virtual void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) = 0;
-  virtual void clear(void* data, std::size_t bytes) = 0;
+  // `held` is dropped once the recording can't run any more.
+  virtual std::unique_ptr<Recording> record(std::shared_ptr<const void> held) = 0;
   virtual void synchronize() = 0;
   // The same, also for what other threads have queued on their own per-thread streams.
   virtual void drain() = 0;
@@ -122,6 +153,8 @@ class Processor {
   virtual std::unique_ptr<Queue> open(void* stream) = 0;
   // After open(). Returns LoadedKernel::handle. Throws BinaryRefused or DeviceError.
   virtual void* load(const std::string& binary, const std::string& entry) = 0;
+  // Lets a kernel have as much dynamic shared memory as can be, and returns that.
+  virtual std::size_t allow_shared_memory(void* kernel) = 0;
   // Waits for the device, then gives back its kernels and the memory that no tensor holds. Every queue must be closed.
   virtual void unload_all() = 0;
 };

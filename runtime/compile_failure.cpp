@@ -102,9 +102,12 @@ CompileError compile_failure(const CompileRequest& request, std::string_view com
   constexpr std::size_t longest_log = 8000;
   auto [error, blame] = first_error(log, request.name);
   if (!blame && request.kernel != nullptr) blame = first_mention(request.kernel->text(), log);
-  const std::string place =
-      blame ? text(" at line {} of the {}", blame->line, blame->in_preamble ? "preamble" : "body") : "";
-  const std::string advice = blame && request.kernel != nullptr
+  const std::string place = blame ? text(" at line {} of the {}", blame->line,
+                                         blame->in_preamble ? "preamble"
+                                         : request.is_raw() ? "source"
+                                                            : "body")
+                                  : "";
+  const std::string advice = blame && request.kernel != nullptr && !request.is_raw()
                                  ? advice_for(*request.kernel, line_at(request.kernel->text(), *blame), error)
                                  : "";
   return CompileError{text("{}: the kernel does not compile{} (for {}; {}):\n{}{}", request.name, place,

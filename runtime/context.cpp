@@ -29,16 +29,18 @@ Tensor Context::empty(const Dims& shape, DType dtype) const {
   return detail::dense_tensor_in(state_->allocate(detail::dense_bytes(shape, dtype), nullptr), shape, dtype, device());
 }
 
+Tensor Context::full(const Dims& shape, const Expr& value, DType dtype) const {
+  Tensor result = empty(shape, dtype);
+  assign(result, value);
+  return result;
+}
+
 void Context::assign(const Tensor& out, const Expr& value) const {
   static const detail::Op& op = detail::find_op("assign");
   run(*this, *build(op, arguments_of(detail::leaf(out), detail::Access::node(value))));
 }
 
-Tensor Context::eval(const Expr& value) const {
-  Tensor result = empty(value.shape(), value.dtype());
-  assign(result, value);
-  return result;
-}
+Tensor Context::eval(const Expr& value) const { return full(value.shape(), value, value.dtype()); }
 
 void Context::assign(const std::vector<std::pair<Tensor, Expr>>& assignments) const {
   detail::Arguments pairs;

@@ -39,12 +39,10 @@ struct ContextMemory::TensorAllocation : Allocation {
     if (block) block->memory->let_go(block);
   }
 
-  void throw_arrived_fault() const override {
-    if (const std::shared_ptr<ContextState> context = creator.lock()) context->throw_arrived_fault();
-  }
+  [[nodiscard]] std::shared_ptr<ContextState> creator() const override { return context.lock(); }
 
   std::shared_ptr<Block> block;  // Null if it has no bytes.
-  std::weak_ptr<ContextState> creator;
+  std::weak_ptr<ContextState> context;
 };
 
 void* ContextMemory::allocate(std::size_t bytes, bool at_once) {
@@ -107,7 +105,7 @@ std::shared_ptr<const Allocation> ContextMemory::allocate_tensor(std::size_t byt
     fail<DeviceError>("{}: tensors can't be allocated while the stream is being captured", device_);
   retry_postponed();
   auto allocation = std::make_shared<TensorAllocation>();
-  allocation->creator = std::move(creator);
+  allocation->context = std::move(creator);
   if (bytes == 0) return allocation;
   const bool at_once = contents != nullptr && !allocator_;
   allocation->block = std::make_shared<Block>(shared_from_this(), bytes, at_once, Reuse::after_stream);

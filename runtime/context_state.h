@@ -9,6 +9,9 @@
 namespace kiln::detail {
 
 class FaultInbox;
+class Recording;
+struct RawCall;
+struct RawInterface;
 
 class ContextState {
  public:
@@ -22,6 +25,12 @@ class ContextState {
   virtual std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* contents) = 0;
   // Outside a capture, scratch is borrowed from `lender`, unless that is null or gives null.
   virtual void run(const Call& call, Allocator* lender) = 0;
+  // `kernel` has no arguments. A dry context returns null.
+  virtual std::shared_ptr<const RawInterface> run_raw(const Call& kernel, const RawCall& call) = 0;
+  // As Queue::record. A dry context returns null.
+  virtual std::unique_ptr<Recording> record(std::shared_ptr<const void> held) = 0;
+  // Throws DeviceError during any capture of its calls.
+  virtual void refuse_capture(std::string_view /*op*/) const {}
   // Waits for the stream, and reads the tensor's extent.
   virtual void read(void* to, const TensorData& tensor) = 0;
   virtual void synchronize() = 0;

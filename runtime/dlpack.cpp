@@ -10,6 +10,7 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
+#include "runtime/context_state.h"
 #include "runtime/cuda/pointer_check.h"
 
 namespace kiln {
@@ -131,7 +132,8 @@ Foreign* hand_out(const Tensor& given, Managed managed) {
   const Tensor tensor = in_pairs ? viewed_along_pairs(given, DType::u8) : given;
   if (is_phantom(Access::data(tensor).address))
     throw ValueError("to_dlpack: a tensor from a dry context has no memory");
-  if (const auto& allocation = Access::data(tensor).allocation) allocation->throw_arrived_fault();
+  const auto& allocation = Access::data(tensor).allocation;
+  if (const auto creator = allocation ? allocation->creator() : nullptr) creator->throw_arrived_fault();
   managed.layout = {.data = tensor.data(),
                     .place = place_of(tensor.device()),
                     .rank = tensor.rank(),

@@ -28,6 +28,12 @@ class DryContext final : public ContextState {
     on_call_(call);
   }
 
+  std::shared_ptr<const RawInterface> run_raw(const Call& kernel, const RawCall& /*call*/) override {
+    run(kernel, nullptr);
+    return nullptr;
+  }
+  std::unique_ptr<Recording> record(std::shared_ptr<const void> /*held*/) override { return nullptr; }
+
   void read(void* /*to*/, const TensorData& /*tensor*/) override {
     throw ValueError("download: a dry context runs nothing, so it has no values");
   }
@@ -66,6 +72,7 @@ std::vector<KernelInfo> explain(std::string_view architecture, const std::functi
     const detail::Summary summary = summarize(spec);
     std::string schedule = detail::text("{}: {} ({}; {}; {} offsets)", spec.schedule_name(), launch.reason,
                                         summary.schedule, summary.layout, summary.offsets);
+    if (spec.is_raw()) schedule = detail::text("raw: {}", launch.reason);
     for (const std::string& cut : launch.cuts) schedule += ". Cut: " + cut;
     kernels.push_back({std::string(spec.name), emit_source(spec), std::move(schedule)});
   }

@@ -5,7 +5,9 @@
 #include "runtime/context_memory.h"
 #include "runtime/context_state.h"
 #include "runtime/fault_inbox.h"
+#include "runtime/graph.h"
 #include "runtime/prepared_call.h"
+#include "runtime/raw_call.h"
 
 namespace kiln::detail {
 namespace {
@@ -36,6 +38,7 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
   }
 
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const void* contents) override {
+    if (is_recorded()) fail<DeviceError>("{}: tensors can't be allocated while calls are being captured", device);
     throw_arrived_fault();
     return memory_->allocate_tensor(bytes, contents, weak_from_this());
   }
@@ -43,10 +46,40 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
   void run(const Call& call, Allocator* lender) override {
     for (const TensorData* tensor : call.tensors()) require_here(*tensor, call.name());
     const std::shared_ptr<const PreparedCall> prepared = prepare(call, modules_);
+    if (GraphState* graph = graph_for(call.name())) return record_steps(*prepared, call, *graph);
     throw_arrived_fault();
     if (prepared->reports_faults) faults_->expect();
     if (prepared->debug) return debug(*prepared, call, lender);
     queue_steps(*prepared, call, lender, [](const Launch& /*queued*/) {});
+  }
+
+  std::shared_ptr<const RawInterface> run_raw(const Call& kernel, const RawCall& call) override {
+    const std::shared_ptr<const PreparedCall> prepared = prepare(kernel, modules_);
+    const LoadedKernel& loaded = prepared->kernels[0].loaded;
+    BoundRawCall bound(kernel.name(), call, loaded);
+    GraphState* graph = graph_for(kernel.name());
+    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+      const std::optional<Tensor>& tensor = call.arguments[i].tensor();
+      if (!tensor) continue;
+      require_here(Access::data(*tensor), kernel.name());
+      if (prepared->debug) require_in_place(Access::data(*tensor), kernel.name());
+      if (graph != nullptr) graph->keep(*tensor, loaded.raw->parameters[i].may_write);
+    }
+    throw_arrived_fault();
+    bound.queue(graph != nullptr ? graph->launcher() : *queue_);
+    if (prepared->debug && !is_capturing()) wait_for(kernel, "it, or work that was queued before it,");
+    return loaded.raw;
+  }
+
+  std::unique_ptr<Recording> record(std::shared_ptr<const void> held) override {
+    if (GraphState::being_recorded() != nullptr || queue_->is_capturing())
+      throw DeviceError("capture: another capture is under way");
+    return queue_->record(std::move(held));
+  }
+
+  // The driver would refuse too, but it would also spoil the capture.
+  void refuse_capture(std::string_view op) const override {
+    if (is_capturing()) fail<DeviceError>("{}: it can't be done on a stream that is being captured", op);
   }
 
   void read(void* to, const TensorData& tensor) override {
@@ -67,13 +100,39 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
   }
 
   void throw_arrived_fault() override {
-    if (faults_->has_fault() && !queue_->is_capturing()) check();
+    if (faults_->has_fault() && !is_capturing()) check();
   }
 
   [[nodiscard]] FaultInbox* faults() const override { return faults_.get(); }
   void hold_up_reuse(const Allocation& allocation) noexcept override { memory_->hold_up_reuse(allocation); }
 
  private:
+  [[nodiscard]] bool is_recorded() const {
+    const GraphState* graph = GraphState::being_recorded();
+    return graph != nullptr && &graph->context() == this;
+  }
+  [[nodiscard]] bool is_capturing() const { return is_recorded() || queue_->is_capturing(); }
+
+  [[nodiscard]] GraphState* graph_for(std::string_view op) const {
+    GraphState* graph = GraphState::being_recorded();
+    if (graph != nullptr && &graph->context() != this)
+      fail<DeviceError>(
+          "{}: another context's calls are being captured, and its graph would lack this one; give it that context",
+          op);
+    return graph;
+  }
+
+  [[gnu::cold]] void record_steps(const PreparedCall& prepared, const Call& call, GraphState& graph) {
+    graph.keep_tensors_of(call);
+    if (prepared.reports_faults) {
+      graph.holdings().keep(faults_);
+      graph.expect_faults();
+    }
+    const ContextMemory::Scratch scratch(*memory_, static_cast<std::size_t>(prepared.plan.scratch_bytes),
+                                         &graph.holdings(), nullptr);
+    launch_steps(prepared, call, graph.launcher(), scratch.data(), [](const Launch& /*queued*/) {});
+  }
+
   // Calls `after_launch` with each launch that it has queued.
   template <class AfterLaunch>
   void queue_steps(const PreparedCall& prepared, const Call& call, Allocator* lender, const AfterLaunch& after_launch) {
@@ -81,30 +140,37 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
     const auto graph = scratch_bytes > 0 || prepared.reports_faults ? memory_->graph() : nullptr;
     if (graph && prepared.reports_faults) graph->keep(faults_);
     const ContextMemory::Scratch scratch(*memory_, scratch_bytes, graph.get(), lender);
+    launch_steps(prepared, call, *queue_, scratch.data(), after_launch);
+  }
+
+  template <class AfterLaunch>
+  void launch_steps(const PreparedCall& prepared, const Call& call, Launcher& launcher, std::byte* scratch,
+                    const AfterLaunch& after_launch) {
     auto kernel = prepared.kernels.begin();
     for (const Step& step : prepared.plan.steps) {
       if (const auto* clear = std::get_if<Clear>(&step)) {
-        queue_->clear(scratch.data() + clear->offset, static_cast<std::size_t>(clear->bytes));
+        launcher.clear(scratch + clear->offset, static_cast<std::size_t>(clear->bytes));
       } else {
-        launch(std::get<Launch>(step), *kernel++, call, scratch.data());
+        launch(std::get<Launch>(step), *kernel++, call, launcher, scratch);
         after_launch(std::get<Launch>(step));
       }
+    }
+  }
+
+  void wait_for(const Call& call, const std::string& work) {
+    try {
+      queue_->synchronize();
+    } catch (const DeviceError& error) {
+      fail<DeviceError>("{}: {} failed: {}", call.name(), work, error.what());
     }
   }
 
   [[gnu::cold]] void debug(const PreparedCall& prepared, const Call& call, Allocator* lender) {
     for (const TensorData* tensor : call.tensors()) require_in_place(*tensor, call.name());
     if (queue_->is_capturing()) return queue_steps(prepared, call, lender, [](const Launch& /*queued*/) {});
-    const auto wait_for = [&](const std::string& work) {
-      try {
-        queue_->synchronize();
-      } catch (const DeviceError& error) {
-        fail<DeviceError>("{}: {} failed: {}", call.name(), work, error.what());
-      }
-    };
-    wait_for("work that was queued before this call");
+    wait_for(call, "work that was queued before this call");
     queue_steps(prepared, call, lender,
-                [&](const Launch& queued) { wait_for("its kernel " + entry_name(queued.spec)); });
+                [&](const Launch& queued) { wait_for(call, "its kernel " + entry_name(queued.spec)); });
     check();
   }
 
@@ -123,12 +189,8 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
                         device);
   }
 
-  // The driver would refuse too, but it would also spoil the capture.
-  void refuse_capture(std::string_view op) const {
-    if (queue_->is_capturing()) fail<DeviceError>("{}: it can't wait for a stream that is being captured", op);
-  }
-
-  void launch(const Launch& launch, const PreparedCall::Kernel& kernel, const Call& call, const std::byte* scratch) {
+  void launch(const Launch& launch, const PreparedCall::Kernel& kernel, const Call& call, Launcher& launcher,
+              const std::byte* scratch) {
     llvm::SmallVector<std::uint64_t, 256> words;
     words.resize_for_overwrite(launch.arguments.words.size());
     launch.arguments.fill(words.data(), call, reinterpret_cast<std::uintptr_t>(scratch));
@@ -140,7 +202,10 @@ class LiveContext final : public ContextState, public std::enable_shared_from_th
       sink = {faults_->slot.on_device, faults_->slot.claim, sink.flag, kernel.site};
       std::memcpy(start, &sink, sizeof sink);
     }
-    queue_->launch(kernel.loaded, launch.blocks, words.data());
+    void* argument = words.data();
+    const std::size_t bytes = words.size_in_bytes();
+    const auto threads = static_cast<std::uint32_t>(kernel.loaded.threads);
+    launcher.launch({kernel.loaded, {launch.blocks, 1, 1}, {threads, 1, 1}, 0, {&argument, 1}, {&bytes, 1}});
   }
 
   ModuleCache& modules_;

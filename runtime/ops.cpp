@@ -1,7 +1,9 @@
 // The public ops: each hands its arguments to its row of the op tables.
 #include "codegen/graph/definition.h"
+#include "codegen/graph/kernel_arguments.h"
 #include "codegen/graph/list_call.h"
 #include "codegen/graph/selection_ops.h"
+#include "core/text.h"
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "kiln/kernel.h"
@@ -214,6 +216,26 @@ void Kernel::call(const Context& context, std::span<const OptionalExpr> argument
   detail::Arguments nodes;
   for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
   run(context, *build_kernel_call(*this, std::move(nodes)));
+}
+
+KernelResults Kernel::call_eval(const Context& context, std::span<const OptionalExpr> arguments) const {
+  const detail::Options options = detail::options_of(*this);
+  detail::Arguments nodes;
+  for (const OptionalExpr& argument : arguments) nodes.push_back(node_of(argument));
+  pad_arguments(*definition_, nodes, options);
+  KernelResults results;
+  for (const detail::MissingOutput& output : detail::KernelArguments(*definition_, nodes, options).missing_outputs()) {
+    results.push_back(output.needs_zeros ? context.zeros(output.shape, output.dtype)
+                                         : context.empty(output.shape, output.dtype));
+    nodes[output.parameter] = detail::leaf(results.back());
+  }
+  run(context, *build_kernel_call(definition_, std::move(nodes), options));
+  return results;
+}
+
+KernelResults::operator Tensor() const {
+  if (size() != 1) detail::fail<TypeError>("eval: the kernel gave {} outputs, not one; choose by number", size());
+  return front();
 }
 
 void Kernel::call_each(const Context& context, std::span<const EachArgument> arguments) const {

@@ -1,10 +1,13 @@
 #include "codegen/emit/body_text.h"
 
+#include <llvm/ADT/StringRef.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include "codegen/emit/body_names.h"
+#include "codegen/emit/emitter.h"
 #include "codegen/emit/program_text.h"
 #include "core/text.h"
 
@@ -31,9 +34,23 @@ std::string with_last_semicolon(std::string body) {
   return body.find('#') == std::string::npos ? body.insert(end, ";") : body.append("\n\n;");
 }
 
-// The compiler's messages then give the kernel's name, and lines within the user's text.
-std::string quoted_block(std::string_view file, std::string_view code) {
-  return text("#line 1 {}\n{}\n\n{}", in_quotes(file), code, resume_marker);
+// A header can't be included in a namespace, so each is left and entered again around it.
+std::string preamble_text(const KernelSpec& spec) {
+  const KernelText& kernel = spec.definition()->text();
+  const std::string file = kernel.name + " (preamble)";
+  llvm::SmallVector<llvm::StringRef, 16> lines;
+  llvm::StringRef(kernel.options.preamble).split(lines, '\n');
+  std::vector<std::string> placed(lines.begin(), lines.end());
+  int depth = 0;
+  const std::vector<Token> tokens = tokenize(kernel.options.preamble);
+  for (std::size_t line = 0; const Token& token : tokens) {
+    while (lines[line].end() < token.text.data()) ++line;
+    depth += token.text == "{" ? 1 : token.text == "}" ? -1 : 0;
+    if (depth > 0 || token.text.data() != lines[line].ltrim().data() || included_by(lines[line]).empty()) continue;
+    placed[line] = text("}}}}\n#line {0} {1}\n{2}\nnamespace kiln::device::in_{3} {{ namespace user {{\n#line {4} {1}",
+                        line + 1, in_quotes(file), placed[line], entry_name(spec), line + 2);
+  }
+  return quoted_block(file, joined(placed, "\n"));
 }
 
 class UserBodyText {
@@ -67,8 +84,7 @@ class UserBodyText {
       counted.push_back(operand_name(spec_, i) + ".value()");
       if (spec_.operands[i].counting.columns > 1) column = operand_name(spec_, i);
     }
-    const std::string preamble =
-        kernel_.options.preamble.empty() ? "" : quoted_block(kernel_.name + " (preamble)", kernel_.options.preamble);
+    const std::string preamble = kernel_.options.preamble.empty() ? "" : preamble_text(spec_);
     // A row body has a deduced type, which makes the compiler read it before the code that runs it.
     const std::string_view start =
         kernel_.is_rowwise ? "  template <class KilnPass>\n  KILN_FN auto" : "  KILN_FN void";
@@ -156,6 +172,10 @@ class UserBodyText {
 };
 
 }  // namespace
+
+std::string quoted_block(std::string_view file, std::string_view code) {
+  return text("#line 1 {}\n{}\n\n{}", in_quotes(file), code, resume_marker);
+}
 
 std::string body_text(const KernelSpec& spec) { return UserBodyText(spec).str(); }
 

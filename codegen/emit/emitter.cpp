@@ -6,6 +6,7 @@
 #include "codegen/emit/body_text.h"
 #include "codegen/emit/glue.h"
 #include "codegen/emit/program_text.h"
+#include "codegen/emit/raw_source.h"
 #include "codegen/emit/summary.h"
 #include "codegen/emit/template_library.h"
 #include "core/text.h"
@@ -92,10 +93,16 @@ void number_resumed_lines(std::string& source) {
 }  // namespace
 
 std::string entry_name(const KernelSpec& spec) {
-  return text("kiln_{}_{}_{}", as_identifier(spec.name), spec.schedule_name(), digest_of(spec.key()).substr(0, 12));
+  return text("kiln_{}_{}_{}", as_identifier(spec.name), spec.schedule_name(),
+              digest_of(spec.key_without_headers()).substr(0, 12));
 }
 
 std::string emit_source(std::span<const KernelSpec* const> specs, Library library) {
+  if (specs.front()->is_raw()) {
+    std::string source = raw_source(*specs.front(), library);
+    number_resumed_lines(source);
+    return source;
+  }
   std::vector<std::string_view> headers(headers_of_every_kernel.begin(), headers_of_every_kernel.end());
   std::set<std::string> keys;
   BodyNames names;

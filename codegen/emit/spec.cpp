@@ -37,6 +37,7 @@ std::string_view row_schedule_name(const RowSchedule& row, bool scans) {
 }  // namespace
 
 std::string_view KernelSpec::schedule_name() const {
+  if (is_raw()) return "raw";
   if (only_checks()) return "check";
   if (std::holds_alternative<TileSchedule>(schedule)) return "tile";
   if (std::holds_alternative<ExchangeSchedule>(schedule)) return "exchange";
@@ -52,6 +53,7 @@ int KernelSpec::threads() const {
 }
 
 bool KernelSpec::cooperates() const {
+  if (is_raw()) return true;
   if (const auto* row = std::get_if<RowSchedule>(&schedule)) {
     const auto needs_barrier = [](const OperandSpec& operand) { return operand.staged || operand.role == Role::inout; };
     return row->lanes > 1 || program.has_lengths() || row->span == Span::relayed ||
@@ -61,6 +63,12 @@ bool KernelSpec::cooperates() const {
 }
 
 std::string KernelSpec::key() const {
+  std::string key = key_without_headers();
+  if (program.analysis().headers != Digest{}) append(key, program.analysis().headers);
+  return key;
+}
+
+std::string KernelSpec::key_without_headers() const {
   std::string key;
   key.reserve(512);
   append(key, *this);

@@ -50,6 +50,7 @@ struct KernelSpec {
 
   // A user's, or null.
   [[nodiscard]] const Definition* definition() const { return program.body ? program.body->definition.get() : nullptr; }
+  [[nodiscard]] bool is_raw() const { return program.body && definition()->text().is_raw; }
   [[nodiscard]] bool fast_math() const { return program.body && definition()->text().options.fast_math; }
   [[nodiscard]] bool defines_functions() const { return program.body && program.body->analysis().may_define_functions; }
   // How many of the operands the program has. The rest belong to the index.
@@ -65,6 +66,8 @@ struct KernelSpec {
 
   // Bytes that are equal exactly when the specs are, and the same in every process.
   [[nodiscard]] std::string key() const;
+  // As a machine would find it that lacks the files which a user's text includes.
+  [[nodiscard]] std::string key_without_headers() const;
 };
 
 // The device types that hold a dtype in memory, and in a program.

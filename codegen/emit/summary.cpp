@@ -125,6 +125,8 @@ Summary summarize(const KernelSpec& spec) {
   }
   const auto listed = [](const std::vector<std::string>& items) { return items.empty() ? "nothing" : joined(items); };
   const std::string quoted = in_quotes(spec.name);
+  if (spec.is_raw())
+    return {.op = quoted.substr(1, quoted.size() - 2), .definition = definition_of(spec.program), .schedule = "raw"};
   const std::string details = std::visit([](const auto& schedule) { return details_of(schedule); }, spec.schedule);
   return {.op = quoted.substr(1, quoted.size() - 2),
           .definition = definition_of(spec.program),

@@ -143,6 +143,7 @@ void Call::add_options(const Node& node) {
 void Call::add_constants(const Node& kernel) {
   const KernelAnalysis& analysis = kernel.definition->analysis();
   fingerprint_.append(analysis.digest.begin(), analysis.digest.end());
+  fingerprint_.push_back(analysis.headers[0]);
   for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
     const Parameter& parameter = kernel.definition->parameter(i);
     if (!parameter.is_constant) continue;

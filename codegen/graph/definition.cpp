@@ -17,15 +17,16 @@ namespace {
 constexpr Op kernel_op{
     .name = "kernel", .family = Family::kernel, .options = takes::over | takes::along | takes::bounds};
 
-std::array<std::uint64_t, 4> digest_of(const KernelText& kernel) {
+Digest digest_of(const KernelText& kernel) {
   llvm::SHA256 hash;
   for (const std::string* part : {&kernel.name, &kernel.signature, &kernel.body, &kernel.options.preamble}) {
     hash.update(std::to_string(part->size()) + ":");
     hash.update(*part);
   }
   hash.update(kernel.options.fast_math ? "fast" : "exact");
-  hash.update(kernel.is_rowwise ? "rowwise" : "elementwise");
-  std::array<std::uint64_t, 4> digest{};
+  hash.update(kernel.is_raw ? "raw" : kernel.is_rowwise ? "rowwise" : "elementwise");
+  for (const std::filesystem::path& folder : kernel.options.include_dirs) hash.update(folder.native() + '\0');
+  Digest digest{};
   std::memcpy(digest.data(), hash.final().data(), sizeof digest);
   return digest;
 }
@@ -92,7 +93,9 @@ KernelAnalysis analyse(const KernelText& kernel) {
   if (kernel.body.find('\0') != std::string::npos || kernel.options.preamble.find('\0') != std::string::npos) {
     fail<CompileError>("{}: its text holds a null character", kernel.name);
   }
-  KernelAnalysis analysis{.signature = parse_signature(kernel.name, kernel.signature), .digest = digest_of(kernel)};
+  KernelAnalysis analysis{.digest = digest_of(kernel), .headers = kernel.current_headers()};
+  if (kernel.is_raw) return analysis;
+  analysis.signature = parse_signature(kernel.name, kernel.signature);
   analysis.may_define_functions = !kernel.options.preamble.empty();
   scan(kernel.body, analysis);
   scan(kernel.options.preamble, analysis);
@@ -188,6 +191,14 @@ Kernel elementwise(std::string_view name, std::string_view signature, std::strin
 Kernel rowwise(std::string_view name, std::string_view signature, std::string_view body, const KernelOptions& options) {
   return detail::Access::kernel(std::make_shared<const detail::Definition>(
       detail::KernelText{std::string(name), std::string(signature), std::string(body), options, true}));
+}
+
+RawKernel raw(std::string_view name, std::string_view source, const RawOptions& options) {
+  return detail::Access::raw_kernel(std::make_shared<const detail::Definition>(
+      detail::KernelText{.name = std::string(name),
+                         .body = std::string(source),
+                         .options = {.fast_math = options.fast_math, .include_dirs = options.include_dirs},
+                         .is_raw = true}));
 }
 
 Kernel Kernel::along(const Dims& dims) const {

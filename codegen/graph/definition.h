@@ -12,6 +12,7 @@
 #include "codegen/graph/node.h"
 #include "codegen/graph/signature.h"
 #include "core/fork_gate.h"
+#include "core/included_files.h"
 #include "kiln/kernel.h"
 
 namespace kiln::detail {
@@ -22,12 +23,18 @@ struct KernelText {
   std::string body;
   KernelOptions options;
   bool is_rowwise = false;
+  bool is_raw = false;  // Its body is a whole CUDA file, and it has no signature.
+
+  [[nodiscard]] Digest current_headers() const {
+    return digest_of_headers(options.preamble + "\n" + body, options.include_dirs);
+  }
 };
 
 struct KernelAnalysis {
   Signature signature;
   MarkedBody body;
-  std::array<std::uint64_t, 4> digest{};  // SHA-256 of all of the text and options.
+  Digest digest{};   // Of all of the text and options.
+  Digest headers{};  // As they were at its first use.
   bool uses_coordinates = false;
   std::vector<int> coordinate_dims;  // What coord() is probably given. It serves others too, more slowly.
   std::vector<std::string> macros;
@@ -54,7 +61,7 @@ class Definition {
   // That takes a node's argument. A list goes through the parameters again at each position.
   [[nodiscard]] const Parameter& parameter(std::size_t argument) const {
     const std::vector<Parameter>& parameters = analysis().signature.parameters;
-    return parameters[argument % parameters.size()];
+    return parameters[argument < parameters.size() ? argument : argument % parameters.size()];
   }
 
  private:

@@ -1,6 +1,7 @@
 // Lowers a call of a user's kernel: finds its shape, and binds its type variables and parameters.
 #include <algorithm>
 
+#include "codegen/graph/kernel_arguments.h"
 #include "codegen/lower/expression.h"
 #include "core/text.h"
 #include "kiln/error.h"
@@ -28,7 +29,7 @@ class UserKernelLowering {
         analysis_(call.definition->analysis()),
         parameters_(analysis_.signature.parameters),
         builder_(sources, name_),
-        shape_(call_shape()),
+        shape_(KernelArguments(call).shape()),
         row_dims_(is_rowwise() ? dim_set(call.options.dims.value_or(IntList{-1}), shape_.size(), name_) : DimSet()) {}
 
   IrKernel lower() && {
@@ -50,7 +51,6 @@ class UserKernelLowering {
   [[nodiscard]] bool has_shape(std::size_t i) const {
     return argument(i) != nullptr && !argument(i)->is(Family::number);
   }
-  [[nodiscard]] bool is_elementwise(std::size_t i) const { return has_shape(i) && parameters_[i].is_elementwise(); }
 
   // A counter has 30 bits, and a stride for each dimension among the launch's arguments.
   void count_coordinates(IrKernel& kernel) const {
@@ -60,38 +60,6 @@ class UserKernelLowering {
       const std::optional<std::size_t> dim = kernel.dim_named(named);
       if (!dim || shape_[*dim] <= 1 << 30) kernel.counted_dims.push_back(named);
     }
-  }
-
-  [[nodiscard]] std::string_view row_advice(const Dims& one, const Dims& other) const {
-    const bool fits_rows = one.size() != other.size() || std::ranges::count(one, 1) != std::ranges::count(other, 1);
-    return is_rowwise() && fits_rows ? "; a parameter with one value for each row is declared as in \"row T y\"" : "";
-  }
-
-  // That of the outputs, or of over(); otherwise what the inputs broadcast to.
-  [[nodiscard]] Dims call_shape() const {
-    std::optional<Dims> shape = call_.options.over ? std::optional<Dims>(*call_.options.over) : std::nullopt;
-    std::string_view owner = "over()";
-    for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (!is_elementwise(i) || parameters_[i].role == Role::in) continue;
-      if (shape && *shape != argument(i)->shape())
-        fail<ShapeError>("{}: output {} has shape {}, but {} has {}{}", name_, parameters_[i].name,
-                         argument(i)->shape(), owner, *shape, row_advice(argument(i)->shape(), *shape));
-      shape = argument(i)->shape();
-      owner = parameters_[i].name;
-    }
-    const bool is_fixed = shape.has_value();
-    for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (!is_elementwise(i)) continue;
-      if (!shape) shape.emplace();
-      if (is_fixed ? broadcasts_to(argument(i)->shape(), *shape) : broadcast_into(*shape, argument(i)->shape()))
-        continue;
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {} {}{}", name_, parameters_[i].name,
-                       argument(i)->shape(), is_fixed ? owner : "the other inputs'", *shape,
-                       row_advice(argument(i)->shape(), *shape));
-    }
-    if (!shape) fail<ShapeError>("{}: no argument gives the call a shape; give it one with over()", name_);
-    count_elements(*shape, name_);
-    return *shape;
   }
 
   void check_row_parameters() const {
@@ -141,28 +109,11 @@ class UserKernelLowering {
     sources_.require_apart(outputs);
   }
 
-  // Of its inputs and inouts; if those are only numbers, of its outputs too.
-  [[nodiscard]] DType type_of_variable(std::size_t variable) const {
-    Promotion promotion(name_);
-    bool has_tensor = false;
-    for (const bool outputs : {false, true}) {
-      for (std::size_t i = 0; i < parameters_.size(); ++i) {
-        const Parameter& parameter = parameters_[i];
-        if (parameter.type || parameter.variable != variable || argument(i) == nullptr ||
-            (parameter.role == Role::out) != outputs)
-          continue;
-        promotion.add(argument(i)->dtype, argument(i)->strength());
-        has_tensor |= !argument(i)->is(Family::number);
-      }
-      if (has_tensor) break;
-    }
-    return compute_type(promotion.result().value_or(DType::f32));
-  }
-
   std::vector<Binding> bind_parameters() {
     std::vector<Binding> bindings;
     std::vector<DType> variables;
-    for (std::size_t v = 0; v < analysis_.signature.variables.size(); ++v) variables.push_back(type_of_variable(v));
+    for (std::size_t v = 0; v < analysis_.signature.variables.size(); ++v)
+      variables.push_back(compute_type(KernelArguments(call_).dtype_of_variable(v)));
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const Parameter& parameter = parameters_[i];
       bindings.push_back(bind(i, parameter.type ? *parameter.type : variables[parameter.variable]));
@@ -210,8 +161,10 @@ class UserKernelLowering {
       fail<ShapeError>("{}: of a row's dimensions, only the first can have a length, but it has {}", name_, owner);
     const Dims wanted = reduced_shape(shape_, DimSet(row_dims_).set(dim), true);
     if (!broadcasts_to(argument(i)->shape(), wanted)) {
-      fail<ShapeError>("{}: {} has shape {}, which does not broadcast to {}: it needs size 1 along dimension {}{}",
-                       name_, owner, argument(i)->shape(), wanted, dim, is_rowwise() ? " and along rows" : "");
+      fail<ShapeError>(
+          "{}: {} has shape {}, which does not broadcast to {}: it needs size 1 along dimension {}{}, "
+          "and dimensions line up from the last",
+          name_, owner, argument(i)->shape(), wanted, dim, is_rowwise() ? " and along rows" : "");
     }
     return dim;
   }

@@ -42,6 +42,7 @@ class LineReader {
       }
     }
     const Keys line_keys{"version", "let", "for", "out", "deterministic"};
+    if (line.contains("raw")) return read_raw(line);
     const Json* out = find(line, "out");
     if (out != nullptr && out->is_array()) return read_assignments(line, *out, line_keys);
     NodePtr value = line.contains("elementwise") || line.contains("rowwise") ? read_kernel(line, line_keys)
@@ -204,7 +205,8 @@ class LineReader {
 
   [[gnu::noinline]] const Op& op_of(const Json& call, const Keys& more) const {
     if (!call.contains("op"))
-      require_known_keys(call, {"op", "elementwise", "rowwise", "tensor", "args"}, more, "a call that has no \"op\"");
+      require_known_keys(call, {"op", "elementwise", "rowwise", "raw", "tensor", "args"}, more,
+                         "a call that has no \"op\"");
     return find_op(normalized(string_at(call, "op")));
   }
 
@@ -219,17 +221,33 @@ class LineReader {
     return finish_op(op, call, std::move(arguments), more);
   }
 
+  static KernelOptions kernel_options(const Json& call) {
+    KernelOptions options{string_at(call, "preamble", false), flag_at(call, "fast_math")};
+    if (const Json* folders = find(call, "include_dirs")) {
+      for (const Json& folder : list_of(*folders, "include_dirs"))
+        options.include_dirs.emplace_back(string_of(folder, "include_dirs"));
+    }
+    return options;
+  }
+
+  [[nodiscard]] NodePtr read_raw(const Json& line) const {
+    require_known_keys(line, {"raw", "source", "include_dirs", "fast_math"}, {"version", "deterministic"},
+                       "a raw kernel");
+    KernelText kernel{.name = string_at(line, "raw"),
+                      .body = string_at(line, "source"),
+                      .options = kernel_options(line),
+                      .is_raw = true};
+    return build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), {}, {});
+  }
+
   NodePtr read_kernel(const Json& call, const Keys& more) {
     const bool is_rowwise = call.contains("rowwise");
     const std::string_view family = is_rowwise ? "rowwise" : "elementwise";
-    Keys known{family, "signature", "body", "preamble", "fast_math", "args", "each"};
+    Keys known{family, "signature", "body", "preamble", "fast_math", "include_dirs", "args", "each"};
     const Options options = read_options(call, takes::over | takes::bounds | (is_rowwise ? takes::along : 0), known);
     require_known_keys(call, known, more, "a kernel");
-    KernelText kernel{string_at(call, family),
-                      string_at(call, "signature"),
-                      string_at(call, "body"),
-                      {string_at(call, "preamble", false), flag_at(call, "fast_math")},
-                      is_rowwise};
+    KernelText kernel{string_at(call, family), string_at(call, "signature"), string_at(call, "body"),
+                      kernel_options(call), is_rowwise};
     NodePtr root =
         build_kernel_call(std::make_shared<const Definition>(std::move(kernel)), read_arguments(call), options);
     return flag_at(call, "each") ? list_of_one(*root) : root;

@@ -122,8 +122,12 @@ class LineWriter {
       call = {{kernel.is_rowwise ? "rowwise" : "elementwise", kernel.name},
               {"signature", kernel.signature},
               {"body", kernel.body}};
+      if (kernel.is_raw) call = {{"raw", kernel.name}, {"source", kernel.body}};
+      for (const std::filesystem::path& folder : kernel.options.include_dirs)
+        call["include_dirs"].push_back(folder.native());
       if (!kernel.options.preamble.empty()) call["preamble"] = kernel.options.preamble;
       if (kernel.options.fast_math) call["fast_math"] = true;
+      if (kernel.is_raw) return call;
     }
     call["args"] = std::move(arguments);
     const Options& options = node.options;

@@ -37,6 +37,13 @@ void add_launches(const IrKernel& kernel, const Pipeline& pipeline, const PassOp
   std::get<Launch>(plan.steps.back()).cuts = cuts_after(kernel, pipeline);
 }
 
+// Its grid and arguments are the caller's business.
+Plan raw_plan(const Call& call) {
+  Launch launch{.spec = {.name = call.name()}, .reason = "it is launched as its caller says"};
+  launch.spec.program.body = {call.root().definition, {}};
+  return {.steps = {std::move(launch)}};
+}
+
 }  // namespace
 
 void Plan::check_numbers(const Call& call) const {
@@ -54,6 +61,7 @@ std::vector<const Launch*> Plan::launches() const {
 
 Plan make_plan(const Call& call, const Target& target, PlanMode mode, const IrObserver& observe) {
   if (call.root().is(Family::list)) return make_list_plan(call, target, mode, observe);
+  if (call.root().definition && call.root().definition->text().is_raw) return raw_plan(call);
   const PassOptions options{target, mode};
   Pipeline pipeline = lower(call, mode != PlanMode::tuned);
   if (observe) observe("lower", pipeline);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iterator>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "kiln/bounds.h"
 #include "kiln/device.h"
 #include "kiln/expr.h"
+#include "kiln/graph.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
@@ -72,6 +74,10 @@ class KILN_API Context {
   /// Allocates a row-major tensor and leaves it unset. Throws ShapeError for a negative or overflowing size.
   [[nodiscard]] Tensor empty(const Dims& shape, DType dtype) const;
 
+  /// The same, filled with a value. Also throws as assign() does.
+  [[nodiscard]] Tensor full(const Dims& shape, const Expr& value, DType dtype) const;
+  [[nodiscard]] Tensor zeros(const Dims& shape, DType dtype) const { return full(shape, false, dtype); }
+
   /// Copies row-major values from any contiguous range to a new tensor, converting them as cast() does.
   /// Throws ShapeError unless the shape has that many elements.
   template <class Range, Element T = std::iter_value_t<decltype(std::data(std::declval<const Range&>()))>>
@@ -111,6 +117,10 @@ class KILN_API Context {
   /// Writes each value into a new row-major tensor, in one call.
   [[nodiscard]] std::vector<Tensor> eval(const std::vector<Expr>& values) const;
   [[nodiscard]] std::vector<Tensor> eval(std::initializer_list<Expr> values) const { return eval(std::vector(values)); }
+
+  /// Records the calls that `calls` makes on this context and thread, and runs none of them. In there, a call that
+  /// allocates or waits throws DeviceError, as does one on another context. What `calls` throws ends the capture.
+  [[nodiscard]] Graph capture(const std::function<void()>& calls) const;
 
   /// Waits for the stream, then does what check() does.
   void synchronize() const;

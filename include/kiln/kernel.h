@@ -2,6 +2,7 @@
 
 #include <array>
 #include <concepts>
+#include <filesystem>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -26,6 +27,15 @@ struct KernelOptions {
   std::string preamble = {};
   /// Allows approximate math, FMA contraction and flushing subnormals, so results may depend on the layout.
   bool fast_math = false;
+  /// Where an #include of the preamble looks, before the CUDA toolkit.
+  std::vector<std::filesystem::path> include_dirs = {};
+};
+
+/// The outputs that Kernel::eval has allocated, in signature order.
+struct KILN_API KernelResults : std::vector<Tensor> {
+  /// The only one. Both throw TypeError unless there is just one.
+  operator Tensor() const;
+  operator Expr() const { return operator Tensor(); }
 };
 
 /// An argument of Kernel::each: a range with one for each position, or one for all of them.
@@ -61,6 +71,16 @@ class KILN_API Kernel {
 
   /// The same, with a list of arguments that is built at run time.
   void call(const Context& context, std::span<const OptionalExpr> arguments) const;
+
+  /// Queues the kernel, and allocates each output that is left out at the end or is kiln::none. One is row-major, has
+  /// the dtype that its type stands for, and is zero past a length. Also throws TypeError if that is a table or an
+  /// inout.
+  template <std::convertible_to<OptionalExpr>... Arguments>
+  KernelResults eval(const Context& context, const Arguments&... arguments) const {
+    const std::array<OptionalExpr, sizeof...(Arguments)> list{OptionalExpr(arguments)...};
+    return call_eval(context, list);
+  }
+  [[nodiscard]] KernelResults call_eval(const Context& context, std::span<const OptionalExpr> arguments) const;
 
   /// Queues the kernel once for each position in the lists among its arguments, in few launches. The results are those
   /// of a loop of calls, but an Expr that all positions share is computed first. Throws as such a call does, and before

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 
 #include "kiln/api.h"
@@ -89,5 +90,9 @@ class KILN_API Tensor {
 
   std::shared_ptr<const detail::TensorData> data_;
 };
+
+/// Prints the values, dtype, shape and device. Of more than 1,000 values, it shows three at each end of each dimension.
+/// It waits and throws as download() does: on the context that allocated the tensor, or else on the default stream.
+KILN_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace kiln

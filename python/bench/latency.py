@@ -36,6 +36,7 @@ def main() -> None:
         "torch.lerp(a, b, 0.25, out=transposed)": lambda: torch.lerp(a, b, 0.25, out=transposed),
         "kiln.assign(transposed, kiln.lerp(a, b, 0.25))": lambda: kiln.assign(transposed, kiln.lerp(a, b, 0.25)),
         "torch.add(a, b)": lambda: torch.add(a, b),
+        "kernel(a, b)": lambda: add(a, b),
         "kiln.eval(kiln.add(a, b))": lambda: kiln.eval(kiln.add(a, b)),
         "cupy.add(a, b, out=out)": lambda: cupy.add(ca, cb, out=cout),
         "kernel(a, b, out) on CuPy arrays": lambda: add(ca, cb, cout),

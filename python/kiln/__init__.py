@@ -8,6 +8,9 @@ from ._errors import IndexError as IndexError
 from ._errors import ShapeError as ShapeError
 from ._errors import TypeError as TypeError
 from ._errors import ValueError as ValueError
+from ._kernel import Kernel as Kernel
+from ._kernel import elementwise as elementwise
+from ._kernel import rowwise as rowwise
 from ._kiln import *  # noqa: F403
 from ._kiln import __version__ as __version__
 from ._workers import watch_workers as _watch_workers

@@ -19,6 +19,8 @@ DTYPE_NAMES = {
     "f8e8m0": "float8_e8m0fnu",
     "f4e2m1": "float4_e2m1fn_x2",
 }
+# How their names start.
+NOT_IN_NUMPY = ("bf", "f8", "f4", "i4", "u4")
 
 
 class Library(NamedTuple):
@@ -37,12 +39,25 @@ class Library(NamedTuple):
     # Its allocator, as CuPy's below.
     empty: Callable[[tuple[int, ...], str, int], object] | None = None
     allocate: Callable[[int, int, int, object], object] | None = None
+    # Without one, what makes its array of a kiln.Tensor.
+    adopt: Callable[[Any], object] | None = None
+
+
+def _numpy_adopt(tensor: Any) -> object:
+    return tensor if tensor.dtype.name.startswith(NOT_IN_NUMPY) else sys.modules["numpy"].from_dlpack(tensor)
+
+
+def _jax_adopt(tensor: Any) -> object:
+    """JAX would narrow a wide dtype, unless it is set to keep it."""
+    jax = sys.modules["jax"]
+    is_wide = tensor.dtype.name in ("i64", "u64", "f64", "c128") and not jax.config.jax_enable_x64
+    return tensor if is_wide or tensor.dtype.name in ("i4", "u4", "f4e2m1") else jax.numpy.from_dlpack(tensor)
 
 
 def _cupy_empty(shape: tuple[int, ...], dtype: str, gpu: int) -> object:
     """None for a dtype that NumPy lacks."""
     cupy = sys.modules["cupy"]
-    if dtype.startswith(("bf", "f8", "f4", "i4", "u4")):
+    if dtype.startswith(NOT_IN_NUMPY):
         return None
     with cupy.cuda.Device(gpu):
         return cupy.empty(shape, DTYPE_NAMES[dtype])
@@ -90,7 +105,9 @@ def library_of(array_type: type) -> Library:
             empty=_cupy_empty,
             allocate=_cupy_allocate,
         )
-    return Library(mutable="numpy" in packages)
+    if "numpy" in packages:
+        return Library(mutable=True, adopt=_numpy_adopt)
+    return Library(adopt=_jax_adopt if packages & {"jax", "jaxlib"} else None)
 
 
 def started_array_type(package: str) -> object:

@@ -1,9 +1,10 @@
 """The parts of PyTorch that the module calls. It is imported when the first tensor is seen."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
+import torch._subclasses.functional_tensor
 import torch.fx._symbolic_trace
 from torch.autograd import forward_ad
 
@@ -34,6 +35,9 @@ native_requires_grad = _address_of("_ZNK3c1010TensorImpl13requires_gradEv")
 native_is_inference = _address_of("_ZN2at6native12is_inferenceERKNS_6TensorE")
 native_bump_version = _address_of("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE")
 native_tracing_state = _address_of("_ZN5torch3jit6tracer15getTracingStateEv")
+native_empty = _address_of("aoti_torch_empty_strided")
+native_delete = _address_of("aoti_torch_delete_tensor_object")
+native_wrap = _address_of("_Z16THPVariable_WrapRKN2at10TensorBaseE")
 
 allocate = torch.cuda.caching_allocator_alloc
 # What that and its inverse call. A build without CUDA has none of them.
@@ -66,6 +70,14 @@ def is_fx_tracing() -> bool:
     return get_proxy_mode() is not None
 
 
+def is_traced(values: Iterable[object]) -> bool:
+    """Whether a call on them must go through torch.library."""
+    stand_ins = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
+    return any(isinstance(value, stand_ins) for value in values) or (
+        fx_globals["_is_fx_tracing_flag"] and is_fx_tracing()
+    )
+
+
 def has_tangent(tensor: torch.Tensor) -> bool:
     unpack: Callable[[torch.Tensor], forward_ad.UnpackedDualTensor] = forward_ad.unpack_dual
     return unpack(tensor).tangent is not None
@@ -73,3 +85,9 @@ def has_tangent(tensor: torch.Tensor) -> bool:
 
 def dtype_named(name: str) -> torch.dtype | None:
     return getattr(torch, DTYPE_NAMES.get(name, name), None)
+
+
+def dtype_code(name: str) -> int:
+    """As the C interface numbers it, or -1."""
+    function = getattr(_library, f"aoti_torch_dtype_{DTYPE_NAMES.get(name, name)}", None)
+    return -1 if function is None else int(function())

@@ -4,6 +4,7 @@
 
 #include "core/dtypes.h"
 #include "python/src/bindings.h"
+#include "python/src/graphs.h"
 #include "python/src/live_call.h"
 #include "python/src/origin.h"
 #include "python/src/shared_contexts.h"
@@ -73,6 +74,13 @@ void assign(const ContextObject& self, const ArrayLike& out, const OperandLike& 
           {.context = &self});
 }
 
+TensorObject full(const ContextObject& self, const DimsLike& shape, const OperandLike& value, const DTypeLike& dtype) {
+  const Tensor result = adopted(
+      self.context.empty(dims_from(shape, {"full", "shape"}), dtype_from(dtype, {"full", "dtype"})), self.stream);
+  perform(assignment(detail::leaf(result), given_operand(value, {"full", "value"})), {.context = &self});
+  return result;
+}
+
 }  // namespace
 
 void bind_contexts(nb::module_& module) {
@@ -93,6 +101,19 @@ void bind_contexts(nb::module_& module) {
                 self.stream);
           },
           "shape"_a, "dtype"_a, "Allocates a row-major tensor and leaves it unset.")
+      .def("full", &full, "shape"_a, "value"_a, "dtype"_a, "The same, filled with a value.")
+      .def(
+          "zeros",
+          [](const ContextObject& self, const DimsLike& shape, const DTypeLike& dtype) {
+            return full(self, shape, nb::borrow<OperandLike>(Py_False), dtype);
+          },
+          "shape"_a, "dtype"_a)
+      .def(
+          "capture",
+          [](const ContextObject& self, const nb::typed<nb::callable, nb::object()>& calls) {
+            return GraphObject{self, self.context.capture([&] { calls(); })};
+          },
+          "calls"_a, "Records the calls that a function makes on this context, and runs none of them.")
       .def("upload", &upload, "array"_a, "dtype"_a = nb::none(), "Copies an array on the host to a new tensor.")
       .def("download", &download, "tensor"_a, "dtype"_a = nb::none(),
            nb::sig("def download(self, tensor: kiln._types.Array, dtype: kiln._types.DTypeLike | None = None) -> "

@@ -31,7 +31,7 @@ struct Export final : detail::Allocation {
     drop_anywhere(kept);
   }
 
-  void throw_arrived_fault() const override { origin->throw_arrived_fault(); }
+  [[nodiscard]] std::shared_ptr<detail::ContextState> creator() const override { return origin->creator(); }
 
   std::shared_ptr<const Origin> origin;
   // If kiln allocated the memory, and the consumer is on another stream: a context on that.

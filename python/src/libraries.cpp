@@ -68,6 +68,7 @@ Library::Library(const nb::object& description)
       export_unversioned_(description.attr("export_unversioned")),
       empty_(description.attr("empty")),
       allocate_(description.attr("allocate")),
+      adopt_(description.attr("adopt")),
       refusal_(word_from(description.attr("refusal"), {})),
       mutable_(nb::cast<bool>(description.attr("mutable"))) {
   if (nb::cast<bool>(description.attr("is_pytorch"))) pytorch_ = &PyTorch::get();

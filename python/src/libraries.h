@@ -42,6 +42,8 @@ class Library {
   [[nodiscard]] bool has_allocator() const { return pytorch_ != nullptr || !empty_.is_none(); }
   // A row-major array for its current stream, or None if it lacks the dtype.
   [[nodiscard]] nb::object empty(const Dims& shape, DType dtype, Device device) const;
+  // A kiln.Tensor as one of its arrays, if it has no allocator and can take that. Otherwise the Tensor.
+  [[nodiscard]] nb::object adopt(const nb::object& tensor) const { return adopt_.is_none() ? tensor : adopt_(tensor); }
   // Memory for use in the order of a stream, or null if it has none for that one. `loan` is for give_back().
   [[nodiscard]] void* borrow(std::size_t bytes, Device gpu, const Stream& stream, nb::object& loan) const;
   void give_back(nb::object loan) const;
@@ -70,6 +72,7 @@ class Library {
   nb::object export_unversioned_;
   nb::object empty_;
   nb::object allocate_;
+  nb::object adopt_;
   std::string refusal_;
   const ExchangeApi* api_ = nullptr;
   const PyTorch* pytorch_ = nullptr;

@@ -36,7 +36,7 @@ NodePtr with_replacements(const NodePtr& node, Replacements& replacements) {
 
 }  // namespace
 
-LiveCall::LiveCall(NodePtr root, const Target& target, std::string_view op) : root_(std::move(root)) {
+LiveCall::LiveCall(NodePtr root, const Target& target, std::string_view op, Purpose purpose) : root_(std::move(root)) {
   bool deterministic = target.is_deterministic();
   call_.emplace(*root_, target.bounds(), deterministic);
   if (op.empty()) op = call_->name();
@@ -51,7 +51,7 @@ LiveCall::LiveCall(NodePtr root, const Target& target, std::string_view op) : ro
       pytorch.refuse_tracers(op);
       deterministic |= pytorch.is_deterministic();
     }
-    pytorch.refuse_gradients(origin.kept, op);
+    if (purpose == Purpose::compute) pytorch.refuse_gradients(origin.kept, op);
     const Snapshot now = origin.library->snapshot(origin.kept);
     if (now.layout != origin.snapshot.layout) {
       detail::fail<ValueError>(
@@ -73,9 +73,7 @@ LiveCall::LiveCall(NodePtr root, const Target& target, std::string_view op) : ro
 
 void LiveCall::announce_writes() const {
   for (std::size_t i = 0; i < root_->arguments.size(); ++i) {
-    if (!root_->arguments[i] || !root_->writes_argument(i)) continue;
-    const Origin& origin = origin_of(root_->argument(i));
-    if (origin.is_pytorchs()) origin.library->pytorch()->bump_version(origin.kept);
+    if (root_->arguments[i] && root_->writes_argument(i)) origin_of(root_->argument(i)).announce_write();
   }
 }
 

@@ -12,9 +12,12 @@ namespace kiln::python {
 
 class LiveCall {
  public:
+  // Only looking at values drops no gradient.
+  enum class Purpose : std::uint8_t { compute, look };
+
   // `op` is for messages, where the root's name won't do. Throws ValueError for a tensor that has changed by more than
   // its address or has no memory, and where autograd or a tracer would miss the call.
-  LiveCall(detail::NodePtr root, const Target& target, std::string_view op = {});
+  LiveCall(detail::NodePtr root, const Target& target, std::string_view op = {}, Purpose purpose = Purpose::compute);
 
   [[nodiscard]] const detail::NodePtr& root() const { return root_; }
   [[nodiscard]] const detail::Call& call() const { return *call_; }

@@ -55,9 +55,11 @@ NB_MODULE(_kiln, module) {
   });
   module.attr("__version__") = KILN_VERSION;
   bind_tensors(module);
+  bind_graphs(module);
   bind_contexts(module);
   bind_ops(module);
   bind_kernels(module);
+  bind_raw_kernels(module);
   bind_settings(module);
   bind_inspection(module);
   bind_process_end(module);

@@ -10,11 +10,6 @@
 namespace kiln::python {
 namespace {
 
-// Such a call touches no memory and no stream.
-bool is_dry(Target target) {
-  return target.context != nullptr && detail::Access::state(target.context->context).faults() == nullptr;
-}
-
 // It gets the kernels that a live call would.
 void plan_only(const detail::Node& root, Target target) {
   const auto asks_for_determinism = [](const detail::TensorData* tensor) {
@@ -23,48 +18,6 @@ void plan_only(const detail::Node& root, Target target) {
   const bool deterministic = target.is_deterministic() ||
                              std::ranges::any_of(detail::Call(root, target.bounds()).tensors(), asks_for_determinism);
   detail::Access::state(target.context->context).run({root, target.bounds(), deterministic}, nullptr);
-}
-
-detail::NodePtr given_operand(nb::handle value, Slot slot) {
-  detail::NodePtr node = try_operand(value, slot);
-  if (!node) refuse_type(slot, value, "an array, a number or an Expr");
-  return node;
-}
-
-nb::list evaluate_all(detail::Arguments values, Target target) {
-  nb::list results;
-  if (is_dry(target)) {
-    detail::Arguments pairs;
-    for (const detail::NodePtr& value : values) {
-      const Tensor result = adopted(target.context->context.empty(value->shape(), value->dtype), {});
-      pairs.append({detail::leaf(result), value});
-      results.append(TensorObject(result));
-    }
-    perform(detail::build_assignments(std::move(pairs)), target);
-    return results;
-  }
-  // The outputs are placed by what the values read, so those are first gathered under a root that is never run.
-  static constexpr detail::Op all{.name = "eval", .family = detail::Family::assign};
-  const LiveCall live(std::make_shared<detail::Node>(all, std::move(values), detail::Options(), DType::f32, Dims()),
-                      target);
-  Placement placement(live.call().tensors(), target);
-  const Library* library = placement.allocating_library();
-  detail::Arguments pairs;
-  for (const detail::NodePtr& value : live.root()->arguments) {
-    nb::object result =
-        library != nullptr ? library->empty(value->shape(), value->dtype, placement.context().device()) : nb::none();
-    if (result.is_none()) {
-      result = nb::cast(TensorObject(placement.adopt(placement.context().empty(value->shape(), value->dtype))));
-    } else {
-      // The library takes the array to be ready on its current stream, and reuses its memory in that order.
-      placement.hold_up_sources();
-    }
-    pairs.append({try_operand(result, {all.name, "value"}), value});
-    results.append(result);
-  }
-  const detail::NodePtr root = detail::build_assignments(std::move(pairs));
-  placement.run(detail::Call(*root, target.bounds(), live.call().is_deterministic()));
-  return results;
 }
 
 }  // namespace
@@ -80,6 +33,16 @@ detail::NodePtr try_operand(nb::handle value, Slot slot) {
   }
   const Library* library = nb::isinstance<Expr>(value) ? nullptr : Library::of(value.type());
   return library != nullptr ? detail::leaf(library->take(value, slot)) : nullptr;
+}
+
+detail::NodePtr given_operand(nb::handle value, Slot slot) {
+  detail::NodePtr node = try_operand(value, slot);
+  if (!node) refuse_type(slot, value, "an array, a number or an Expr");
+  return node;
+}
+
+detail::NodePtr gathering(const detail::Op& name, detail::Arguments values) {
+  return std::make_shared<detail::Node>(name, std::move(values), detail::Options(), DType::f32, Dims());
 }
 
 detail::NodePtr operand_from(nb::handle value, Slot slot) {
@@ -111,7 +74,7 @@ detail::NodePtr assignment(detail::NodePtr out, detail::NodePtr value) {
 }
 
 void perform(detail::NodePtr root, Target target) {
-  if (is_dry(target)) return plan_only(*root, target);
+  if (target.is_dry()) return plan_only(*root, target);
   const LiveCall live(std::move(root), target);
   const Placement placement(live.call().tensors(), target);
   live.announce_writes();
@@ -128,14 +91,6 @@ void perform_assignments(nb::handle pairs, Target target) {
     nodes.append({operand_from(pair[0], {slot.op, "out"}), operand_from(pair[1], {slot.op, "value"})});
   }
   if (!nodes.empty()) perform(detail::build_assignments(std::move(nodes)), target);
-}
-
-nb::object evaluate(nb::handle value, Target target) {
-  const Slot slot{"eval", "value"};
-  detail::Arguments values =
-      is_list(value) ? operands_from(value, slot) : detail::arguments_of(given_operand(value, slot));
-  const nb::list results = values.empty() ? nb::list() : evaluate_all(std::move(values), target);
-  return is_list(value) ? nb::object(results) : nb::object(results[0]);
 }
 
 }  // namespace kiln::python

@@ -31,12 +31,17 @@ struct Origin final : detail::Allocation {
     drop_anywhere(kept);
   }
 
-  void throw_arrived_fault() const override {
-    if (memory) memory->throw_arrived_fault();
+  [[nodiscard]] std::shared_ptr<detail::ContextState> creator() const override {
+    return memory ? memory->creator() : nullptr;
   }
 
   // Whether `kept` is a PyTorch tensor, which can be given other memory at any time.
   [[nodiscard]] bool is_pytorchs() const { return library != nullptr && library->pytorch() != nullptr && !memory; }
+
+  // Lets autograd see that a tensor which it saved has changed.
+  void announce_write() const {
+    if (is_pytorchs()) library->pytorch()->bump_version(kept);
+  }
 
   // That of the array; for the result of a call, the one whose stream the call followed.
   const Library* library = nullptr;

@@ -12,6 +12,7 @@
 #include "python/src/shared_contexts.h"
 #include "python/src/stream_order.h"
 #include "runtime/fault_inbox.h"
+#include "runtime/graph.h"
 
 namespace kiln::python {
 namespace {
@@ -97,6 +98,10 @@ class Lender final : public Allocator {
 
 }  // namespace
 
+bool Target::is_dry() const {
+  return context != nullptr && detail::Access::state(context->context).faults() == nullptr;
+}
+
 void Sources::add(Stream stream, const Library* library) {
   if (std::ranges::none_of(list, [&](const Source& old) { return old.stream.handle == stream.handle; }))
     list.push_back({std::move(stream), library});
@@ -162,7 +167,8 @@ void Placement::run(llvm::function_ref<void()> work) const {
     const Origin& origin = origin_of(*tensor);
     if (origin.memory && !is_same_stream(origin.stream, stream)) state.hold_up_reuse(*origin.memory);
   }
-  if (sources_.incomplete && !is_captured(device, stream)) state.synchronize();
+  if (sources_.incomplete && !is_captured(device, stream) && detail::GraphState::being_recorded() == nullptr)
+    state.synchronize();
 }
 
 void Placement::run(const detail::Call& call) const {

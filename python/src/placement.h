@@ -27,6 +27,8 @@ struct Target {
   [[nodiscard]] bool is_deterministic() const {
     return deterministic || (context != nullptr && context->context.deterministic());
   }
+  // Such a call touches no memory and no stream.
+  [[nodiscard]] bool is_dry() const;
   [[nodiscard]] Bounds bounds() const { return context != nullptr ? context->context.bounds() : Bounds::check; }
 };
 

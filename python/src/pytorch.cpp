@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/dtypes.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "kiln/error.h"
 
@@ -58,9 +59,15 @@ PyTorch::PyTorch()
       native_requires_grad_(function_at<decltype(native_requires_grad_)>(module_.attr("native_requires_grad"))),
       native_is_inference_(function_at<decltype(native_is_inference_)>(module_.attr("native_is_inference"))),
       native_bump_version_(function_at<decltype(native_bump_version_)>(module_.attr("native_bump_version"))),
-      native_tracing_state_(function_at<decltype(native_tracing_state_)>(module_.attr("native_tracing_state"))) {
-  for (const detail::DTypeFacts& row : detail::dtype_table)
-    dtypes_[row.dtype] = module_.attr("dtype_named")(std::string(row.name).c_str());
+      native_tracing_state_(function_at<decltype(native_tracing_state_)>(module_.attr("native_tracing_state"))),
+      native_empty_(function_at<decltype(native_empty_)>(module_.attr("native_empty"))),
+      native_delete_(function_at<decltype(native_delete_)>(module_.attr("native_delete"))),
+      native_wrap_(function_at<decltype(native_wrap_)>(module_.attr("native_wrap"))) {
+  for (const detail::DTypeFacts& row : detail::dtype_table) {
+    const nb::str name(row.name.data(), row.name.size());
+    dtypes_[row.dtype] = module_.attr("dtype_named")(name);
+    dtype_codes_[row.dtype] = detail::is_nibble(row.dtype) ? -1 : nb::cast<int>(module_.attr("dtype_code")(name));
+  }
 }
 
 const void* const* PyTorch::native(nb::handle tensor) const {
@@ -85,7 +92,8 @@ void PyTorch::refuse_tracers(std::string_view op) const {
       native_tracing_state_ != nullptr ? *native_tracing_state_() != nullptr : says_yes(module_.attr("is_jit_tracing"));
   if (is_jit || (may_be_fx && says_yes(module_.attr("is_fx_tracing")))) {
     detail::fail<ValueError>(
-        "{}: PyTorch is tracing, and would record nothing of this call; wrap the call in a torch.library.custom_op",
+        "{}: PyTorch is tracing, and would record nothing of this call; write a kernel of your own on tensors, or wrap "
+        "the call in a torch.library.custom_op",
         op);
   }
 }
@@ -104,7 +112,7 @@ void PyTorch::refuse_gradients(nb::handle tensor, std::string_view op) const {
   if (backward && says_yes(is_grad_enabled_)) {
     detail::fail<ValueError>(
         "{}: an operand requires gradients, which this call would drop; call it under torch.no_grad(), pass "
-        "tensor.detach(), or give it a backward pass in a torch.autograd.Function",
+        "tensor.detach(), or give it a backward pass, by Kernel.with_backward() or in a torch.autograd.Function",
         op);
   }
 }
@@ -131,9 +139,24 @@ void PyTorch::bump_version(nb::handle tensor) const {
   }
 }
 
+nb::object PyTorch::native_empty(const Dims& shape, DType dtype, Device device) const {
+  const int code = dtype_codes_.at(dtype);
+  const Dims strides = detail::row_major_strides(shape);
+  const bool is_gpu = device.type() == DeviceType::cuda;
+  void* made = nullptr;
+  if (code < 0 || native_wrap_ == nullptr ||
+      native_empty_(std::ssize(shape), shape.begin(), strides.begin(), code, is_gpu ? 1 : 0,
+                    is_gpu ? device.index() : 0, &made) != 0)
+    return {};
+  PyObject* tensor = native_wrap_(made);
+  native_delete_(made);
+  return checked(tensor);
+}
+
 nb::object PyTorch::empty(const Dims& shape, DType dtype, Device device) const {
   const nb::object& type = dtypes_.at(dtype);
   if (type.is_none()) return type;
+  if (nb::object tensor = native_empty(shape, dtype, device); tensor.is_valid()) return tensor;
   nb::object& place = devices_[device.index()];
   if (!place.is_valid()) place = module_.attr("device")(device.str().c_str());
   if (detail::is_nibble(dtype) && (shape.empty() || shape[shape.size() - 1] % 2 != 0)) return nb::none();

@@ -49,6 +49,9 @@ class PyTorch {
   // The at::Tensor inside it, which is one pointer: to its TensorImpl.
   [[nodiscard]] const void* const* native(nb::handle tensor) const;
 
+  // Not valid if it can't be had this way. Then torch.empty() makes it, or says why not.
+  [[nodiscard]] nb::object native_empty(const Dims& shape, DType dtype, Device device) const;
+
   nb::module_ module_;
   nb::object is_grad_enabled_, is_deterministic_, fx_globals_, forward_ad_globals_;
   nb::object empty_, empty_keywords_, current_gpu_, allocate_, free_;
@@ -61,6 +64,11 @@ class PyTorch {
   bool (*native_is_inference_)(const void* tensor);
   void (*native_bump_version_)(const void* tensor);
   const std::shared_ptr<void>* (*native_tracing_state_)();
+  std::int32_t (*native_empty_)(std::int64_t rank, const std::int64_t* sizes, const std::int64_t* strides,
+                                std::int32_t dtype, std::int32_t device_type, std::int32_t device_index, void** tensor);
+  std::int32_t (*native_delete_)(void* tensor);
+  PyObject* (*native_wrap_)(const void* tensor);
+  std::map<DType, int> dtype_codes_;
   std::map<DType, nb::object> dtypes_;
   mutable std::map<int, nb::object> devices_;  // By index, which is -1 for cpu.
 };

@@ -8,7 +8,9 @@
 #include "core/text.h"
 #include "kiln/error.h"
 #include "python/src/bindings.h"
+#include "python/src/live_call.h"
 #include "python/src/origin.h"
+#include "runtime/printing.h"
 
 namespace kiln::python {
 namespace {
@@ -130,6 +132,16 @@ std::uintptr_t address_of(const TensorObject& self) {
   return tensor.address + (origin.library->snapshot(origin.kept).address - origin.snapshot.address);
 }
 
+std::string text_of(const TensorObject& self) {
+  constexpr std::string_view name = "kiln.Tensor";
+  if (detail::is_phantom(detail::Access::data(self.tensor()).address)) return detail::tensor_text(name, self.tensor());
+  const LiveCall live(detail::leaf(self.tensor()), {}, "repr", LiveCall::Purpose::look);
+  const Placement placement(live.call().tensors(), {});
+  std::string text;
+  placement.run([&] { text = detail::tensor_text(name, live.root()->tensor(), placement.context()); });
+  return text;
+}
+
 void bind_tensor_views(nb::class_<TensorObject, Expr>& type) {
   using Int = std::int64_t;
   bind_views<TensorObject, Tensor>(type, [](const TensorObject& self) { return self.tensor(); });
@@ -180,9 +192,7 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("numel", [](const TensorObject& self) { return self.tensor().numel(); })
       .def_prop_ro(
           "strides", [](const TensorObject& self) { return tuple_of(self.tensor().strides()); }, "In elements.")
-      .def("__repr__", [](const TensorObject& self) {
-        return detail::text("kiln.Tensor({}, {}, {})", self.dtype(), self.shape(), self.tensor().device());
-      });
+      .def("__repr__", &text_of);
   bind_tensor_views(type);
   bind_dlpack(type);
   module.def(

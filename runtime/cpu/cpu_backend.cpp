@@ -5,8 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <list>
 #include <system_error>
 
@@ -18,10 +20,39 @@
 namespace kiln::detail {
 namespace {
 
+class CpuRecording final : public Recording {
+ public:
+  explicit CpuRecording(std::shared_ptr<const void> held) : held_(std::move(held)) {}
+
+  void launch(const KernelLaunch& launch) override {
+    std::vector<std::vector<std::max_align_t>> values;
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i)
+      std::memcpy(values.emplace_back(launch.sizes[i] / sizeof(std::max_align_t) + 1).data(), launch.arguments[i],
+                  launch.sizes[i]);
+    steps_.emplace_back([kernel = launch.kernel, grid = launch.grid, block = launch.block, values]() mutable {
+      std::vector<void*> arguments(values.size());
+      std::ranges::transform(values, arguments.begin(), [](auto& value) { return value.data(); });
+      run_grid({kernel, grid, block, 0, arguments, {}});
+    });
+  }
+  void clear(void* data, std::size_t bytes) override {
+    steps_.emplace_back([data, bytes] { std::memset(data, 0, bytes); });
+  }
+  void finish() override {}
+  void replay() override {
+    for (const std::function<void()>& step : steps_) step();
+  }
+
+ private:
+  std::shared_ptr<const void> held_;
+  std::vector<std::function<void()>> steps_;
+};
+
 class CpuQueue final : public Queue {
  public:
-  void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) override {
-    run_grid(kernel, blocks, arguments);
+  void launch(const KernelLaunch& launch) override { run_grid(launch); }
+  std::unique_ptr<Recording> record(std::shared_ptr<const void> held) override {
+    return std::make_unique<CpuRecording>(std::move(held));
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   void synchronize() override {}
@@ -98,6 +129,8 @@ class Cpu final : public Processor {
     loaded.module.thread = static_cast<device::CpuThread*>(thread);
     return &loaded.module;
   }
+
+  std::size_t allow_shared_memory(void* /*kernel*/) override { return device::cpu_shared_bytes; }
 
   void unload_all() override {
     const std::lock_guard lock(mutex_);

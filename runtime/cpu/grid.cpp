@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/context/fiber.hpp>
 #include <vector>
@@ -120,7 +121,7 @@ class BlockScheduler {
   void run_warp(unsigned first) {
     for (bool progressed = true; progressed;) {
       progressed = false;
-      for (unsigned t = first; t < first + warp_size; ++t) {
+      for (unsigned t = first; t < std::min<std::size_t>(first + warp_size, threads_.size()); ++t) {
         if (threads_[t].state != State::ready) continue;
         resume(t);
         progressed = true;
@@ -129,44 +130,55 @@ class BlockScheduler {
   }
 
   void resume(unsigned t) {
-    module_.thread->thread.x = t;
+    const device::Dim3 size = module_.thread->block_size;
+    module_.thread->thread = size.x == threads_.size()
+                                 ? device::Dim3{t}
+                                 : device::Dim3{t % size.x, t / size.x % size.y, t / size.x / size.y};
+    current_ = t;
     threads_[t].fiber = std::move(threads_[t].fiber).resume();
   }
 
   void pause(State state) {
-    Thread& thread = threads_[module_.thread->thread.x];
+    Thread& thread = threads_[current_];
     thread.state = state;
     thread.scheduler = std::move(thread.scheduler).resume();
   }
 
   unsigned shuffle(unsigned value, unsigned lane) {
-    const unsigned t = module_.thread->thread.x;
+    const unsigned t = current_;
     const unsigned slot = threads_[t].shuffles++ % 2;
     threads_[t].offered[slot] = value;
     pause(State::ready);
-    return threads_[t / warp_size * warp_size + lane].offered[slot];
+    const unsigned other = t / warp_size * warp_size + lane;
+    return other < threads_.size() ? threads_[other].offered[slot] : value;
   }
 
   CpuModule& module_;
   Stacks stacks_;
   std::vector<Thread> threads_;
+  unsigned current_ = 0;
   bool ending_ = false;
 };
 
 }  // namespace
 
-void run_grid(const LoadedKernel& kernel, std::uint32_t blocks, const void* arguments) {
-  CpuModule& module = *static_cast<CpuModule*>(kernel.handle);
-  const auto threads = static_cast<unsigned>(kernel.threads);
+void run_grid(const KernelLaunch& launch) {
+  CpuModule& module = *static_cast<CpuModule*>(launch.kernel.handle);
+  const unsigned threads = launch.block[0] * launch.block[1] * launch.block[2], blocks = launch.grid[0];
+  const void* arguments = launch.kernel.raw ? static_cast<const void*>(launch.arguments.data()) : launch.arguments[0];
   const std::lock_guard lock(module.running);
   device::CpuThread& place = *module.thread;
-  place = {.block_size = {threads, 1, 1},
-           .grid_size = {blocks, 1, 1},
+  place = {.block_size = {launch.block[0], launch.block[1], launch.block[2]},
+           .grid_size = {blocks, launch.grid[1], launch.grid[2]},
            .special = special_function,
            .set_rounding = set_rounding};
-  if (kernel.cooperates) {
+  if (launch.kernel.cooperates) {
     BlockScheduler scheduler(module, threads, arguments);
-    for (; place.block.x < blocks; ++place.block.x) scheduler.run_block();
+    for (device::Dim3& block = place.block; block.z < launch.grid[2]; ++block.z) {
+      for (block.y = 0; block.y < launch.grid[1]; ++block.y) {
+        for (block.x = 0; block.x < blocks; ++block.x) scheduler.run_block();
+      }
+    }
     return;
   }
   for (; place.block.x < blocks; ++place.block.x) {

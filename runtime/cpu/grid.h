@@ -17,6 +17,6 @@ struct CpuModule {
   Mutex running;
 };
 
-void run_grid(const LoadedKernel& kernel, std::uint32_t blocks, const void* arguments);
+void run_grid(const KernelLaunch& launch);
 
 }  // namespace kiln::detail

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <vector>
 
-#include "codegen/emit/emitter.h"
+#include "codegen/emit/raw_source.h"
 #include "codegen/emit/summary.h"
 #include "core/text.h"
 #include "runtime/compile_failure.h"
@@ -59,7 +59,9 @@ class HostCompiler final : public Compiler {
       const auto source = directory.path() / "generated.cpp";
       const auto library = directory.path() / "kernel.so";
       const auto log = directory.path() / "log";
-      replace_file(source, cpu_prelude(request.source) + std::string(request.source));
+      const std::string code =
+          request.is_raw() ? with_shared_memory_for_cpu(request.source) : std::string(request.source);
+      replace_file(source, cpu_prelude(code) + code);
       // Like a GPU, it contracts nothing, and may read memory as any type. Optimising would cost more than it saves.
       std::vector<std::string> command{version(),
                                        "-std=c++17",
@@ -71,6 +73,7 @@ class HostCompiler final : public Compiler {
                                        "-fvisibility=hidden",
                                        "-fno-exceptions",
                                        "-fno-rtti",
+                                       "-fno-threadsafe-statics",
                                        "-fno-strict-aliasing",
                                        "-ffp-contract=off",
                                        "-fsigned-char",
@@ -78,6 +81,7 @@ class HostCompiler final : public Compiler {
                                        source,
                                        "-o",
                                        library};
+      for (const std::filesystem::path& folder : request.include_dirs()) command.insert(command.end(), {"-I", folder});
       if (sanitizers.empty()) {
         command.insert(command.end(),
                        {request.line_info ? "-g" : "-s", "-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs"});

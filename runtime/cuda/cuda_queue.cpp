@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/launching.h"
 #include "runtime/cuda/pointer_check.h"
 #include "runtime/cuda/streams.h"
 
@@ -27,22 +28,13 @@ class CudaQueue final : public Queue {
     if (last_work_ != nullptr && !succeeds(destroy_event)) gpu_.leave({.life = primary_.id, .event = last_work_});
   }
 
-  void launch(const LoadedKernel& kernel, std::uint32_t blocks, void* arguments) override {
-    // The kernel may start while the one before it drains: its first instruction waits for that.
-    CUlaunchAttribute overlap{};
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{.gridDimX = blocks,
-                                .gridDimY = 1,
-                                .gridDimZ = 1,
-                                .blockDimX = static_cast<unsigned>(kernel.threads),
-                                .blockDimY = 1,
-                                .blockDimZ = 1,
-                                .hStream = stream_for_work(),
-                                .attrs = &overlap,
-                                .numAttrs = gpu_.architecture().sm >= 90 ? 1U : 0U};
-    const InContext scope(primary_);
-    KILN_CUDA(driver_, cuLaunchKernelEx, &config, static_cast<CUfunction>(kernel.handle), &arguments, nullptr);
+  void launch(const KernelLaunch& launch) override {
+    launch_on(primary_, gpu_.architecture(), stream_for_work(), launch);
+  }
+
+  std::unique_ptr<Recording> record(std::shared_ptr<const void> held) override {
+    return record_stream(
+        primary_, gpu_.architecture(), [this] { return stream_for_work(); }, std::move(held));
   }
 
   void clear(void* data, std::size_t bytes) override {

@@ -29,10 +29,15 @@ namespace kiln::detail {
   F(cuModuleLoadData, 2000)                   \
   F(cuModuleGetFunction, 2000)                \
   F(cuModuleUnload, 2000)                     \
+  F(cuFuncGetAttribute, 2020)                 \
+  F(cuFuncSetAttribute, 9000)                 \
   F(cuLaunchKernelEx, 11060)                  \
   F(cuLaunchHostFunc, 10000)                  \
   F(cuStreamCreate, 2000)                     \
   F(cuStreamSynchronize, 2000)                \
+  F(cuStreamDestroy, 4000)                    \
+  F(cuStreamBeginCapture, 10010)              \
+  F(cuStreamEndCapture, 10000)                \
   F(cuStreamIsCapturing, 10000)               \
   F(cuStreamGetCaptureInfo, 11030)            \
   F(cuStreamWaitEvent, 3020)                  \
@@ -42,6 +47,10 @@ namespace kiln::detail {
   F(cuEventDestroy, 4000)                     \
   F(cuUserObjectCreate, 11030)                \
   F(cuUserObjectRelease, 11030)               \
+  F(cuGraphInstantiateWithFlags, 11040)       \
+  F(cuGraphLaunch, 10000)                     \
+  F(cuGraphDestroy, 10000)                    \
+  F(cuGraphExecDestroy, 10000)                \
   F(cuGraphRetainUserObject, 11030)           \
   F(cuMemPoolCreate, 11020)                   \
   F(cuMemPoolSetAttribute, 11020)             \

@@ -60,6 +60,16 @@ void* Gpu::load(const std::string& binary, const std::string& entry) {
   return function;
 }
 
+std::size_t Gpu::allow_shared_memory(void* kernel) {
+  const BesideCaptures scope(primary());
+  auto* const function = static_cast<CUfunction>(kernel);
+  int most = 0, fixed = 0;
+  KILN_CUDA(driver_, cuDeviceGetAttribute, &most, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device_);
+  KILN_CUDA(driver_, cuFuncGetAttribute, &fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+  KILN_CUDA(driver_, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most - fixed);
+  return static_cast<std::size_t>(most - fixed);
+}
+
 void Gpu::unload_all() {
   const std::lock_guard lock(mutex_);
   if (primary_.handle == nullptr) return;

@@ -29,6 +29,7 @@ class Gpu final : public Processor {
   [[nodiscard]] std::uint64_t resets() const override { return resets_; }
   std::unique_ptr<Queue> open(void* stream) override;
   void* load(const std::string& binary, const std::string& entry) override;
+  std::size_t allow_shared_memory(void* kernel) override;
   void unload_all() override;
 
   [[nodiscard]] const std::string& name() const { return name_; }

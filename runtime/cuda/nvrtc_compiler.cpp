@@ -5,14 +5,15 @@
 #include <nvrtc.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <vector>
 
+#include "codegen/graph/definition.h"
 #include "core/text.h"
 #include "runtime/compile_failure.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc_lifetime.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/environment.h"
 
 namespace kiln::detail {
@@ -26,6 +27,8 @@ constexpr int newest_nvrtc_major = 13;
   F(nvrtcCreateProgram)         \
   F(nvrtcDestroyProgram)        \
   F(nvrtcCompileProgram)        \
+  F(nvrtcAddNameExpression)     \
+  F(nvrtcGetLoweredName)        \
   F(nvrtcGetProgramLogSize)     \
   F(nvrtcGetProgramLog)         \
   F(nvrtcGetCUBINSize)          \
@@ -102,15 +105,26 @@ class LoadedNvrtc final : public NvrtcCompiler {
     const bool is_specific = request.architecture.sm >= 100 && version >= std::pair(12, 9) &&
                              request.source.find("__CUDA_ARCH_SPECIFIC__") != std::string_view::npos;
     std::vector<std::string> options{"--gpu-architecture=" + request.architecture.name() + (is_specific ? "a" : ""),
-                                     "--std=c++17", "--disable-warnings",
-                                     request.fast_math ? "--use_fast_math" : "--fmad=false"};
+                                     "--std=c++17", "--disable-warnings"};
+    if (request.fast_math || !request.is_raw())
+      options.emplace_back(request.fast_math ? "--use_fast_math" : "--fmad=false");
     // Helpers then need no __device__, and older versions don't take a lambda within a generic lambda for host code.
     // Otherwise it is left off: it also puts every constant in device memory.
-    if (request.defines_functions || version < std::pair(12, 9))
+    if (request.defines_functions || request.is_raw() || version < std::pair(12, 9))
       options.emplace_back("--device-as-default-execution-space");
     if (request.line_info) options.emplace_back("--generate-line-info");
-    // The first saves time. The second keeps NVRTC from changing the process's stack limit.
-    if (version >= std::pair(12, 4)) options.insert(options.end(), {"--minimal", "--modify-stack-limit=false"});
+    const bool needs_all_of_cuda =
+        request.is_raw() ||
+        (request.kernel != nullptr && request.kernel->text().options.preamble.find("include") != std::string::npos);
+    if (needs_all_of_cuda) {
+      for (const std::filesystem::path& folder : request.include_dirs())
+        options.push_back("--include-path=" + folder.native());
+      for (const std::filesystem::path& folder : toolkit_headers(path_))
+        options.push_back("--include-path=" + folder.native());
+    }
+    // It saves time.
+    if (version >= std::pair(12, 4) && !needs_all_of_cuda) options.emplace_back("--minimal");
+    if (version >= std::pair(12, 4)) options.emplace_back("--modify-stack-limit=false");
     // NVRTC's own cache would initialise the driver, and break a later fork.
     if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");
     return options;
@@ -123,6 +137,8 @@ class LoadedNvrtc final : public NvrtcCompiler {
     require(nvrtcCreateProgram_(&program, std::string(request.source).c_str(), "generated.cu", 0, nullptr, nullptr),
             "nvrtcCreateProgram");
     const auto destroy = llvm::make_scope_exit([&] { nvrtcDestroyProgram_(&program); });
+    const std::string name(request.name);
+    if (request.is_raw()) require(nvrtcAddNameExpression_(program, name.c_str()), "nvrtcAddNameExpression");
     const std::vector<std::string> options = options_for(request);
     std::vector<const char*> pointers(options.size());
     std::ranges::transform(options, pointers.begin(), &std::string::c_str);
@@ -131,7 +147,13 @@ class LoadedNvrtc final : public NvrtcCompiler {
       throw compile_failure(request, text("{}, {}", version(), nvrtcGetErrorString_(result)),
                             without_terminator(fetch(program, nvrtcGetProgramLogSize_, nvrtcGetProgramLog_)));
     }
-    return fetch(program, get_size, get_bytes);
+    std::string output = fetch(program, get_size, get_bytes);
+    if (request.is_raw() && get_bytes == nvrtcGetCUBIN_) {
+      const char* symbol = nullptr;
+      require(nvrtcGetLoweredName_(program, name.c_str(), &symbol), "nvrtcGetLoweredName");
+      output.append(1, '\0').append(symbol);
+    }
+    return output;
   }
 
 #define KILN_MEMBER(name) decltype(&(name)) name##_ = nullptr;
@@ -146,17 +168,11 @@ class LoadedNvrtc final : public NvrtcCompiler {
 // The newest that the driver can run comes first. Each major version is looked for where the loader looks, then in the
 // toolkit that the environment names, then in the usual places.
 std::vector<std::string> candidates(int newest_major) {
-  std::vector<std::filesystem::path> toolkits;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    const char* root = std::getenv(variable);
-    if (root != nullptr && *root != '\0') toolkits.emplace_back(root);
-  }
-  toolkits.emplace_back("/usr/local/cuda");
   std::vector<std::string> paths;
   for (int major = newest_major; major >= oldest_nvrtc_major; --major) {
     const std::string name = text("libnvrtc.so.{}", major);
     paths.push_back(name);
-    for (const std::filesystem::path& toolkit : toolkits)
+    for (const std::filesystem::path& toolkit : toolkit_roots())
       paths.insert(paths.end(), {toolkit / "lib64" / name, toolkit / "lib" / name});
     paths.push_back(text("/usr/local/cuda-{}/lib64/{}", major, name));
   }

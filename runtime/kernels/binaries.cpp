@@ -24,10 +24,18 @@ const Compiler& compiler_for(Architecture architecture) { return backend_for(arc
 
 cache::Entry compile_entry(const KernelSpec& spec, Architecture architecture, bool line_info = false) {
   const Compiler& compiler = compiler_for(architecture);
+  if (spec.program.body && spec.definition()->text().current_headers() != spec.program.analysis().headers)
+    fail<CompileError>("{}: a file that it includes has changed since its first use; define the kernel again",
+                       spec.name);
   const std::string version = compiler.version() + (line_info ? ", with line information" : "");
   return {write_metadata({summary_for(spec, architecture), version, std::string(generator_hash())}),
           compiler.compile({spec.name, emit_source(spec), architecture, spec.fast_math(), spec.defines_functions(),
                             line_info, spec.definition()})};
+}
+
+std::string entry_name_for(std::string key, Architecture architecture, std::string_view flavor, bool line_info) {
+  key.append(architecture.name()).append(generator_hash()).append(line_info ? "g" : "");
+  return digest_of(key).append(".").append(flavor);
 }
 
 class BinaryFinder {
@@ -137,8 +145,7 @@ class BinaryFinder {
 }  // namespace
 
 std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor, bool line_info) {
-  const std::string key = spec.key().append(architecture.name()).append(generator_hash()).append(line_info ? "g" : "");
-  return digest_of(key).append(".").append(flavor);
+  return entry_name_for(spec.key(), architecture, flavor, line_info);
 }
 
 Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const std::vector<std::string>& flavors,
@@ -156,6 +163,13 @@ bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architectu
   if (store.read(name)) return false;
   store.write(name, compile_entry(spec, architecture));
   return true;
+}
+
+void serve_without_headers(cache::DiskStore& bundle, const KernelSpec& spec, Architecture architecture) {
+  if (spec.program.analysis().headers == Digest{}) return;
+  const std::string flavor = compiler_for(architecture).flavor();
+  bundle.write(entry_name_for(spec.key_without_headers(), architecture, flavor, false),
+               bundle.read(entry_name_of(spec, architecture, flavor)).value());
 }
 
 void dump_source(const KernelSpec& spec, Environment& environment) {

@@ -29,6 +29,9 @@ Binary find_or_compile(const KernelSpec& spec, Architecture architecture, const 
 bool precompile_into(cache::DiskStore& store, const KernelSpec& spec, Architecture architecture,
                      Environment& environment);
 
+// Copies the entry of a kernel that includes files to where a machine without them looks. Throws std::system_error.
+void serve_without_headers(cache::DiskStore& bundle, const KernelSpec& spec, Architecture architecture);
+
 // The name of the kernel's entry in any store.
 std::string entry_name_of(const KernelSpec& spec, Architecture architecture, std::string_view flavor,
                           bool line_info = false);

@@ -7,6 +7,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "runtime/kernels/binaries.h"
+#include "runtime/raw_call.h"
 
 namespace kiln {
 namespace detail {
@@ -92,16 +93,20 @@ std::vector<LoadedKernel> ModuleCache::get_all(const std::vector<const KernelSpe
 LoadedKernel ModuleCache::load(const KernelSpec& spec, const std::string& key, Environment& environment) {
   const std::shared_ptr<Binaries> binaries = shared_binaries();
   const Architecture architecture = processor_.architecture();
-  const std::string entry = entry_name(spec);
   LoadedKernel kernel{nullptr, spec.threads(), spec.cooperates()};
   // Loading a stored binary is the only way to know that the driver takes it.
-  const auto accept = [&](const std::string& image) { kernel.handle = processor_.load(image, entry); };
+  const auto accept = [&](const std::string& image) {
+    const bool names_itself = spec.is_raw() && architecture.device_type() == DeviceType::cuda;
+    void* handle = processor_.load(image, names_itself ? image.substr(image.rfind('\0') + 1) : entry_name(spec));
+    if (spec.is_raw()) kernel.raw = std::make_shared<const RawInterface>(image, processor_.allow_shared_memory(handle));
+    kernel.handle = handle;
+  };
   const Binary& binary = binaries->get(architecture.name() + ":" + key, [&] {
     Binary found = find_or_compile(spec, architecture, processor_.flavors(), environment, accept);
     ++(found.was_compiled ? compiles_ : disk_hits_);
     return found;
   });
-  if (kernel.handle == nullptr) kernel.handle = processor_.load(binary.image, entry);
+  if (kernel.handle == nullptr) accept(binary.image);
   ++loads_;
   return kernel;
 }

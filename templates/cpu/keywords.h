@@ -37,7 +37,7 @@ inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
 }
 
 inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int bits) {
-  return __shfl_sync(mask, value, int(threadIdx.x) ^ bits);
+  return __shfl_sync(mask, value, int(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) ^ bits);
 }
 
 inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned desired) {
@@ -55,6 +55,16 @@ inline int __syncthreads_or(int predicate) {
   __syncthreads();
   return any;
 }
+// @when KilnDynamicShared
+alignas(1024) static char kiln_dynamic_shared[kiln::device::cpu_shared_bytes];
+struct KilnDynamicShared {
+  template <class T>
+  operator T*() const {
+    return reinterpret_cast<T*>(kiln_dynamic_shared);
+  }
+};
+// @when __syncwarp
+inline void __syncwarp(unsigned mask = ~0U) { __shfl_sync(mask, 0, 0); }
 // @when Tally
 inline unsigned atomicAdd(unsigned* at, unsigned value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 // @when warpSize

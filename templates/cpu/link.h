@@ -12,6 +12,9 @@ enum class Special { erfinv, erfcinv, erfcx, cyl_bessel_i0, cyl_bessel_i1, sinpi
 
 enum class Rounding { rn, rz, ru, rd };
 
+// The most dynamic shared memory, as on sm_90.
+enum : unsigned { cpu_shared_bytes = 227 << 10 };
+
 // Each module has one. The library sets it before it enters or resumes a thread.
 struct CpuThread {
   Dim3 thread, block, block_size, grid_size;

@@ -176,6 +176,32 @@ CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint
   return is_capturing(stream, status);
 }
 
+CUresult start_capture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  if (stream == nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  machine().captures[stream] = {.id = ++machine().serial};
+  return CUDA_SUCCESS;
+}
+
+CUresult finish_capture(CUstream stream, CUgraph* graph) {
+  auto capture = std::make_unique<Capture>(std::move(machine().captures.extract(stream).mapped()));
+  if (!capture->spoiled_by.empty()) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  return give(graph, reinterpret_cast<CUgraph>(capture.release()));
+}
+
+CUresult instantiate(CUgraphExec* instance, CUgraph graph, unsigned long long /*flags*/) {
+  return give(instance, reinterpret_cast<CUgraphExec>(new Capture(*reinterpret_cast<Capture*>(graph))));
+}
+
+template <class Graph>
+CUresult destroy_graph(Graph graph) {
+  delete reinterpret_cast<Capture*>(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult describe_function(int* value, CUfunction_attribute /*attribute*/, CUfunction /*function*/) {
+  return give(value, 0);
+}
+
 using UserObject = std::shared_ptr<void>;
 
 CUresult create_user_object(CUuserObject* object, void* data, CUhostFn destroy, unsigned /*references*/,
@@ -337,6 +363,15 @@ const Symbol* find_symbol(std::string_view name) {
       KILN_FAKE(cuLaunchHostFunc, 10000, context, recorded, run_on_host),
       KILN_FAKE(cuStreamCreate, 2000, context, unsafe, create<Kind::stream>),
       KILN_FAKE(cuStreamSynchronize, 2000, context, unsafe, succeed),
+      KILN_FAKE(cuStreamDestroy, 4000, context, unsafe, destroy_handle),
+      KILN_FAKE(cuStreamBeginCapture, 10010, context, harmless, start_capture),
+      KILN_FAKE(cuStreamEndCapture, 10000, context, harmless, finish_capture),
+      KILN_FAKE(cuGraphInstantiateWithFlags, 11040, context, unsafe, instantiate),
+      KILN_FAKE(cuGraphLaunch, 10000, context, unsafe, succeed),
+      KILN_FAKE(cuGraphDestroy, 10000, context, harmless, destroy_graph),
+      KILN_FAKE(cuGraphExecDestroy, 10000, context, harmless, destroy_graph),
+      KILN_FAKE(cuFuncGetAttribute, 2020, context, harmless, describe_function),
+      KILN_FAKE(cuFuncSetAttribute, 9000, context, harmless, succeed),
       KILN_FAKE(cuStreamIsCapturing, 10000, context, harmless, is_capturing),
       KILN_FAKE(cuStreamGetCaptureInfo, 11030, context, harmless, describe_capture),
       KILN_FAKE(cuStreamWaitEvent, 3020, context, unsafe, succeed),

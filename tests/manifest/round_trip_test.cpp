@@ -8,6 +8,7 @@
 #include "codegen/manifest/writer.h"
 #include "codegen/plan/plan.h"
 #include "kiln/kiln.h"
+#include "runtime/backend.h"
 #include "runtime/context_state.h"
 #include "tests/schedules/listed_calls.h"
 
@@ -43,6 +44,10 @@ class RoundTripContext final : public ContextState {
     return phantom_allocation(bytes);
   }
   void run(const Call& call, Allocator* /*lender*/) override { expect_round_trip(call); }
+  std::shared_ptr<const RawInterface> run_raw(const Call& /*kernel*/, const RawCall& /*call*/) override {
+    return nullptr;
+  }
+  std::unique_ptr<Recording> record(std::shared_ptr<const void> /*held*/) override { return nullptr; }
   void read(void* /*to*/, const TensorData& /*tensor*/) override { ADD_FAILURE() << "there are no values"; }
   void synchronize() override {}
   void check() override {}

@@ -117,8 +117,9 @@ std::string describe(const Plan& plan) {
     }
     const bool repeats = last != nullptr && last->spec.key() == launch->spec.key();
     last = launch;
-    lines += text("\nlaunch {}: {} of {} threads\n", entry_name(launch->spec), counted(launch->blocks, "block"),
-                  launch->spec.threads());
+    lines += launch->spec.is_raw() ? "\nlaunch:\n"
+                                   : text("\nlaunch {}: {} of {} threads\n", entry_name(launch->spec),
+                                          counted(launch->blocks, "block"), launch->spec.threads());
     lines += repeats ? "  the same kernel, for its next pass or part\n" : describe(*launch);
     for (const std::string& cut : launch->cuts) lines += text("  {:<12}{}\n", "cut", cut);
   }

@@ -193,6 +193,7 @@ int precompile(const PrecompileOptions& options) {
   require_all_kept(*store, wanted.kernels());
   if (!bundle.empty()) {
     remove_other_versions(*store);
+    for (const WantedKernel& kernel : wanted.kernels()) serve_without_headers(*store, kernel.spec, kernel.architecture);
     write_bundle(bundle, wanted.manifest(), architectures, store->list().size());
   }
   return 0;
