@@ -14,3 +14,5 @@ if(TARGET CUDA::cudart_static AND TARGET CUDA::cublas)
   target_link_libraries(beside_cublas PRIVATE kiln::kiln CUDA::cudart_static CUDA::cublas)
   set_target_properties(beside_cublas PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
+
+add_subdirectory(llm)
