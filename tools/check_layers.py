@@ -29,7 +29,7 @@ STEPS: dict[str, set[str]] = {
     "schedule": {"graph", "ir"},
     "passes": {"graph", "ir", "schedule"},
     "emit": {"graph", "ir", "schedule"},
-    "plan": {"graph", "ir", "lower", "schedule", "passes", "emit"},
+    "plan": {"graph", "ir", "lower", "schedule", "passes", "emit", "manifest"},
 }
 
 CUDA = r"(cuda|nvrtc).*"

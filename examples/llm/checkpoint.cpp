@@ -58,9 +58,10 @@ Config parse_config(Json json) {
   for (auto item = json.begin(); item != json.end();) item = item->is_null() ? json.erase(item) : std::next(item);
   require_supported(json);
   const auto size = [&](const std::string& key, std::int64_t otherwise = 0) {
-    const std::int64_t value = json.value(key, otherwise);
-    require(value > 0 && value <= most, key + " is missing, or is not from 1 to 2^24");
-    return value;
+    const Json value = json.value(key, Json(otherwise));
+    require(value.is_number_integer() && value > 0 && value <= most,
+            key + " is missing, or is not an integer from 1 to 2^24");
+    return value.get<std::int64_t>();
   };
   Config config{.layers = size("num_hidden_layers"),
                 .hidden = size("hidden_size"),
@@ -93,6 +94,7 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder)
     if (file.extension() == ".safetensors" && !file.filename().string().starts_with('.')) list_tensors(file);
   }
   require(!tensors_.empty(), folder.string() + " has no .safetensors file");
+  if (tensors_.contains("lm_head.weight")) config_.has_tied_head = false;
 }
 
 // A file is the length of its header, the header in JSON, and the tensors' bytes.
@@ -113,13 +115,15 @@ void Checkpoint::list_tensors(const std::filesystem::path& file) {
       const auto [begin, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
       require(begin <= end && end <= size - data, "it is cut short: " + name + " lies past its end");
       require(!name.ends_with(".bias"), "a model with biases is not supported");
-      tensors_[name] = {file, entry.at("dtype"), entry.at("shape"), data + begin, end - begin};
+      const auto [held, is_new] =
+          tensors_.try_emplace(name, Stored{file, entry.at("dtype"), entry.at("shape"), data + begin, end - begin});
+      require(is_new, name + " is in " + held->second.file.string() + " too; keep only one model's files here");
     }
   });
 }
 
 kiln::Tensor Checkpoint::load(const kiln::Context& ctx, const std::string& name, const kiln::Dims& shape) const {
-  require(tensors_.contains(name), "the model's files lack " + name);
+  require(tensors_.contains(name), "the model's files lack " + name + "; is one of them missing?");
   const Stored& stored = tensors_.at(name);
   const std::map<std::string, kiln::DType> dtypes{
       {"BF16", kiln::DType::bf16}, {"F16", kiln::DType::f16}, {"F32", kiln::DType::f32}};

@@ -68,6 +68,7 @@ Options parse_options(const std::vector<std::string>& words) {
   if (options.prompt.empty()) throw std::invalid_argument("give a folder, and at least one token");
   if (options.bits != 4 && options.bits != 16) throw std::invalid_argument("--bits must be 4 or 16");
   if (options.tokens < 1) throw std::invalid_argument("--tokens must be 1 or more");
+  if (options.context < 2) throw std::invalid_argument("--context must be 2 or more");
   return options;
 }
 
@@ -136,7 +137,11 @@ void run(const Options& options) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  run(parse_options({argv + 1, argv + argc}));
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (std::ranges::count(words, "--help") > 0)
+    std::cout << usage << '\n';
+  else
+    run(parse_options(words));
 } catch (const std::invalid_argument& error) {
   std::cerr << "llm: " << error.what() << "\n\n" << usage << '\n';
   return 2;

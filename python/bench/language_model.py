@@ -8,6 +8,7 @@ On a GPU it times a token after 1,024 of context, beside a static cache under to
 
 import argparse
 import copy
+import json
 import os
 import re
 import subprocess
@@ -104,11 +105,13 @@ def seconds_of(step: Callable[[], None], count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def time_tokens(model: Any, llm: Llm, prompt: list[int], step: Callable[[], None]) -> None:
+def time_tokens(model: Any, llm: Llm, prompt: list[int], step: Callable[[], None]) -> dict[str, Any]:
+    """Gives a row for the chart."""
     config = model.config
     matrices = [module.weight for module in model.modules() if isinstance(module, torch.nn.Linear)]
     cached = 2 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim * CONTEXT
-    floor = microseconds_for_each_byte() * 2 * (sum(matrix.numel() for matrix in matrices) + cached) / 1e3
+    size = 2 * (sum(matrix.numel() for matrix in matrices) + cached)
+    floor = microseconds_for_each_byte() * size / 1e3
     times = {"transformers": seconds_of(step, TIMED) * 1e3}
     for bits in (16, 4):
         tokens, logits, report = llm.run(prompt, TIMED + 1, bits)
@@ -117,6 +120,8 @@ def time_tokens(model: Any, llm: Llm, prompt: list[int], step: Callable[[], None
             check(model, prompt, tokens, logits)
     for name, milliseconds in times.items():
         print(f"{name:16}{milliseconds:7.2f} ms a token, {milliseconds / floor:.2f} of the floor of bf16")
+    ratios = {"kiln": times["kiln, 16 bits"] / floor, "Inductor": times["transformers"] / floor}
+    return {"name": "language_model_token", "megabytes": size / 1e6, "target": 1.2, "ratios": ratios}
 
 
 @torch.no_grad()
@@ -125,6 +130,7 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--random", action="store_true")
+    parser.add_argument("--out", type=Path, help="a JSON file for tools/bench/report.py --model")
     arguments = parser.parse_args()
     if arguments.random:
         model = random_model(arguments.folder)
@@ -141,7 +147,9 @@ def main() -> None:
             f"{torch.cuda.get_device_name()}; with empty caches, transformers compiles for {seconds_of(step, 1):.1f} s"
         )
         seconds_of(step, 4)
-        time_tokens(model, llm, prompt, step)
+        row = time_tokens(model, llm, prompt, step)
+    if arguments.out:
+        arguments.out.write_text(json.dumps({"gpu": torch.cuda.get_device_name(), "row": row}))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 Each is replayed in a CUDA graph. Large calls are given over the floor, and the others in microseconds.
 """
 
+from typing import Any
+
 import torch
 from timing import Call, compare, flashinfer, microseconds_for_each_byte
 from torch import Tensor

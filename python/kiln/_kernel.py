@@ -34,13 +34,13 @@ def _are_for_pytorch(positional: tuple[object, ...], named: dict[str, object]) -
         return False
     values = [*positional, *[value for name, value in named.items() if name != "dtypes"]]
     plain = (torch.Tensor, torch.SymInt, torch.SymFloat, int, float, complex, type(None))
-    return all([isinstance(value, plain) for value in values]) and any(
-        [isinstance(value, torch.Tensor) for value in values]
+    return all(isinstance(value, plain) for value in values) and any(
+        isinstance(value, torch.Tensor) for value in values
     )
 
 
 def _sizes_of(dims: Dims) -> Sizes:
-    return tuple(dims) if hasattr(dims, "__len__") else (dims,)  # type: ignore[arg-type, return-value]
+    return tuple(dims) if hasattr(dims, "__len__") else (dims,)  # type: ignore[arg-type]
 
 
 class Kernel:

@@ -1,190 +1,154 @@
-"""Kernels under PyTorch's tracers and autograd. Importing it registers torch.ops.kiln.call, which runs any kernel."""
+"""Kernels under PyTorch's tracers and autograd. Importing it registers the ops that traced programs call."""
 
 import json
-import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _errors, _kiln
-from ._kernel import Recipe, Sizes, Text, defined
-from ._kiln import _Parameter
-from ._pytorch import dtype_named, is_traced
+from . import _gradients
+from ._allocation import allocate, missing_dtypes
+from ._kernel import Recipe, defined
+from ._pytorch import is_traced
 
-PAIRS = dtype_named("f4e2m1")
+Options = dict[str, Any]
+
+
+def _with_plain_sizes(recipe: Recipe | None) -> Any:
+    if recipe is None:
+        return None
+    text, over, along, backward = recipe
+    sizes = [None if dims is None else [int(size) for size in dims] for dims in (over, along)]
+    return [text, *sizes, _with_plain_sizes(backward)]
+
+
+def _pack(recipe: Recipe, values: list[Any], options: Options) -> tuple[str, list[Tensor], list[Tensor], list[int]]:
+    """The description has the kernel, and for each argument a constant or the name of the list that it is next in."""
+    text, over, along, backward = recipe
+    lists: dict[str, list[Any]] = {"read": [], "written": [], "integers": []}
+    slots: list[Any] = []
+    for parameter, value in zip(defined(text).parameters(), values, strict=True):
+        if isinstance(value, Tensor | torch.SymInt):
+            kind = "integers" if isinstance(value, torch.SymInt) else "written" if parameter.is_written else "read"
+            slots.append(kind)
+            lists[kind].append(value)
+        elif isinstance(value, complex):
+            slots.append([value.real, value.imag])
+        else:
+            slots.append(float(value) if isinstance(value, torch.SymFloat) else value)
+    rank = None if over is None else len(over)
+    description = json.dumps([_with_plain_sizes((text, None, along, backward)), rank, slots, options])
+    return description, lists["read"], lists["written"], [*lists["integers"], *(over or ())]
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 @lru_cache(maxsize=1024)
-def _read_description(description: str) -> tuple[Text, Sizes, int | None, list[Any], bool]:
-    text, *rest = json.loads(description)
-    return ((*text[:-1], tuple(text[-1])), *rest)
+def _parse(description: str) -> Any:
+    return _as_tuples(json.loads(description))
+
+
+def _unpack(
+    description: str, read: list[Tensor], written: list[Tensor], integers: list[int]
+) -> tuple[Recipe, list[Any], Options]:
+    (text, _, along, backward), rank, slots, options = _parse(description)
+    lists = {"read": iter(read), "written": iter(written), "integers": iter(integers)}
+    values = [
+        next(lists[slot]) if isinstance(slot, str) else complex(*slot) if isinstance(slot, tuple) else slot
+        for slot in slots
+    ]
+    over = None if rank is None else tuple(integers[len(integers) - rank :])
+    return (text, over, along, backward), values, dict(options)
+
+
+def _run_now(recipe: Recipe, values: list[Any], options: Options) -> tuple[Tensor, ...]:
+    results = defined(recipe[0]).with_sizes(recipe[1], recipe[2]).call(tuple(values), options)
+    return () if results is None else results if isinstance(results, tuple) else (results,)
 
 
 @torch.library.custom_op("kiln::call", mutates_args={"written"})
-def _op(description: str, read: list[Tensor], written: list[Tensor], integers: list[int]) -> None:
-    """The description has the kernel, and for each argument a constant or the name of the list that it is next in."""
-    text, along, rank, slots, deterministic = _read_description(description)
-    lists = {"read": iter(read), "written": iter(written), "integers": iter(integers)}
-    values = [
-        next(lists[slot]) if isinstance(slot, str) else complex(*slot) if isinstance(slot, list) else slot
-        for slot in slots
-    ]
-    kernel = defined(text).with_sizes(None if rank is None else integers[len(integers) - rank :], along)
-    with torch.no_grad():
-        kernel.call(tuple(values), {"deterministic": deterministic})
+def _writing_op(description: str, read: list[Tensor], written: list[Tensor], integers: list[int]) -> None:
+    _run_now(*_unpack(description, read, written, integers))
 
 
-def _call_op(recipe: Recipe, parameters: list[_Parameter], values: list[Any], deterministic: bool) -> None:
-    text, over, along, _ = recipe
-    lists: dict[str, list[Any]] = {"read": [], "written": [], "integers": []}
-    slots: list[Any] = []
-    for parameter, value in zip(parameters, values, strict=True):
-        if isinstance(value, Tensor | torch.SymInt):
-            slots.append(
-                "integers" if isinstance(value, torch.SymInt) else "written" if parameter.is_written else "read"
-            )
-            lists[slots[-1]].append(value)
-        else:
-            slots.append(
-                [value.real, value.imag]
-                if isinstance(value, complex)
-                else float(value)
-                if isinstance(value, torch.SymFloat)
-                else value
-            )
-    description = json.dumps([text, along, None if over is None else len(over), slots, deterministic])
-    _op(description, lists["read"], lists["written"], [*lists["integers"], *(over or ())])
+# Autograd would turn gradients off around the op, and kiln could not refuse to drop them.
+_library = torch.library.Library("kiln", "FRAGMENT")  # type: ignore[no-untyped-call]
+for _key in ("AutogradCPU", "AutogradCUDA"):
+    _library.impl("call", torch.library.fallthrough_kernel, _key)  # type: ignore[no-untyped-call]
 
 
-def _shape_in_kiln(tensor: Tensor) -> list[Any]:
-    return [*tensor.shape[:-1], 2 * tensor.shape[-1]] if tensor.dtype == PAIRS else list(tensor.shape)
+@torch.library.custom_op("kiln::differentiable_call", mutates_args=())
+def _differentiable_op(description: str, read: list[Tensor], integers: list[int]) -> list[Tensor]:
+    return list(_run_now(*_unpack(description, read, [], integers)))
 
 
-def _output_shape(recipe: Recipe, parameter: _Parameter, shape: list[Any]) -> list[Any]:
-    """As kiln would allocate it, but the sizes may be symbols."""
-    if not parameter.is_row:
-        return shape
-    row = sorted(int(dim) % len(shape) for dim in ((-1,) if recipe[2] is None else recipe[2]))
-    others = [size for dim, size in enumerate(shape) if dim not in row]
-    if parameter.group:
-        groups = (math.prod(shape[dim] for dim in row) + parameter.group - 1) // parameter.group
-        others.insert(row[0] if row else len(others), groups)
-    return others
+@_differentiable_op.register_fake
+def _outputs_of_op(description: str, read: list[Tensor], integers: list[int]) -> list[Tensor]:
+    recipe, values, options = _unpack(description, read, [], integers)
+    return list(allocate(recipe, values, options["dtypes"]).values())
 
 
-def _stand_in(value: Any) -> Any:
-    """One with its dtype and rank, which is never read."""
-    if isinstance(value, Tensor):
-        return _kiln.Tensor.wrap(256, value.dtype, [1] * value.ndim, [1] * value.ndim, "cpu")
-    return 0 if isinstance(value, torch.SymInt) else 0.0 if isinstance(value, torch.SymFloat) else value
+def _save_op(ctx: Any, inputs: tuple[str, list[Tensor], list[int]], output: list[Tensor]) -> None:
+    recipe, values, options = _unpack(inputs[0], inputs[1], [], inputs[2])
+    _gradients.check_backward(recipe, values)
+    _gradients.save(ctx, recipe, values, output, options["deterministic"])
+    ctx.read = [name for name, value in zip(ctx.names, values, strict=True) if isinstance(value, Tensor)]
+    # PyTorch takes an empty list for one of tensors.
+    ctx.for_integers = None if inputs[2] else []
 
 
-def _allocate(recipe: Recipe, parameters: list[_Parameter], values: list[Any], dtypes: object) -> dict[int, Tensor]:
-    text, over, along, _ = recipe
-    kernel = defined(text).with_sizes(None if over is None else [1] * len(over), along)
-    missing = kernel.missing_dtypes(tuple(map(_stand_in, values)), {"dtypes": dtypes})
-    tensors = [(its, value) for its, value in zip(parameters, values, strict=True) if isinstance(value, Tensor)]
-    shapes = [_shape_in_kiln(value) for its, value in tensors if its.is_elementwise]
-    whole = list(torch.broadcast_shapes(*shapes) if over is None else over) if missing else []
-    make = torch.zeros if any(parameter.is_length for parameter in parameters) else torch.empty
-    outputs = {}
-    for place, name in missing.items():
-        shape, dtype = _output_shape(recipe, parameters[place], whole), dtype_named(name)
-        if dtype is None:
-            raise _errors.TypeError(f"{text[1]}: {parameters[place].name} would be {name}, which PyTorch lacks")
-        if dtype == PAIRS:
-            shape = [*shape[:-1], shape[-1] // 2]
-        outputs[place] = make(shape, dtype=dtype, device=tensors[0][1].device)
-    return outputs
+def _gradients_of_op(ctx: Any, gradients: list[Tensor]) -> tuple[None, list[Tensor | None], Any]:
+    found = _gradients.of_inputs(ctx, gradients, call)
+    return None, [found.get(name) for name in ctx.read], ctx.for_integers
 
 
-def _run(recipe: Recipe, values: list[Any], options: dict[str, Any]) -> tuple[Tensor, ...]:
-    kernel = defined(recipe[0])
-    if not is_traced(values):
-        results = kernel.with_sizes(recipe[1], recipe[2]).call(tuple(values), options)
-        return () if results is None else results if isinstance(results, tuple) else (results,)
-    parameters = kernel.parameters()
-    outputs = _allocate(recipe, parameters, values, options.get("dtypes"))
-    values = [outputs.get(place, value) for place, value in enumerate(values)]
-    _call_op(recipe, parameters, values, options.get("deterministic", False))
-    return tuple(outputs.values())
-
-
-def _requires_grad(value: object) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad
+_differentiable_op.register_autograd(_gradients_of_op, setup_context=_save_op)
 
 
 class _Differentiable(torch.autograd.Function):
+    """For eager calls, which go through no op."""
+
     @staticmethod
-    def forward(ctx: Any, recipe: Any, options: dict[str, Any], *values: Any) -> tuple[Tensor, ...]:
-        results = _run(recipe, list(values), options)
-        parameters = defined(recipe[0]).parameters()
-        ctx.backward, ctx.names = recipe[3], [parameter.name for parameter in parameters]
-        ctx.outputs = [parameter.name for parameter in parameters if parameter.is_written]
-        known = dict(zip(ctx.names, values, strict=True)) | dict(zip(ctx.outputs, results, strict=True))
-        wanted = {parameter.name for parameter in defined(ctx.backward[0]).parameters()}
-        ctx.layouts = {name: (value.shape, value.dtype) for name, value in known.items() if isinstance(value, Tensor)}
-        ctx.numbers = {name: value for name, value in known.items() if name in wanted - ctx.layouts.keys()}
-        ctx.saved_names = [name for name in ctx.layouts if name in wanted]
-        ctx.save_for_backward(*(known[name] for name in ctx.saved_names))
-        ctx.mark_non_differentiable(*(known[name] for name in ctx.outputs if f"grad_{name}" not in wanted))
+    def forward(ctx: Any, recipe: Any, options: Options, *values: Any) -> tuple[Tensor, ...]:
+        results = _run_now(recipe, list(values), options)
+        _gradients.save(ctx, recipe, values, results, options["deterministic"])
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        known = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
-        known |= {f"grad_{name}": gradient for name, gradient in zip(ctx.outputs, gradients, strict=True)}
-        parameters = defined(ctx.backward[0]).parameters()
-        sums = {}
-        for parameter in parameters:
-            if parameter.is_written and not parameter.can_be_allocated:
-                shape, dtype = ctx.layouts[parameter.name.removeprefix("grad_")]
-                sums[parameter.name] = gradients[0].new_zeros(shape, dtype=dtype)
-        results = call(ctx.backward, tuple((known | sums).get(parameter.name) for parameter in parameters), {})
-        found = sums | dict(zip([its.name for its in parameters if its.can_be_allocated], results, strict=True))
-
-        def gradient_of(name: str) -> Tensor:
-            gradient, shape = found[f"grad_{name}"], ctx.layouts[name][0]
-            # Autograd itself adds up what was broadcast.
-            return gradient.reshape(shape) if gradient.numel() == shape.numel() else gradient
-
-        needs = zip(ctx.names, ctx.needs_input_grad[2:], strict=True)
-        return None, None, *(gradient_of(name) if is_needed else None for name, is_needed in needs)
+        found = _gradients.of_inputs(ctx, gradients, call)
+        return None, None, *(found.get(name) for name in ctx.names)
 
 
-def _check_backward(recipe: Recipe, parameters: Sequence[_Parameter], values: list[Any]) -> None:
-    name, backward = recipe[0][1], recipe[3]
-    if backward is None:
-        raise _errors.ValueError(
-            f"{name}: an operand requires gradients, which this call would drop; call it under torch.no_grad(), pass "
-            "tensor.detach(), or give it a backward pass, by Kernel.with_backward() or in a torch.autograd.Function"
-        )
-    theirs = defined(backward[0]).parameters()
-    written = {its.name for its in theirs if its.is_written}
-    for parameter, value in zip(parameters, values, strict=True):
-        if parameter.is_written and value is not None:
-            raise _errors.ValueError(
-                f"{name}: with gradients, its outputs must be left out, but {parameter.name} is given"
-            )
-        if _requires_grad(value) and f"grad_{parameter.name}" not in written:
-            raise _errors.ValueError(
-                f"{name}: {parameter.name} requires gradients, but its backward kernel writes no grad_{parameter.name}"
-            )
+def _record(recipe: Recipe, values: list[Any], dtypes: object, deterministic: bool) -> tuple[Tensor, ...]:
+    parameters = defined(recipe[0]).parameters()
+    is_pure = all(value is None for its, value in zip(parameters, values, strict=True) if its.is_written)
+    # The recorded program may be given tensors that require gradients, though these don't.
+    if recipe[3] is not None and is_pure:
+        named = {parameters[place].name: dtype for place, dtype in missing_dtypes(recipe, values, dtypes).items()}
+        description, read, _, integers = _pack(recipe, values, {"deterministic": deterministic, "dtypes": named})
+        return tuple(_differentiable_op(description, read, integers))
+    outputs = allocate(recipe, values, dtypes)
+    values = [outputs.get(place, value) for place, value in enumerate(values)]
+    _writing_op(*_pack(recipe, values, {"deterministic": deterministic}))
+    return tuple(outputs.values())
 
 
-def call(recipe: Recipe, positional: tuple[object, ...], named: dict[str, Any]) -> tuple[Tensor, ...]:
+def call(recipe: Recipe, positional: tuple[object, ...], named: Options) -> tuple[Tensor, ...]:
     """Gives the outputs that it has allocated."""
-    kernel = defined(recipe[0])
-    values = kernel.in_order(tuple(positional), dict(named))
-    options = {name: named[name] for name in ("deterministic", "dtypes") if name in named}
-    if options.get("dtypes") is not None:
-        options["dtypes"] = dict(options["dtypes"])
-    if not (torch.is_grad_enabled() and any(map(_requires_grad, values))):
-        return _run(recipe, values, options)
-    _check_backward(recipe, kernel.parameters(), values)
+    values = defined(recipe[0]).in_order(tuple(positional), dict(named))
+    dtypes = None if named.get("dtypes") is None else dict(named["dtypes"])
+    options = {"deterministic": named.get("deterministic", False), "dtypes": dtypes}
+    has_gradients = torch.is_grad_enabled() and any(map(_gradients.requires_grad, values))
+    if has_gradients:
+        _gradients.check_backward(recipe, values)
+    if is_traced(values):
+        return _record(recipe, values, **options)
+    if not has_gradients:
+        return _run_now(recipe, values, options)
     results: tuple[Tensor, ...] = _Differentiable.apply(recipe, options, *values)  # type: ignore[no-untyped-call]
     return results
 

@@ -19,7 +19,9 @@ QUANTIZE = kiln.rowwise(
 )
 SCALE = kiln.raw(
     "scale<float>",
-    "template <class T> __global__ void scale(const T* x, T* y, T by, int n) { if (threadIdx.x < n) y[threadIdx.x] = x[threadIdx.x] * by; }",
+    """template <class T> __global__ void scale(const T* x, T* y, T by, int n) {
+      if (threadIdx.x < n) y[threadIdx.x] = x[threadIdx.x] * by;
+    }""",
 )
 
 
@@ -62,7 +64,8 @@ def test_kernels_are_copied_with_their_options(duplicate):
 
 
 def test_using_a_kernel_does_not_import_pytorch():
-    program = "import kiln, numpy, sys; kiln.elementwise('k', 'T x -> T y', 'y = x;')(numpy.ones(2)); sys.exit('torch' in sys.modules)"
+    call = "kiln.elementwise('k', 'T x -> T y', 'y = x;')(numpy.ones(2))"
+    program = f"import kiln, numpy, sys; {call}; sys.exit('torch' in sys.modules)"
     subprocess.check_call([sys.executable, "-c", program])
 
 

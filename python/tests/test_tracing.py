@@ -117,6 +117,45 @@ def test_backward_kernel_passes_gradcheck_with_a_broadcast_input(compiles):
     assert torch.autograd.gradcheck(function, inputs)
 
 
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+RECORDERS = {
+    "make_fx": lambda function, x: make_fx(function)(x),
+    "export": lambda function, x: torch.export.export(Calling(function), (x,)).module(),
+}
+
+
+@pytest.mark.parametrize("record", RECORDERS.values(), ids=RECORDERS)
+def test_recorded_program_gives_its_gradients_or_refuses(record):
+    x = randn(2, 3, dtype=torch.double, requires_grad=True)
+    assert torch.autograd.gradcheck(record(lambda x: SWIGLU(x, x) + x, x.detach()), x)
+    with pytest.raises(kiln.ValueError, match="requires gradients"):
+        record(lambda x: STATS(x)[0] + x, x.detach())(x)
+
+
+def test_op_of_a_kernel_with_a_backward_kernel_passes_opcheck():
+    x = randn(4, requires_grad=True)
+    graph = make_fx(lambda x: SWIGLU(x, x))(x).graph
+    (node,) = graph.find_nodes(op="call_function", target=torch.ops.kiln.differentiable_call.default)
+    torch.library.opcheck(node.target, (node.args[0], [x, randn(4, requires_grad=True)], []))
+
+
+def test_backward_kernel_has_the_rows_of_its_kernel():
+    squares = kiln.rowwise("f", "T x -> row T s", "s = sum(x * x);")
+    backward = kiln.rowwise("b", "T x, row T grad_s -> T grad_x", "grad_x = 2 * x * grad_s;")
+    x = randn(3, 3, dtype=torch.double, requires_grad=True)
+    assert torch.autograd.gradcheck(squares.with_backward(backward).along([0]), x)
+    with pytest.raises(kiln.ValueError, match="grad_s must be one too"):
+        squares.with_backward(kiln.elementwise("b", "T x, T grad_s -> T grad_x", "grad_x = 2 * x * grad_s;"))(x)
+
+
 def test_gradient_of_a_table_starts_as_zeros():
     backward = kiln.elementwise("b", "int64_t i, T grad_y -> T grad_table[]", "atomic_add(grad_table(i), grad_y);")
     look_up = kiln.elementwise("f", "T table[], int64_t i -> T y", "y = table(i);").with_backward(backward)

@@ -43,8 +43,8 @@ class Llm(Sandbox):
             wanted = list(logits_after_each(WEIGHTS, PROMPT + tokens))[len(PROMPT) - 1 :]
             logits = [float(line) for line in (self.root / "logits.txt").read_text().split()]
             self.assertEqual(len(logits), len(wanted[0]))
-            self.assertLess(max(abs(a - b) for a, b in zip(logits, wanted[0])), tolerance)
-            for token, before in zip(tokens, wanted):
+            self.assertLess(max(abs(a - b) for a, b in zip(logits, wanted[0], strict=True)), tolerance)
+            for token, before in zip(tokens, wanted[:-1], strict=True):
                 self.assertGreater(before[token], max(before) - 2 * tolerance)
 
     def test_sampling_follows_its_seed_and_stops_at_an_end_token(self):
@@ -67,6 +67,7 @@ class Llm(Sandbox):
             ({"attention_bias": True}, "attention_bias"),
             ({"rope_scaling": {"rope_type": "yarn"}}, '"yarn" is not supported'),
             ({"hidden_size": None}, "hidden_size is missing"),
+            ({"hidden_size": "64"}, "hidden_size is missing, or is not an integer"),
             ({"hidden_size": 32}, "another shape"),
             ({"num_hidden_layers": 3}, "lack model.layers.2"),
             ({"vocab_size": 10}, "no token 41"),
@@ -74,6 +75,15 @@ class Llm(Sandbox):
         ):
             self.configure(**changes)
             self.assertIn(cause, self.run_llm(status=1).stderr)
+
+    def test_a_stored_head_is_used_though_the_configuration_ties_it(self):
+        tokens = self.tokens("--tokens", 3)
+        self.configure(tie_word_embeddings=True)
+        self.assertEqual(self.tokens("--tokens", 3), tokens)
+
+    def test_the_files_of_two_models_are_not_mixed(self):
+        (self.folder / "old.safetensors").write_bytes(self.shard.read_bytes())
+        self.assertRegex(self.run_llm(status=1).stderr, "is in .*safetensors too")
 
     def test_a_damaged_file_is_named(self):
         whole = self.shard.read_bytes()

@@ -73,7 +73,7 @@ def safetensors(weights, dtype):
 
 
 def dot(a, b):
-    return sum(x * y for x, y in zip(a, b))
+    return sum(x * y for x, y in zip(a, b, strict=True))
 
 
 def rotated(head, position):
@@ -101,7 +101,8 @@ def logits_after_each(weights, tokens):
 
     def normed(name, x):
         return [
-            a * gain / math.sqrt(dot(x, x) / len(x) + CONFIG["rms_norm_eps"]) for a, gain in zip(x, weights[name][1])
+            a * gain / math.sqrt(dot(x, x) / len(x) + CONFIG["rms_norm_eps"])
+            for a, gain in zip(x, weights[name][1], strict=True)
         ]
 
     def heads(name, x):
@@ -122,10 +123,11 @@ def logits_after_each(weights, tokens):
                 own = head // (HEADS // KV_HEADS)
                 shares = [math.exp(dot(rotated(query, position), keys[own]) / math.sqrt(SIZE)) for keys, _ in cache]
                 mixed += [dot(shares, [values[own][i] for _, values in cache]) / sum(shares) for i in range(SIZE)]
-            x = [a + b for a, b in zip(x, times(at + "self_attn.o_proj", mixed))]
+            x = [a + b for a, b in zip(x, times(at + "self_attn.o_proj", mixed), strict=True)]
             h = normed(at + "post_attention_layernorm", x)
             inner = [
-                g / (1 + math.exp(-g)) * u for g, u in zip(times(at + "mlp.gate_proj", h), times(at + "mlp.up_proj", h))
+                g / (1 + math.exp(-g)) * u
+                for g, u in zip(times(at + "mlp.gate_proj", h), times(at + "mlp.up_proj", h), strict=True)
             ]
-            x = [a + b for a, b in zip(x, times(at + "mlp.down_proj", inner))]
+            x = [a + b for a, b in zip(x, times(at + "mlp.down_proj", inner), strict=True)]
         yield times("lm_head", normed("model.norm", x))

@@ -148,12 +148,15 @@ def main() -> None:
     parser.add_argument("kiln", type=Path, help="the output of kiln-bench --json")
     parser.add_argument("peers", type=Path, help="the output of peers.py")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write a chart, as .svg or .png; needs matplotlib")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="the --out of language_model.py, as one more row")
     arguments = parser.parse_args()
     kiln, peers = json.loads(arguments.kiln.read_text()), json.loads(arguments.peers.read_text())
-    if kiln["gpu"] != peers["gpu"]:
-        sys.exit(f"report.py: kiln ran on {kiln['gpu']} and the peers on {peers['gpu']}, so they can't be compared")
+    models = [json.loads(arguments.model.read_text())] if arguments.model else []
+    for other in (peers, *models):
+        if kiln["gpu"] != other["gpu"]:
+            sys.exit(f"report.py: kiln ran on {kiln['gpu']} and the rest on {other['gpu']}, so they can't be compared")
 
-    if rows := join_rows(kiln, peers):
+    if rows := join_rows(kiln, peers) + [Row(**model["row"]) for model in models]:
         print(
             f"Time over floor on {kiln['gpu']} (copy: {kiln['copy_gbs']:.0f} GB/s). The lowest in each row is bold.\n"
         )
