@@ -50,6 +50,17 @@ void check_tensor(std::string_view name, std::size_t i, const TensorData& tensor
     fail<ValueError>("{}: argument {} is read-only, so its parameter must point to const", name, i);
 }
 
+void check_value(std::string_view name, std::size_t i, const RawArgument& value, RawInterface::Parameter parameter) {
+  if (value.bytes().size() != parameter.bytes) {
+    fail<TypeError>("{}: argument {} has {} bytes, but its parameter has {}; give it in the parameter's type", name, i,
+                    value.bytes().size(), parameter.bytes);
+  }
+  if (value.kind() == RawArgument::Kind::integer && parameter.kind == RawArgument::Kind::floating)
+    fail<TypeError>("{}: argument {} is an integer, but its parameter is a float or a double", name, i);
+  if (value.kind() == RawArgument::Kind::floating && parameter.kind == RawArgument::Kind::integer)
+    fail<TypeError>("{}: argument {} is a floating-point number, but its parameter is not", name, i);
+}
+
 }  // namespace
 
 RawInterface::RawInterface(std::string_view binary, std::size_t most_shared_bytes)
@@ -65,7 +76,12 @@ RawInterface::RawInterface(std::string_view binary, std::size_t most_shared_byte
   take(count);
   for (kiln_raw::Parameter listed{}; parameters.size() < count;) {
     take(listed);
-    parameters.push_back({listed.bytes, listed.kind != kiln_raw::value, listed.kind == kiln_raw::pointer});
+    // An address may be given as an integer.
+    const auto kind = listed.kind == kiln_raw::value      ? RawArgument::Kind::other
+                      : listed.kind == kiln_raw::floating ? RawArgument::Kind::floating
+                                                          : RawArgument::Kind::integer;
+    const bool may_write = listed.kind == kiln_raw::pointer;
+    parameters.push_back({listed.bytes, may_write || listed.kind == kiln_raw::pointer_to_const, may_write, kind});
   }
 }
 
@@ -94,9 +110,7 @@ BoundRawCall::BoundRawCall(std::string_view name, const RawCall& call, const Loa
       arguments_.push_back(static_cast<void*>(&addresses_[i]));
       continue;
     }
-    if (argument.bytes().size() != sizes_[i])
-      fail<TypeError>("{}: argument {} has {} bytes, but its parameter has {}", name, i, argument.bytes().size(),
-                      sizes_[i]);
+    check_value(name, i, argument, wanted.parameters[i]);
     arguments_.push_back(const_cast<char*>(argument.bytes().data()));
   }
 }

@@ -12,6 +12,7 @@ struct RawInterface {
   struct Parameter {
     std::size_t bytes;
     bool is_pointer, may_write;
+    RawArgument::Kind kind;
   };
 
   // Throws BinaryRefused.

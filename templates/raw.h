@@ -5,7 +5,7 @@ namespace kiln_raw {
 
 // The host finds a table of parameters in the binary by this.
 enum : unsigned long { table_mark = 0x6d72705f6e6c696bUL };
-enum Kind : unsigned { value = 1, pointer_to_const, pointer };
+enum Kind : unsigned { value = 1, integer, floating, pointer_to_const, pointer };
 
 struct Parameter {
   unsigned bytes, kind;
@@ -18,7 +18,9 @@ struct Table {
 };
 
 template <class T>
-__device__ auto kind_of(const T&) -> char (&)[value];
+__device__ auto kind_of(const T&) -> char (&)[__is_class(T) || __is_union(T) ? value : integer];
+__device__ auto kind_of(const float&) -> char (&)[floating];
+__device__ auto kind_of(const double&) -> char (&)[floating];
 template <class T>
 __device__ auto kind_of(const T*) -> char (&)[pointer_to_const];
 template <class T>

@@ -12,8 +12,7 @@ namespace kiln::detail {
 
 std::string raw_source(const KernelSpec& spec, Library library) {
   const KernelText& kernel = spec.definition()->text();
-  std::string own =
-      text("// The raw kernel {}.\n{}", in_quotes(kernel.name), quoted_block(kernel.name, kernel.body));
+  std::string own = text("// The raw kernel {}.\n{}", in_quotes(kernel.name), quoted_block(kernel.name, kernel.body));
   if (library == Library::left_out) return own;
   // What a cpu module exported would be shared with others that have the same names.
   return text(R"(#ifndef __CUDACC__

@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -40,18 +41,29 @@ struct RawLaunch {
 /// A tensor, which is passed as its address, or the bytes of a value.
 class RawArgument {
  public:
+  /// An integer is refused for a float or a double, and the reverse. Other bytes fit any parameter of their size.
+  enum class Kind : std::uint8_t { other, integer, floating };
+
   RawArgument(const Tensor& tensor) : tensor_(tensor) {}
   RawArgument(std::nullptr_t /*null*/) : bytes_(sizeof(void*), '\0') {}
   template <class T, std::enable_if_t<std::is_trivially_copyable_v<T>, int> = 0>
-  RawArgument(const T& value) : RawArgument(std::addressof(value), sizeof(T)) {}
-  RawArgument(const void* value, std::size_t bytes) : bytes_(static_cast<const char*>(value), bytes) {}
+  RawArgument(const T& value) : RawArgument(std::addressof(value), sizeof(T), kind_of<T>) {}
+  RawArgument(const void* value, std::size_t bytes, Kind kind = Kind::other)
+      : bytes_(static_cast<const char*>(value), bytes), kind_(kind) {}
 
   [[nodiscard]] const std::optional<Tensor>& tensor() const noexcept { return tensor_; }
   [[nodiscard]] const std::string& bytes() const noexcept { return bytes_; }
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
 
  private:
+  template <class T>
+  static constexpr Kind kind_of = std::is_integral_v<T>         ? Kind::integer
+                                  : std::is_floating_point_v<T> ? Kind::floating
+                                                                : Kind::other;
+
   std::optional<Tensor> tensor_;
   std::string bytes_;
+  Kind kind_ = Kind::other;
 };
 
 /// A __global__ function of your own. A cheap handle, safe to call from several threads.
@@ -62,8 +74,8 @@ class KILN_API RawKernel {
   RawKernel& operator=(const RawKernel&) & = default;
 
   /// Queues the kernel in plain stream order. An empty grid queues nothing. Throws CompileError; TypeError for
-  /// arguments that don't match the parameters in number or size; and ValueError for a launch past CUDA's limits, a
-  /// tensor that is not dense and row-major, or one that is read-only where the pointer is not to const.
+  /// arguments that don't match the parameters in number, size or kind; and ValueError for a launch past CUDA's limits,
+  /// a tensor that is not dense and row-major, or one that is read-only where the pointer is not to const.
   template <std::convertible_to<RawArgument>... Arguments>
   void operator()(const Context& context, const RawLaunch& launch, const Arguments&... arguments) const {
     const std::array<RawArgument, sizeof...(Arguments)> list{RawArgument(arguments)...};

@@ -20,6 +20,18 @@ RawKernel define_raw(const std::string& name, const std::string& source, const F
   return raw(name, source, {include_dirs, fast_math});
 }
 
+// NumPy and ctypes describe a number by a letter of the struct module, after an optional byte order.
+RawArgument::Kind kind_of_buffer(nb::handle value) {
+  const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
+  if (!view.is_valid()) throw nb::python_error();
+  const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(view.ptr());
+  const std::string_view format = buffer.format;
+  if (buffer.ndim != 0 || format.size() > 2 || format.starts_with('Z')) return RawArgument::Kind::other;
+  if (format.find_first_of("fd") != std::string_view::npos) return RawArgument::Kind::floating;
+  return format.find_first_of("bBhHiIlLqQ") != std::string_view::npos ? RawArgument::Kind::integer
+                                                                      : RawArgument::Kind::other;
+}
+
 // Nothing for an array. Python's numbers have 8 bytes, and those of NumPy and ctypes their own size.
 std::optional<RawArgument> value_from(nb::handle value, Slot slot) {
   if (value.is_none()) return RawArgument(nullptr);
@@ -31,7 +43,7 @@ std::optional<RawArgument> value_from(nb::handle value, Slot slot) {
   if (PyObject_CheckBuffer(value.ptr()) == 0) refuse_type(slot, value, "an array, a number or an object with bytes");
   const auto bytes = nb::steal<nb::bytes>(PyBytes_FromObject(value.ptr()));
   if (!bytes.is_valid()) throw nb::python_error();
-  return RawArgument(bytes.data(), bytes.size());
+  return RawArgument(bytes.data(), bytes.size(), kind_of_buffer(value));
 }
 
 void call_raw(const RawKernel& kernel, const RawLaunch& launch, const nb::args& values, Target target) {

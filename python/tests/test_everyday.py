@@ -96,5 +96,9 @@ def test_raw_kernel_takes_sized_numbers_and_bumps_only_what_it_may_write():
     assert (y.tolist(), x._version, y._version) == ([2, 4, 0], 0, 1)
     with pytest.raises(kiln.TypeError, match="argument 3 has 8 bytes"):
         SCALE((1,), (32,), x, y, np.float32(2), 2)
+    with pytest.raises(kiln.TypeError, match="argument 2 is an integer"):
+        SCALE((1,), (32,), x, y, np.int32(2), np.int32(2))
+    with pytest.raises(kiln.TypeError, match="argument 3 is a floating-point number"):
+        SCALE((1,), (32,), x, y, np.float32(2), ctypes.c_float(2))
     with pytest.raises(kiln.ValueError, match="requires gradients"):
         SCALE((1,), (32,), x.requires_grad_(), y, np.float32(2), np.int32(2))

@@ -85,6 +85,8 @@ TEST(Raw, RefusesWhatDoesNotMatchAndRunsNothing) {
   const Tensor read_only = Tensor::wrap(static_cast<const void*>(x.data()), x.dtype(), x.shape(), x.device());
   EXPECT_THAT([&] { scale(ctx, {}, x, 2.0F); }, ThrowsMessage<TypeError>(HasSubstr("2 arguments, but has 3")));
   EXPECT_THAT([&] { scale(ctx, {}, x, 2.0, 4); }, ThrowsMessage<TypeError>(HasSubstr("argument 1 has 8 bytes")));
+  EXPECT_THAT([&] { scale(ctx, {}, x, 2, 4); }, ThrowsMessage<TypeError>(HasSubstr("argument 1 is an integer")));
+  EXPECT_THAT([&] { scale(ctx, {}, x, 2.0F, 4.0F); }, ThrowsMessage<TypeError>(HasSubstr("argument 2 is a floating")));
   EXPECT_THAT([&] { scale(ctx, {}, x, x, 4); }, ThrowsMessage<TypeError>(HasSubstr("no pointer")));
   EXPECT_THAT([&] { scale(ctx, {}, x.flip(0), 2.0F, 4); }, ThrowsMessage<ValueError>(HasSubstr("row-major")));
   EXPECT_THAT([&] { scale(ctx, {}, read_only, 2.0F, 4); }, ThrowsMessage<ValueError>(HasSubstr("read-only")));
