@@ -46,9 +46,9 @@ def test_mistake_in_a_body_is_raised_by_the_first_call_with_its_line():
 
 def test_wrong_arguments_are_type_errors():
     kernel = kiln.elementwise("copy", "T x -> T y", "y = x;")
-    with pytest.raises(kiln.TypeError, match="was given 1 arguments"):
-        kernel(np.zeros(1))
-    with pytest.raises(kiln.TypeError, match="copy: an argument is of type str"):
+    with pytest.raises(kiln.TypeError, match="was given 3 arguments"):
+        kernel(np.zeros(1), np.zeros(1), np.zeros(1))
+    with pytest.raises(kiln.TypeError, match="copy: x is of type str"):
         kernel("x", np.zeros(1))
 
 

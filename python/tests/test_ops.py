@@ -12,7 +12,7 @@ import kiln
 
 
 def value_of(expr):
-    return np.from_dlpack(kiln.eval(expr)).tolist()
+    return np.from_dlpack(kiln.Context("cpu").eval(expr)).tolist()
 
 
 def test_every_documented_op_is_a_function_with_a_stub():

@@ -27,7 +27,7 @@ void whole_life(Device device, CUstream stream) {
   ctx.synchronize();
 }
 
-void survive_failure(Device device, int nth, std::size_t launches_of_a_life) {
+void survive_failure(Device device, int nth, bool must_be_reached, std::size_t launches_of_a_life) {
   auto* const stream = create_stream(1);
   const std::vector<int> stack = context_stack();
   fail_call(any_function, nth, CUDA_ERROR_OPERATING_SYSTEM);
@@ -35,6 +35,7 @@ void survive_failure(Device device, int nth, std::size_t launches_of_a_life) {
     whole_life(device, stream);
     // A destructor has nobody to tell, but no work may have been lost.
     EXPECT_THAT(launches(), SizeIs(launches_of_a_life));
+    if (!must_be_reached && failed_call().empty()) return;
     EXPECT_THAT(failed_call(),
                 AnyOf(StartsWith("cuCtx"), StartsWith("cuEvent"), "cuThreadExchangeStreamCaptureMode", "cuMemFreeAsync",
                       "cuStreamIsCapturing", "cuStreamGetCaptureInfo", "cuStreamWaitEvent", "cuStreamSynchronize"));
@@ -77,9 +78,11 @@ void fail_each_call_in_turn(Device device) {
   int count = 0;
   std::ifstream(tally) >> count;
   ASSERT_GT(count, 100);
+  // A kernel may be loaded by another thread, which has to push and pop the context.
+  const int fewest = count - 2 * static_cast<int>(launches_of_a_life);
   for (int nth = 1; nth <= count && !Test::HasFailure(); ++nth) {
     SCOPED_TRACE("call " + std::to_string(nth));
-    in_fork([&] { survive_failure(device, nth, launches_of_a_life); });
+    in_fork([&] { survive_failure(device, nth, nth <= fewest, launches_of_a_life); });
   }
 }
 

@@ -37,7 +37,9 @@ struct Outcome {
 
 // Values are small whole numbers, so sums are exact in any order. Some of the `wild` ones are bad as indices.
 Outcome run_line(const std::string& line, bool wild) {
-  const Context context = reference::exact_context();
+  // A single nibble is stored by an atomic.
+  const auto has = [&](const char* dtype) { return line.find(dtype) != std::string::npos; };
+  const Context context = reference::exact_context(/*for_atomics=*/has("i4") || has("u4") || has("f4e2m1"));
   std::minstd_rand random;
   std::map<std::string, Tensor> buffers;
   const auto make_tensor = [&](const TensorRequest& request) {

@@ -56,7 +56,7 @@ class Usage(Sandbox):
 
 class Dump(Sandbox):
     def test_it_emits_source_a_plan_ptx_or_a_cubin(self):
-        call = ["dump", "index_fill_", "f32:5x3", "i64:2", "-1.5", "--dim", "-1", "--arch", "sm_80", "--emit"]
+        call = ["dump", "index_fill_", "f32:5x3", "i64:2000", "-1.5", "--dim", "-1", "--arch", "sm_80", "--emit"]
         self.assertEqual(self.tool(*call, "source").stdout.count("__global__ void"), 2)
         self.assertRegex(self.tool(*call, "plan").stdout, r"(?s)2 steps.*schedule +check.*schedule +indexed")
         self.assertIn(".target sm_80", self.tool(*call, "ptx").stdout)
@@ -129,7 +129,8 @@ class Store(Sandbox):
         self.assertFalse(self.cache.exists())
 
     def test_list_describes_each_kernel_with_the_last_used_first(self):
-        self.precompile(CALLS, "--arch", "sm_90", "-j", "1")
+        for call in (CALLS[0] | {"for": {"T": ["f16"]}}, CALLS[0] | {"for": {"T": ["f32"]}}, CALLS[1]):
+            self.precompile([call], "--arch", "sm_90")
         items = self.report("list")
         described = [(item["op"], item["dtypes"], item["bounds"], item["architecture"]) for item in items]
         self.assertEqual(
