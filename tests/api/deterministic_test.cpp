@@ -178,7 +178,9 @@ class RowAmongOthers : public ::testing::TestWithParam<RowOp> {
       const auto call = [&](Context& dry) {
         (void)dry.eval(op.of(dry.empty({rows, length}, dtype), dry.empty({length}, dtype)));
       };
-      for (const KernelInfo& kernel : explain("sm_90", call, is_deterministic)) all += kernel.schedule;
+      // A cut gives its bytes of scratch, which differ at every count.
+      for (const KernelInfo& kernel : explain("sm_90", call, is_deterministic))
+        all += kernel.schedule.substr(0, kernel.schedule.find(". Cut: "));
       return all;
     };
     std::set<std::int64_t> counts{most};
