@@ -39,7 +39,8 @@ def _pack(recipe: Recipe, values: list[Any], options: Options) -> tuple[str, lis
             slots.append(float(value) if isinstance(value, torch.SymFloat) else value)
     rank = None if over is None else len(over)
     description = json.dumps([_with_plain_sizes((text, None, along, backward)), rank, slots, options])
-    return description, lists["read"], lists["written"], [*lists["integers"], *(over or ())]
+    lists["integers"] += over or ()
+    return description, lists["read"], lists["written"], lists["integers"]
 
 
 def _as_tuples(value: Any) -> Any:

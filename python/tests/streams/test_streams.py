@@ -109,6 +109,7 @@ torch = stand_in(
     array=TorchArray,
     Tensor=TorchArray,
     cuda=types.SimpleNamespace(current_stream=lambda _: torch.stream, is_initialized=lambda: True),
+    compiler=types.SimpleNamespace(is_dynamo_compiling=bool),
 )
 stand_in(
     "kiln._pytorch",
