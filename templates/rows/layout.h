@@ -182,6 +182,8 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
     // @when Limited
     if constexpr (S::has_lengths) return is_kept;
     // @end
+    // Without a test, no branch comes between the passes, and the last one repeats less of the others.
+    if constexpr (S::block_rows == 1) return true;
     return first_row + (S::adjacent_rows ? 0 : d * Team<S>::teams) < rows();
   }
   KILN_FN bool block_has_spare_teams() const { return S::has_lengths || rows() - block_row < S::block_rows; }
