@@ -173,7 +173,7 @@ struct RowShare {
   u32 segments;
   u32 first_segment;
   Divisor window;   // Of a relay, in segments.
-  u32 lag;          // Of a relay, in rounds.
+  u32 lag;          // Of a relay, in rounds. Of a prefetch, in groups.
   u32 slots;        // For each row and reduction. Of column sums: how many partial rows there are.
   u32 shares;       // That are left of each earlier reduction.
   u32 merges_from;  // If not 0, this launch only merges that many shares of its reduction, into fewer.

@@ -164,6 +164,7 @@ Glue glue_of(const KernelSpec& spec, const RowSchedule& row) {
       .blocks_at_once = (row.span == Span::held || row.tested > 0) && row.threads == 512 ? 2 : 0,
       .stores_in_steps = row.passes != Passes::reductions && !row.is_general};
   if (row.segment_in_turn > 0) glue.schedule = text("InSegments<{}, {}>", glue.schedule, row.segment_in_turn);
+  if (row.prefetches) glue.schedule = text("Prefetching<{}>", glue.schedule);
   const bool relays = row.span == Span::relayed;
   const std::string reductions = reductions_type(spec.program);
   if (const std::optional<Combine> scan = spec.program.scan()) {

@@ -156,10 +156,11 @@ struct RowSchedule {
   bool in_one_run = false;  // See templates/schedules/scan.h.
   bool is_general = false;
   int segment_in_turn = 0;  // See templates/rows/segments.h.
+  bool prefetches = false;  // See templates/rows/prefetch.h.
 
   [[nodiscard]] auto fields() const {
     return std::tie(threads, lanes, cluster, depth, chunks, width, tested, teams, span, passes, peeled, ragged,
-                    in_one_run, is_general, segment_in_turn);
+                    in_one_run, is_general, segment_in_turn, prefetches);
   }
   [[nodiscard]] bool has_adjacent_rows() const {
     return teams == Teams::across_in_vectors || teams == Teams::interleaved;

@@ -149,6 +149,8 @@ inline constexpr int streamed_lanes = 256;
 inline constexpr int scan_lanes = 128;
 // Across rows this short, there is about as much to store as to load.
 inline constexpr std::int64_t few_elements = 16;
+// Across the contiguous dimension, a row of up to so many batches is never split.
+inline constexpr std::int64_t most_unsplit_batches = 8;
 // A lane merges up to this many shares of a split row before another level of merges pays.
 inline constexpr std::int64_t shares_per_lane = 16;
 // Fewer rows leave most of the GPU idle, and stay in L2 anyway.
@@ -173,12 +175,19 @@ inline constexpr std::int64_t shortest_ragged_row = 2048;
 inline constexpr int fewest_searched = 8;
 inline constexpr int searched_elements = 16;
 inline constexpr std::int64_t searched_in_a_block = 20 << 10;
-// Of a row of nibbles that is only reduced. They are estimates, from bytes in flight.
+// Of a row of nibbles that is only reduced.
 inline constexpr int nibbles_for_each_unrolled = 4;
 inline constexpr int most_nibble_chunks = 16;
-// Of a kernel that has only groups: a block's threads, and the bytes that each loads. They are estimates, from maps.
-inline constexpr int group_threads = 128;
-inline constexpr int group_bytes = 64;
+// Of a kernel that has only groups: a block's threads, the bytes that each loads at once, and the most batches that a
+// block takes once there are so many blocks.
+inline constexpr int group_threads = 64;
+inline constexpr int group_bytes = 32;
+inline constexpr std::int64_t most_group_batches = 8;
+constexpr std::int64_t group_blocks(const Target& target) { return target.threads() * 3 / group_threads; }
+// In a longer row that has groups, a chunk is two vectors.
+inline constexpr std::int64_t longest_row_of_narrow_groups = 512;
+// How far a prefetch is ahead. Four times as much would be lost from L2.
+constexpr std::int64_t prefetched_bytes(const Target& target) { return target.l2_bytes / 12; }
 // Teams that also sum columns make one wave, with this many blocks on each SM, given what each thread holds.
 constexpr int summing_blocks(int threads, int elements) {
   return elements > 16 ? 512 / threads : threads < 512 ? 768 / threads : 2;
@@ -200,12 +209,13 @@ inline constexpr std::int64_t most_rows = 4096;
 inline constexpr std::int64_t huge_call = 1 << 24;
 }  // namespace row_classes
 
-// These are estimates.
 namespace length {
-// With so many threads, blocks take several pieces each.
+// With so many threads, blocks take several pieces each. It is an estimate.
 constexpr std::int64_t threads(const Target& target) { return target.threads() * 4; }
 // Of a row's batch. Those past its end are computed in vain.
 inline constexpr int most_chunks = 4;
+// Across rows, or the longest would hold up the whole call.
+inline constexpr int fewest_lanes = 4;
 }  // namespace length
 
 // Of rows whose order of merges is fixed. Their bits follow from the first two. All are estimates.

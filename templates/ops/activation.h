@@ -14,6 +14,10 @@ KILN_FN T sigmoid(T x) {
     const float power = ::expf(-::fabsf(x));
     float inverse;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1 + power));
+    // @when InGroups+sigmoid InGroups+silu
+    // The same bits, from more instructions. But a compiler would repeat the one above in each pass.
+    inverse = __fdividef(1, 1 + power);
+    // @when sigmoid silu
     return x < 0 ? power * inverse : inverse;
   }
 #endif

@@ -54,6 +54,7 @@ struct RowLayout {
     has_edges = Ragged || Peeled >= 0,
     has_lengths = false,  // See lengths.h.
     limits_columns = false,
+    prefetches = false,  // See prefetch.h.
   };
   enum : int { batch = Lanes * Cluster * Chunks * Width, block_rows = Threads / Lanes * Depth };
 };

@@ -7,6 +7,7 @@
 #include "templates/rows/groups.h"
 #include "templates/rows/own_reducer.h"
 #include "templates/rows/pass.h"
+#include "templates/rows/prefetch.h"
 #include "templates/rows/running.h"
 #include "templates/rows/search.h"
 #include "templates/rows/segments.h"
@@ -42,6 +43,9 @@ class RowKernel {
   template <class... Limits>
   KILN_FN RowKernel(const Arguments& args, Piece piece, const Limits&... limits)
       : args_(args), place_(args.space, piece, limits...) {
+    // @when Prefetching
+    if constexpr (S::prefetches) prefetch_later_rows<S, Ops...>(args.space, piece.group);
+    // @end
     if constexpr (S::held) held_.load(place_, place_.begin);
     if constexpr (S::has_edges) {
       if (!S::limits_columns || place_.has_edge) edge_.template load<Taken::elements, false>(place_, place_.edge, 0);
@@ -321,7 +325,8 @@ class RowKernel {
       batch.reload(kernel.place_, 0);
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
-        if (!batch.has(c)) break;
+        // With a break, a compiler may leave this loop rolled, and the batch in local memory.
+        if (!batch.has(c)) continue;
         // A load can't be moved ahead of a store.
         if (c + 1 < S::chunks) batch.reload(kernel.place_, c + 1);
         KILN_UNROLL

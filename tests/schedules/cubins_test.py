@@ -23,6 +23,12 @@ class Cubins(Sandbox):
         looked_up = {"op": "index_select", "dim": 0, "args": ["bf16:9000x3072", "i64:4096"]}
         for call in (
             {"rowwise": "causal", "signature": "T x -> T y", "body": body, "args": [rows, rows]},
+            {
+                "rowwise": "norm_in_groups",
+                "signature": "T x, T w -> float q, row<128> float s",
+                "body": "T v = x * rsqrt(mean(x * x)) * w; s = maximum(amax<128>(abs(v)), 1e-10f) / 448; q = v / s;",
+                "args": ["f32:16384x12288", "f32:12288", "f8e4m3:16384x12288", "f32:16384x96"],
+            },
             {"op": "layer_norm", "args": [{"op": "add", "args": [looked_up, "bf16:4096x3072"]}]},
         ):
             ptx = self.tool("dump", json.dumps(call), "--arch", "sm_90", "--emit", "ptx").stdout

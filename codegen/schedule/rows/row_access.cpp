@@ -21,7 +21,8 @@ AccessKind row_access_of(const RowSpace& space, const RowSchedule& schedule, std
   if (operand.spec.group >= width && !schedule.is_general) return AccessKind::broadcast;
   if (operand.is_counter() || schedule.is_general || operand.is_per_column() || (operand.is_per_row() && !across_rows))
     return operand.spec.access;
-  if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, width))
+  const int in_vector = across_rows || width % 2 != 0 ? width : std::min(width, vector_bytes / operand.bytes());
+  if (schedule.peeled >= 0 ? lines_up_with_lead(space, i, width) : can_pack(space, inner, i, in_vector))
     return AccessKind::packed;
   if (!across_rows && inner.rank() == 1 && operand.can_shift(0, width)) return AccessKind::shifted;
   return operand.stride(0) == 0 && !operand.is_written() ? AccessKind::broadcast : AccessKind::strided;

@@ -47,9 +47,9 @@ RowChoice split_if_few(const RowProblem& problem, RowChoice choice) {
   const RowSchedule& schedule = choice.schedule;
   const std::int64_t threads = std::max<std::int64_t>(row_groups(problem, schedule), 1) * schedule.threads;
   const std::int64_t batches = ceil_div(problem.length(), schedule.batch());
-  if (problem.length() <= (schedule.teams == Teams::along ? longest_unsplit_row : 8 * schedule.batch()) ||
-      (threads >= enough_threads(problem, schedule) && batches <= most_batches))
-    return choice;
+  const bool is_short = schedule.teams == Teams::along ? problem.length() <= longest_unsplit_row
+                                                       : batches <= tuning::row::most_unsplit_batches;
+  if (is_short || (threads >= enough_threads(problem, schedule) && batches <= most_batches)) return choice;
   // Every block of a scan reads the totals of all the segments before its own.
   const std::int64_t most_segments =
       problem.work.scans ? tuning::row::scan_segments_per_lane * schedule.lanes : INT32_MAX;
@@ -92,13 +92,25 @@ RowChoice choose_teams(const RowProblem& problem) {
   return relays_scan ? relayed(problem, choice) : choice;
 }
 
+RowChoice with_prefetch(const RowProblem& problem, RowChoice choice) {
+  const RowWork& work = problem.work;
+  const bool computes_long = work.sums_columns || (work.merged_group > 0 && work.reductions > 0);
+  const std::int64_t bytes = choice.schedule.block_rows() * problem.space.length() * problem.space.own_bytes();
+  if (!computes_long || choice.schedule.span != Span::held || choice.schedule.lanes < warp ||
+      problem.space.columns.rank() > 1 || problem.has_lengths)
+    return choice;
+  choice.schedule.prefetches = true;
+  choice.lag = ceil_div(tuning::row::prefetched_bytes(problem.target), std::max<std::int64_t>(bytes, 1));
+  return choice;
+}
+
 }  // namespace
 
 RowChoice choose_row_schedule(const RowProblem& problem) {
   RowChoice choice = choose_teams(problem);
   // A thread's rows must have one length.
   if (problem.has_lengths && !choice.schedule.has_adjacent_rows()) choice.schedule.depth = 1;
-  return choice;
+  return with_prefetch(problem, choice);
 }
 
 RowChoice general_row_schedule(const RowProblem& problem) {

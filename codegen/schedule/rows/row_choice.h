@@ -18,7 +18,7 @@ struct RowChoice {
   std::int64_t segment = 0;  // The elements that one team takes of a row that is split.
   // Of a relay: the segments whose shares one block merges, and the rounds between two passes over a piece.
   std::int64_t window = 0;
-  std::int64_t lag = 0;
+  std::int64_t lag = 0;  // Or how many groups of rows a prefetch is ahead.
 };
 
 // For a contiguous row of a problem that is invariant, the order of its merges depends only on its length and the

@@ -93,6 +93,18 @@ int uses_of(const IrKernel& kernel, std::size_t operand) {
   return std::max(static_cast<int>(std::ranges::count_if(kernel.program.instructions, loads_it)), 1);
 }
 
+// Each chunk repeats the work on its group's scale. But a store of two vectors would write its sectors in halves.
+bool takes_two_vectors(const RowProblem& problem, int width) {
+  const Space& columns = problem.space.columns;
+  const auto allows = [&](const Operand& operand) {
+    return operand.table_bytes == 0 && (!operand.is_written() || 2 * width * operand.moved_bytes() <= vector_bytes);
+  };
+  return (problem.work.merged_group > 0 || (problem.work.has_groups && problem.loads_nibbles)) &&
+         problem.widest > 1 && width * problem.widest == vector_bytes && 2 * width <= problem.most_elements &&
+         columns.sizes[0] % (2L * width) == 0 && problem.space.length() > tuning::row::longest_row_of_narrow_groups &&
+         !problem.work.shares_row() && std::ranges::all_of(columns.operands, allows);
+}
+
 }  // namespace
 
 RowProblem::RowProblem(const IrKernel& kernel, const Target& target)
@@ -151,6 +163,7 @@ int RowProblem::width_along_row() const {
   if (length() == 0) return 1;
   const std::int64_t run = space.columns.sizes[0];
   const auto width = static_cast<int>(std::gcd<std::int64_t>(has_contiguous ? vector_width() : 1, run));
+  if (takes_two_vectors(*this, width)) return 2 * width;
   const bool is_short = run * widest <= 2 * sector_bytes;
   // Each width has kernels of its own. One that falls short of a vector is only worth them for narrow elements.
   if (space.columns.rank() == 1 && !work.has_groups && width < vector_width() && length() <= longest_unsplit_row)

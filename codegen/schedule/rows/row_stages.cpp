@@ -62,6 +62,7 @@ class RowStages {
         .groups = make_divisor(groups_),
         .segment = static_cast<std::uint64_t>(choice_.segment),
         .segments = static_cast<std::uint32_t>(segments_),
+        .lag = static_cast<std::uint32_t>(choice_.lag),
         .slots = static_cast<std::uint32_t>(problem_.work.sums_columns ? kernel_.partial_rows : segments_),
         .phase = static_cast<std::uint32_t>(phase),
         .head = static_cast<std::uint32_t>(schedule.peeled >= 0 ? aligned_column(problem_.space, schedule.width) : 0),

@@ -148,11 +148,24 @@ RowSchedule with_lanes_across(const RowProblem& problem, RowSchedule schedule) {
 
 // Rows may be far shorter than their room, so they get only the lanes that the GPU needs.
 RowSchedule with_lanes_for_any_length(const RowProblem& problem, RowSchedule schedule) {
-  schedule.lanes = std::min({lanes_to_fill(problem, schedule), power_at_least(problem.length()),
-                             schedule.threads / teams_to_cover(problem, schedule, line_bytes, warp)});
+  const int wanted = std::min(std::max(lanes_to_fill(problem, schedule), tuning::length::fewest_lanes),
+                              power_at_least(problem.length()));
+  schedule.lanes = std::min(wanted, schedule.threads / teams_to_cover(problem, schedule, line_bytes, warp));
   // A block lasts as long as its longest row.
-  if (schedule.lanes == 1)
-    schedule.threads = std::max(teams_to_cover(problem, schedule, INT32_MAX, schedule.threads), warp);
+  if (schedule.lanes <= tuning::length::fewest_lanes) {
+    const int teams = teams_to_cover(problem, schedule, INT32_MAX, schedule.threads / schedule.lanes);
+    schedule.threads = std::max(teams * schedule.lanes, warp);
+  }
+  if (row_groups(problem, schedule) < problem.target.multiprocessors && !problem.work.has_own_merge) {
+    // Large blocks and short runs are better than a second launch.
+    RowSchedule whole = schedule;
+    whole.threads = tuning::row::most_lanes;
+    whole.lanes = std::min(wanted, whole.threads / teams_to_cover(problem, schedule, 2 * sector_bytes, warp));
+    whole.chunks = problem.inputs <= 2 ? tuning::length::most_chunks : streaming_to_any_end(problem, whole).chunks;
+    whole.tested = whole.chunks - 1;
+    if (whole.lanes > schedule.lanes && problem.length() <= tuning::row::most_unsplit_batches * whole.batch())
+      return whole;
+  }
   return streaming_to_any_end(problem, schedule);
 }
 

@@ -17,12 +17,15 @@ RowChoice rows_in_groups(const RowProblem& problem) {
   const int elements = std::clamp(row::group_bytes / std::max(problem.loaded_bytes, 1), 8, std::max(4 * width, 8));
   // A small call lasts as long as one thread does.
   const bool is_small = problem.space.rows.count * problem.space.length() <= problem.target.threads() * width;
-  apart = streaming(apart, std::min(problem.most_elements, is_small ? 8 : elements));
+  apart = streaming(apart, std::min(problem.most_elements, is_small ? 4 : elements));
   if (problem.work.reductions == 0 && problem.work.has_effects && length > apart.batch()) {
     apart.span = Span::split;
+    const std::int64_t batches = problem.space.rows.count * ceil_div(problem.space.length(), apart.batch());
+    const std::int64_t for_each_block =
+        std::clamp<std::int64_t>(batches / row::group_blocks(problem.target), 1, row::most_group_batches);
     return {.schedule = apart,
-            .reason = "only groups are reduced, so each block takes a batch of one row",
-            .segment = apart.batch()};
+            .reason = "only groups are reduced, so each block takes a segment of one row",
+            .segment = for_each_block * apart.batch()};
   }
 
   RowChoice choice = rows_in_one_team(problem);

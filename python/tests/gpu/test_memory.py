@@ -46,6 +46,9 @@ def test_call_on_a_second_stream_of_a_capture_keeps_its_order():
 def test_graphs_share_scratch_between_calls_and_give_it_back():
     x = torch.ones(4096, 4096, device="cuda")
     kiln.assign(x, kiln.maximum(x, x.T))
+    # A process's first capture takes 70 MiB for good, with no call of kiln in it.
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.add_(0)
     before = mebibytes_in_use()
     for number in range(20):
         graph = torch.cuda.CUDAGraph()
