@@ -13,16 +13,19 @@ class Operand {
  public:
   Operand(const kiln::Context& ctx, std::int64_t size, bool is_quantised);
 
-  void set(const kiln::Context& ctx, const kiln::Expr& x) const;
-  // To the RMSNorm of `x`.
+  // Write these, and then call finish().
+  [[nodiscard]] const kiln::Tensor& values() const { return values_; }
+  void finish(const kiln::Context& ctx) const;
+  // Or set it to the RMSNorm of `x`.
   void set_normed(const kiln::Context& ctx, const kiln::Tensor& x, const kiln::Tensor& gain, double eps) const;
 
  private:
   friend class Matrix;
 
-  void quantise(const kiln::Context& ctx, const kiln::Expr& x, const kiln::OptionalExpr& gain, double eps) const;
+  [[nodiscard]] kiln::Tensor words(int half) const;
 
   kiln::Tensor values_;
+  kiln::Tensor integers_;  // The first halves of all groups, then the second.
   std::optional<kiln::Tensor> scales_;
 };
 
@@ -33,6 +36,8 @@ class Matrix {
 
   // y = this * x, or y += this * x.
   void multiply(const kiln::Context& ctx, const Operand& x, const kiln::Tensor& y, bool adds = false) const;
+  // y = silu(this * x) * (up * x).
+  void gate(const kiln::Context& ctx, const Matrix& up, const Operand& x, const kiln::Tensor& y) const;
 
  private:
   kiln::Tensor weights_;

@@ -11,18 +11,22 @@ using kiln::Tensor;
 const auto embed = kiln::elementwise("embed", "float table[], int64_t tokens[], int64_t count -> float x",
                                      "x = table(tokens(count - 1), coord(0));");
 
-// Its shape is that of all heads: the queries', the keys', then the values'. The last two go to the cache.
+// This is over the two halves of a head.
+const auto turn = kiln::elementwise("turn", "float frequency, int64_t count -> float cosine, float sine", R"(
+  const float angle = (count - 1) * frequency;
+  cosine = cos(angle);
+  sine = coord(0) == 0 ? -sin(angle) : sin(angle);)");
+
+// This is over those of all heads: the queries', the keys', then the values'. The last two go to the cache.
 const auto rotate = kiln::elementwise(
-    "rotate", "float x, float all[], float frequency, int64_t count, float scale -> float queries[], float cache[]", R"(
-  const int head = coord(0), i = coord(1), half = size(1) / 2, heads = queries.size(0);
-  const float angle = (count - 1) * frequency, partner = all(head, i < half ? i + half : i - half);
-  const float rotated = x * cos(angle) + (i < half ? -partner : partner) * sin(angle);
-  if (head < heads) queries(head, i) = rotated * scale;
-  else cache(head - heads, count - 1, i) = head - heads < cache.size(0) / 2 ? rotated : x;)");
+    "rotate", "float x, float partner, float cosine, float sine, int64_t count -> float y, float cache[]", R"(
+  const int head = coord(0) - (size(0) - cache.size(0));
+  y = head < cache.size(0) / 2 ? x * cosine + partner * sine : x;
+  if (head >= 0) cache(head, count - 1, coord(1), coord(2)) = y;)");
 
 // These are over [heads of keys, queries that share each, room, size of a head].
-const auto score =
-    kiln::rowwise("score", "float q, float k, length<2> count -> row float s", "s = sum(q * k);", {.fast_math = true});
+const auto score = kiln::rowwise("score", "float q, float k, float scale, length<2> count -> row float s",
+                                 "s = sum(q * k) * scale;", {.fast_math = true});
 const auto softmax = kiln::rowwise("softmax", "float s, length<2> count -> float p",
                                    "const float e = exp(s - amax(s)); p = e * (1 / sum(e));");
 const auto mix =
@@ -43,7 +47,7 @@ Model::Model(const kiln::Context& ctx, const Checkpoint& checkpoint, std::int64_
       inner_in_(ctx, config_.inner, is_quantised),
       embedding_(checkpoint.load(ctx, "model.embed_tokens.weight", {config_.words, config_.hidden})),
       final_gain_(checkpoint.load(ctx, "model.norm.weight", {config_.hidden})),
-      frequencies_(ctx.upload(config_.frequencies, {config_.head_size})),
+      frequencies_(ctx.upload(config_.frequencies, {2, config_.head_size / 2})),
       head_(ctx, {config_.has_tied_head ? embedding_ : checkpoint.load(ctx, "lm_head.weight", embedding_.shape())},
             is_quantised) {
   const Config& c = config_;
@@ -58,40 +62,42 @@ Model::Model(const kiln::Context& ctx, const Checkpoint& checkpoint, std::int64_
          matrix({load("self_attn.q_proj", {of_queries, c.hidden}), load("self_attn.k_proj", {of_keys, c.hidden}),
                  load("self_attn.v_proj", {of_keys, c.hidden})}),
          matrix({load("self_attn.o_proj", {c.hidden, of_queries})}),
-         matrix({load("mlp.gate_proj", {c.inner, c.hidden}), load("mlp.up_proj", {c.inner, c.hidden})}),
+         matrix({load("mlp.gate_proj", {c.inner, c.hidden})}), matrix({load("mlp.up_proj", {c.inner, c.hidden})}),
          matrix({load("mlp.down_proj", {c.hidden, c.inner})}),
-         ctx.empty({2 * c.kv_heads, room, c.head_size}, DType::bf16)});
+         ctx.empty({2 * c.kv_heads, room, 2, c.head_size / 2}, DType::bf16)});
   }
   tokens_ = ctx.empty({room + 1}, DType::i64);
   count_ = ctx.empty({}, DType::i64);
   drawn_ = ctx.empty({}, DType::i64);
   x_ = ctx.empty({c.hidden}, DType::f32);
-  qkv_ = ctx.empty({c.heads + 2 * c.kv_heads, c.head_size}, DType::f32);
-  queries_ = ctx.empty({c.heads, c.head_size}, DType::bf16);
+  turns_ = ctx.empty({2, 2, c.head_size / 2}, DType::f32);
+  qkv_ = ctx.empty({c.heads + 2 * c.kv_heads, 2, c.head_size / 2}, DType::f32);
+  rotated_ = ctx.empty(qkv_.shape(), DType::bf16);
   scores_ = ctx.empty({c.kv_heads, c.heads / c.kv_heads, room}, DType::f32);
-  mixed_ = ctx.empty({c.kv_heads, c.heads / c.kv_heads, c.head_size}, DType::f32);
-  gate_up_ = ctx.empty({2, c.inner}, DType::f32);
+  shares_ = ctx.empty(scores_.shape(), DType::bf16);
   logits_ = ctx.empty({c.words}, DType::f32);
 }
 
 void Model::attend(const Layer& layer) const {
   hidden_in_.set_normed(ctx_, x_, layer.attention_gain, config_.eps);
   layer.qkv.multiply(ctx_, hidden_in_, qkv_.reshape({-1}));
-  rotate(ctx_, qkv_, qkv_, frequencies_, count_, 1 / std::sqrt(config_.head_size), queries_, layer.cache);
+  rotate(ctx_, qkv_, qkv_.flip(1), turns_.select(0, 0), turns_.select(0, 1), count_, rotated_, layer.cache);
 
+  const kiln::Dims heads{config_.kv_heads, -1, 1, config_.head_size};
   const Tensor cache = layer.cache.reshape({2, config_.kv_heads, 1, -1, config_.head_size});
-  score(ctx_, queries_.reshape(mixed_.shape()).unsqueeze(2), cache.select(0, 0), count_, scores_);
-  softmax(ctx_, scores_, count_, scores_);
-  mix(ctx_, scores_.unsqueeze(3), cache.select(0, 1), count_, mixed_);
+  const Tensor queries = rotated_.slice(0, 0, config_.heads).reshape(heads);
+  score(ctx_, queries, cache.select(0, 0), 1 / std::sqrt(config_.head_size), count_, scores_);
+  softmax(ctx_, scores_, count_, shares_);
+  mix(ctx_, shares_.unsqueeze(3), cache.select(0, 1), count_, mixed_in_.values().reshape(heads));
 
-  mixed_in_.set(ctx_, mixed_.reshape({-1}));
+  mixed_in_.finish(ctx_);
   layer.out.multiply(ctx_, mixed_in_, x_, true);
 }
 
 void Model::feed_forward(const Layer& layer) const {
   hidden_in_.set_normed(ctx_, x_, layer.mlp_gain, config_.eps);
-  layer.gate_up.multiply(ctx_, hidden_in_, gate_up_.reshape({-1}));
-  inner_in_.set(ctx_, kiln::silu(gate_up_.select(0, 0)) * gate_up_.select(0, 1));
+  layer.gate.gate(ctx_, layer.up, hidden_in_, inner_in_.values());
+  inner_in_.finish(ctx_);
   layer.down.multiply(ctx_, inner_in_, x_, true);
 }
 
@@ -101,6 +107,7 @@ kiln::Graph Model::start(const std::vector<std::int64_t>& prompt, const Sampling
   ctx_.assign(count_, 1);
   return ctx_.capture([&] {
     embed(ctx_, embedding_, tokens_, count_, x_);
+    turn(ctx_, frequencies_, count_, turns_.select(0, 0), turns_.select(0, 1));
     for (const Layer& layer : layers_) {
       attend(layer);
       feed_forward(layer);

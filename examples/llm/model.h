@@ -29,7 +29,7 @@ class Model {
  private:
   struct Layer {
     kiln::Tensor attention_gain, mlp_gain;
-    Matrix qkv, out, gate_up, down;
+    Matrix qkv, out, gate, up, down;
     kiln::Tensor cache;  // The heads of the keys, then those of the values.
   };
 
@@ -43,7 +43,7 @@ class Model {
   Matrix head_;
   std::vector<Layer> layers_;
   kiln::Tensor tokens_, count_;  // How many of them the model has taken in, with this step's.
-  kiln::Tensor x_, qkv_, queries_, scores_, mixed_, gate_up_, logits_, drawn_;
+  kiln::Tensor x_, turns_, qkv_, rotated_, scores_, shares_, logits_, drawn_;
 };
 
 }  // namespace llm

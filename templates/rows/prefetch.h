@@ -33,7 +33,7 @@ KILN_FN void prefetch_rows_of([[maybe_unused]] const Place& place) {
 // Rows have one dimension, and whole chunks.
 template <class S, class... Ops, class Arguments>
 KILN_FN void prefetch_later_rows(const Arguments& space, u32 group) {
-  if (Team<S>::lane() != 0 || space.share.groups.size - group <= space.share.lag) return;
+  if (space.share.groups.size - group <= space.share.lag || Team<S>::lane() != 0) return;
   const RowPlace<S, Arguments> later(space, Piece{group + space.share.lag, 0});
   (prefetch_rows_of<S, Ops>(later), ...);
 }

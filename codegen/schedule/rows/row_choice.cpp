@@ -94,9 +94,9 @@ RowChoice choose_teams(const RowProblem& problem) {
 
 RowChoice with_prefetch(const RowProblem& problem, RowChoice choice) {
   const RowWork& work = problem.work;
-  const bool computes_long = work.sums_columns || (work.merged_group > 0 && work.reductions > 0);
+  const bool computes_long = work.merged_group > 0 && work.reductions > 0 && problem.widest <= 2;
   const std::int64_t bytes = choice.schedule.block_rows() * problem.space.length() * problem.space.own_bytes();
-  if (!computes_long || choice.schedule.span != Span::held || choice.schedule.lanes < warp ||
+  if (!computes_long || choice.schedule.span != Span::held || choice.schedule.lanes < tuning::row::held_threads ||
       problem.space.columns.rank() > 1 || problem.has_lengths)
     return choice;
   choice.schedule.prefetches = true;
