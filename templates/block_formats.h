@@ -2,6 +2,7 @@
 #pragma once
 
 #include "templates/small_floats.h"
+#include "templates/truncate.h"
 
 // @when i4 u4 f4e2m1
 namespace kiln::device {
@@ -19,15 +20,8 @@ struct SmallInteger {
   static KILN_FN SmallInteger round(From value) {
     if constexpr (is_floating<From>) {
       constexpr int least = IsSigned ? -8 : 0, largest = least + 15;
-#ifdef __CUDA_ARCH__
-      return round(::min(::max(sizeof(From) == 4 ? __float2int_rz(value)
-                               : value == value  ? __double2int_rz(value)
-                                                 : 0,
-                               least),
-                         largest));
-#else
-      return round(value == value ? int(value < least ? least : value > largest ? largest : value) : 0);
-#endif
+      const int whole = truncated<int>(value);
+      return round(whole < least ? least : whole > largest ? largest : whole);
     } else {
       return {u8(value & 15)};
     }

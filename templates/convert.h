@@ -3,6 +3,7 @@
 
 #include "templates/block_formats.h"
 #include "templates/complex.h"
+#include "templates/truncate.h"
 #include "templates/types.h"
 
 namespace kiln::device {
@@ -49,9 +50,7 @@ KILN_FN To convert(From value) {
   } else if constexpr (kind_of<To> == Kind::encoded) {
     return To::round(round_to_odd(value));
   } else if constexpr (is_integer<To> && is_floating<From>) {
-    if (value >= From(highest<To>)) return highest<To>;
-    if (value <= From(lowest<To>)) return lowest<To>;
-    return value == value ? To(value) : To(0);
+    return truncated<To>(value);
   } else {
     return To(value);
   }
