@@ -180,7 +180,7 @@ inline constexpr int nibbles_for_each_unrolled = 4;
 inline constexpr int most_nibble_chunks = 16;
 // Of a kernel that has only groups: a block's threads, the bytes that each loads at once, and the most batches that a
 // block takes once there are so many blocks.
-inline constexpr int group_threads = 64;
+inline constexpr int group_threads = 128;
 inline constexpr int group_bytes = 32;
 inline constexpr std::int64_t most_group_batches = 8;
 constexpr std::int64_t group_blocks(const Target& target) { return target.threads() * 3 / group_threads; }

@@ -11,9 +11,8 @@ using kiln::Tensor;
 
 constexpr std::int64_t group = 32;
 
-const auto times_bf16 =
-    kiln::rowwise("times_bf16", "float w, float x, bool adds -> inout row float y",
-                  "const float product = sum(w * x); y = adds ? y + product : product;", {.fast_math = true});
+const auto times_bf16 = kiln::rowwise("times_bf16", "float w, float x, row float residual = 0 -> row float y",
+                                      "y = residual + sum(w * x);", {.fast_math = true});
 const auto gate_bf16 = kiln::rowwise("gate_bf16", "float gate, float up, float x -> row float y",
                                      "y = silu(sum(gate * x)) * sum(up * x);", {.fast_math = true});
 
@@ -42,8 +41,8 @@ const kiln::KernelOptions with_dot{.preamble = R"(
                                    .fast_math = true};
 const auto times_4_bits = kiln::rowwise(
     "times_4_bits",
-    "uint32_t w, row<4> float w_scale, int low, int high, row<4> float scale, bool adds -> inout row float y",
-    "const float product = sum(dot(w, low, high) * (w_scale * scale)) / 16; y = adds ? y + product : product;",
+    "uint32_t w, row<4> float w_scale, int low, int high, row<4> float scale, row float residual = 0 -> row float y",
+    "y = residual + sum(dot(w, low, high) * (w_scale * scale)) / 16;",
     with_dot);
 const auto gate_4_bits = kiln::rowwise(
     "gate_4_bits",
@@ -100,9 +99,9 @@ Matrix::Matrix(const kiln::Context& ctx, const std::vector<Tensor>& parts, bool 
   }
 }
 
-void Matrix::multiply(const kiln::Context& ctx, const Operand& x, const Tensor& y, bool adds) const {
-  if (!scales_) return times_bf16(ctx, weights_, x.values_, adds, y);
-  times_4_bits(ctx, weights_.view(DType::u32), *scales_, x.words(0), x.words(1), *x.scales_, adds, y);
+void Matrix::multiply(const kiln::Context& ctx, const Operand& x, const Tensor& y, const kiln::OptionalExpr& residual) const {
+  if (!scales_) return times_bf16(ctx, weights_, x.values_, residual, y);
+  times_4_bits(ctx, weights_.view(DType::u32), *scales_, x.words(0), x.words(1), *x.scales_, residual, y);
 }
 
 void Matrix::gate(const kiln::Context& ctx, const Matrix& up, const Operand& x, const Tensor& y) const {

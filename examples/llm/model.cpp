@@ -70,6 +70,7 @@ Model::Model(const kiln::Context& ctx, const Checkpoint& checkpoint, std::int64_
   count_ = ctx.empty({}, DType::i64);
   drawn_ = ctx.empty({}, DType::i64);
   x_ = ctx.empty({c.hidden}, DType::f32);
+  attended_ = ctx.empty({c.hidden}, DType::f32);
   turns_ = ctx.empty({2, 2, c.head_size / 2}, DType::f32);
   qkv_ = ctx.empty({c.heads + 2 * c.kv_heads, 2, c.head_size / 2}, DType::f32);
   rotated_ = ctx.empty(qkv_.shape(), DType::bf16);
@@ -91,14 +92,14 @@ void Model::attend(const Layer& layer) const {
   mix(ctx_, shares_.unsqueeze(3), cache.select(0, 1), count_, mixed_in_.values().reshape(heads));
 
   mixed_in_.finish(ctx_);
-  layer.out.multiply(ctx_, mixed_in_, x_, true);
+  layer.out.multiply(ctx_, mixed_in_, attended_, x_);
 }
 
 void Model::feed_forward(const Layer& layer) const {
-  hidden_in_.set_normed(ctx_, x_, layer.mlp_gain, config_.eps);
+  hidden_in_.set_normed(ctx_, attended_, layer.mlp_gain, config_.eps);
   layer.gate.gate(ctx_, layer.up, hidden_in_, inner_in_.values());
   inner_in_.finish(ctx_);
-  layer.down.multiply(ctx_, inner_in_, x_, true);
+  layer.down.multiply(ctx_, inner_in_, x_, attended_);
 }
 
 kiln::Graph Model::start(const std::vector<std::int64_t>& prompt, const Sampling& sampling) const {

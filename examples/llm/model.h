@@ -43,7 +43,7 @@ class Model {
   Matrix head_;
   std::vector<Layer> layers_;
   kiln::Tensor tokens_, count_;  // How many of them the model has taken in, with this step's.
-  kiln::Tensor x_, turns_, qkv_, rotated_, scores_, shares_, logits_, drawn_;
+  kiln::Tensor x_, attended_, turns_, qkv_, rotated_, scores_, shares_, logits_, drawn_;
 };
 
 }  // namespace llm
