@@ -42,16 +42,15 @@ const kiln::KernelOptions with_dot{.preamble = R"(
 const auto times_4_bits = kiln::rowwise(
     "times_4_bits",
     "uint32_t w, row<4> float w_scale, int low, int high, row<4> float scale, row float residual = 0 -> row float y",
-    "y = residual + sum(dot(w, low, high) * (w_scale * scale)) / 16;",
-    with_dot);
-const auto gate_4_bits = kiln::rowwise(
-    "gate_4_bits",
-    "uint32_t gate, row<4> float gate_scale, uint32_t up, row<4> float up_scale, int low, int high, "
-    "row<4> float scale -> row float y",
-    R"(
+    "y = residual + sum(dot(w, low, high) * (w_scale * scale)) / 16;", with_dot);
+const auto gate_4_bits =
+    kiln::rowwise("gate_4_bits",
+                  "uint32_t gate, row<4> float gate_scale, uint32_t up, row<4> float up_scale, int low, int high, "
+                  "row<4> float scale -> row float y",
+                  R"(
   y = silu(sum(dot(gate, low, high) * (gate_scale * scale)) / 16);
   y *= sum(dot(up, low, high) * (up_scale * scale)) / 16;)",
-    with_dot);
+                  with_dot);
 
 Tensor in_halves(const Tensor& x) { return x.reshape({-1, 2, group / 2}); }
 
@@ -99,7 +98,8 @@ Matrix::Matrix(const kiln::Context& ctx, const std::vector<Tensor>& parts, bool 
   }
 }
 
-void Matrix::multiply(const kiln::Context& ctx, const Operand& x, const Tensor& y, const kiln::OptionalExpr& residual) const {
+void Matrix::multiply(const kiln::Context& ctx, const Operand& x, const Tensor& y,
+                      const kiln::OptionalExpr& residual) const {
   if (!scales_) return times_bf16(ctx, weights_, x.values_, residual, y);
   times_4_bits(ctx, weights_.view(DType::u32), *scales_, x.words(0), x.words(1), *x.scales_, residual, y);
 }

@@ -35,7 +35,8 @@ class Matrix {
   Matrix(const kiln::Context& ctx, const std::vector<kiln::Tensor>& parts, bool is_quantised);
 
   // y = this * x + residual.
-  void multiply(const kiln::Context& ctx, const Operand& x, const kiln::Tensor& y, const kiln::OptionalExpr& residual = kiln::none) const;
+  void multiply(const kiln::Context& ctx, const Operand& x, const kiln::Tensor& y,
+                const kiln::OptionalExpr& residual = kiln::none) const;
   // y = silu(this * x) * (up * x).
   void gate(const kiln::Context& ctx, const Matrix& up, const Operand& x, const kiln::Tensor& y) const;
 

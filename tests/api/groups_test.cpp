@@ -156,6 +156,38 @@ TEST_P(Groups, AreQuantisedToNibbles) {
 
 INSTANTIATE_TEST_SUITE_P(OfSize, Groups, ::testing::Values(2, 4, 8, 16, 32, 64, 128, 256, 512, 1024));
 
+// So many rows get prefetches and long segments. Their chunks are two vectors, though they are aligned to only one.
+TEST(Group, CoversManyLongRowsOfHalves) {
+  const Context ctx = context();
+  const std::int64_t rows = on_gpu() ? 4099 : 2, length = 7168, width = length + 8;
+  std::vector<float> given(rows * width);
+  for (std::size_t i = 0; i < given.size(); ++i) given[i] = static_cast<float>(i * i % 1021 % (7 + i / 100 % 50));
+  const Tensor x = ctx.upload(given, {rows, width}, DType::bf16).slice(1, 8, width);
+  const Tensor q = ctx.empty({rows, length}, DType::i8), tops = ctx.empty({rows, length / 128}, DType::f32);
+  for (const bool takes_row : {false, true}) {
+    rowwise("below", "float x -> float q, row<128> float top",
+            std::string("top = amax<128>(x); q = x - top") + (takes_row ? " + amax(x);" : ";"))(ctx, x, q, tops);
+    std::vector<float> wanted_q, wanted_tops;
+    for (std::int64_t r = 0; r < rows; ++r) {
+      const std::span row = std::span(given).subspan(r * width + 8, length);
+      const float added = takes_row ? std::ranges::max(row) : 0;
+      for (std::int64_t column = 0; column < length; ++column) {
+        if (column % 128 == 0) wanted_tops.push_back(std::ranges::max(row.subspan(column, 128)));
+        wanted_q.push_back(row[column] - wanted_tops.back() + added);
+      }
+    }
+    EXPECT_TRUE(ctx.download<float>(q) == wanted_q);
+    EXPECT_TRUE(ctx.download<float>(tops) == wanted_tops);
+  }
+}
+
+TEST(Group, LeavesTheBitsOfASigmoidAsTheyAre) {
+  const Context ctx = context();
+  const Tensor x = ctx.eval(cast(arange(4096), DType::f32) / 20 - 102), y = ctx.empty(x.shape(), DType::f32);
+  rowwise("beside_groups", "float x -> float y", "y = sigmoid(x) * any<2>(true);")(ctx, x, y);
+  EXPECT_EQ(ctx.download<float>(y), ctx.download<float>(ctx.eval(sigmoid(x))));
+}
+
 TEST(Group, TakesEveryReduction) {
   const Context ctx = context();
   const Tensor x = tensor_of<float>(ctx, {1, 3, 2, 6, 4, 0}), all = ctx.empty({6, 2}, DType::f32);

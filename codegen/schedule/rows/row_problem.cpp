@@ -99,8 +99,8 @@ bool takes_two_vectors(const RowProblem& problem, int width) {
   const auto allows = [&](const Operand& operand) {
     return operand.table_bytes == 0 && (!operand.is_written() || 2 * width * operand.moved_bytes() <= vector_bytes);
   };
-  return (problem.work.merged_group > 0 || (problem.work.has_groups && problem.loads_nibbles)) &&
-         problem.widest > 1 && width * problem.widest == vector_bytes && 2 * width <= problem.most_elements &&
+  return (problem.work.merged_group > 0 || (problem.work.has_groups && problem.loads_nibbles)) && problem.widest > 1 &&
+         width * problem.widest == vector_bytes && 2 * width <= problem.most_elements &&
          columns.sizes[0] % (2L * width) == 0 && problem.space.length() > tuning::row::longest_row_of_narrow_groups &&
          !problem.work.shares_row() && std::ranges::all_of(columns.operands, allows);
 }
