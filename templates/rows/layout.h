@@ -57,6 +57,9 @@ struct RowLayout {
     prefetches = false,  // See prefetch.h.
   };
   enum : int { batch = Lanes * Cluster * Chunks * Width, block_rows = Threads / Lanes * Depth };
+  // A block's only row is always there. With no branch between passes, the last repeats less of the others, but keeps
+  // more in registers. So a row that is loaded again, or has many chunks, is tested anyway.
+  enum : bool { tests_rows = block_rows > 1 || ((!held || Chunks > 4) && Scans == 0) };
 };
 
 template <class Op, class Index>
@@ -147,7 +150,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
   KILN_FN RowPlace(const Arguments& args, Piece piece, const Limits&... limits)
       : args(args), segment(piece.segment), row_count(Index(args.rows.extent.count)) {
     block_row = Index(piece.group) * S::block_rows;
-    first_row = block_row + Team<S>::index() * (S::adjacent_rows ? S::depth : 1);
+    first_row = block_row + (S::tests_rows ? Team<S>::index() : 0) * (S::adjacent_rows ? S::depth : 1);
     (limits.limit(*this), ...);
     end = length();
     KILN_UNROLL
@@ -183,8 +186,7 @@ struct RowPlace<S, RowArguments<Operands, RowsRank, ColumnsRank, GroupOperands>>
     // @when Limited
     if constexpr (S::has_lengths) return is_kept;
     // @end
-    // Without a test, no branch comes between the passes, and the last one repeats less of the others.
-    if constexpr (S::block_rows == 1) return true;
+    if constexpr (!S::tests_rows) return true;
     return first_row + (S::adjacent_rows ? 0 : d * Team<S>::teams) < rows();
   }
   KILN_FN bool block_has_spare_teams() const { return S::has_lengths || rows() - block_row < S::block_rows; }

@@ -67,7 +67,7 @@ struct Team {
   // Exchanges take turns with two buffers, so each needs only one barrier.
   u32 turn = 0;
 
-  static KILN_FN u32 index() { return teams == 1 ? 0 : S::across ? threadIdx.x % teams : threadIdx.x / S::lanes; }
+  static KILN_FN u32 index() { return S::across ? threadIdx.x % teams : threadIdx.x / S::lanes; }
   static KILN_FN u32 lane_in_block() { return S::across ? threadIdx.x / teams : threadIdx.x % S::lanes; }
   static KILN_FN u32 lane() { return blockIdx.x % S::cluster * S::lanes + lane_in_block(); }
 

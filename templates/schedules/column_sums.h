@@ -61,12 +61,18 @@ class ColumnSums : SumsOf<S, Ops>... {
   }
 };
 
+// The sums leave no registers to spare.
+template <class S>
+struct TestingRows : S {
+  enum : bool { tests_rows = true };
+};
+
 template <class S, class R, class Arguments, class... Ops>
 KILN_FN void run_rows_and_sum_columns(const Arguments& args, List<Ops...> /*operands*/) {
   ColumnSums<S, Ops...> sums;
   KILN_NO_UNROLL
   for (u32 group = blockIdx.x; group < args.space.share.groups.size; group += gridDim.x) {
-    RowKernel<S, Unshared, R, Unaudited, Arguments, Ops...> kernel(args, Piece{group, 0});
+    RowKernel<TestingRows<S>, Unshared, R, Unaudited, Arguments, Ops...> kernel(args, Piece{group, 0});
     kernel.template run</*HasEffects=*/true>();
     sums.add(kernel);
     // The next row uses the same shared memory.

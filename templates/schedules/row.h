@@ -325,8 +325,11 @@ class RowKernel {
       batch.reload(kernel.place_, 0);
       KILN_UNROLL
       for (int c = 0; c < S::chunks; ++c) {
-        // With a break, a compiler may leave this loop rolled, and the batch in local memory.
-        if (!batch.has(c)) continue;
+        // A break saves registers. But with scans, a compiler may then leave the loop rolled, and all in local memory.
+        if (!batch.has(c)) {
+          if constexpr (S::scans > 0) continue;
+          break;
+        }
         // A load can't be moved ahead of a store.
         if (c + 1 < S::chunks) batch.reload(kernel.place_, c + 1);
         KILN_UNROLL
