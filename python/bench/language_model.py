@@ -121,7 +121,7 @@ def time_tokens(model: Any, llm: Llm, prompt: list[int], step: Callable[[], None
     for name, milliseconds in times.items():
         print(f"{name:16}{milliseconds:7.2f} ms a token, {milliseconds / floor:.2f} of the floor of bf16")
     ratios = {"kiln": times["kiln, 16 bits"] / floor, "Inductor": times["transformers"] / floor}
-    return {"name": "language_model_token", "megabytes": size / 1e6, "target": 1.2, "ratios": ratios}
+    return {"name": "bf16_token", "section": "model", "megabytes": size / 1e6, "target": 1.2, "ratios": ratios}
 
 
 @torch.no_grad()

@@ -170,9 +170,12 @@ void run_sections(const Choices& choices) {
     for (const auto& [name, value] : report["latency"].items())
       table << text("{:<28}{:9.3f}\n", name, value.get<double>());
   }
-  report["rows"] = benchmark.measure_all(choices.workloads("rows"));
-  for (const char* section : {"user", "expressions"}) {
-    for (const Report& result : benchmark.measure_all(choices.workloads(section))) report["rows"].push_back(result);
+  report["rows"] = Report::array();
+  for (const char* section : {"rows", "user", "expressions"}) {
+    for (Report& result : benchmark.measure_all(choices.workloads(section))) {
+      result["section"] = section;
+      report["rows"].push_back(result);
+    }
   }
   for (const char* section : {"examples", "tables"})
     report[section] = benchmark.measure_all(choices.workloads(section));

@@ -12,6 +12,11 @@ from typing import Any
 
 PEER_KEYS = {"PyTorch eager": "eager_us", "CuPy": "cupy_us", "Inductor": "inductor_us", "CUB": "cub_us"}
 SWEEPS = {"sweep": "Pointwise", "row_sweep": "Reductions, rows and scans"}
+# The chart's columns, and the sections in each.
+COLUMNS = [
+    {"model": "A language model of 8B", "user": "Users' own kernels", "expressions": "Fused expressions"},
+    {"rows": "Single ops"},
+]
 
 # Each has its own marker too, so that the chart reads without colour.
 STYLES = {
@@ -29,6 +34,7 @@ CHART_EDGE = 20
 @dataclass(frozen=True)
 class Row:
     name: str
+    section: str
     megabytes: float
     target: float | None
     # Time over floor, for kiln and for each peer that ran.
@@ -41,7 +47,7 @@ def join_rows(kiln: dict[str, Any], peers: dict[str, Any]) -> list[Row]:
         peer_row = peers.get("rows", {}).get(row["name"], {})
         times = {"kiln": row["time_us"]} | {peer: peer_row.get(key) for peer, key in PEER_KEYS.items()}
         ratios = {who: time / row["floor_us"] for who, time in times.items() if time}
-        rows.append(Row(row["name"], row["bytes"] / 1e6, row.get("target"), ratios))
+        rows.append(Row(row["name"], row["section"], row["bytes"] / 1e6, row.get("target"), ratios))
     return rows
 
 
@@ -103,15 +109,14 @@ def calls_table(calls: list[dict[str, Any]], eager_us: dict[str, float | None]) 
     return markdown_table(["Group", "Calls compared", "Geometric mean", "Median", "Best", "Worst", "Worst call"], body)
 
 
-def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
-    # Imported here, so that the tables need only the standard library.
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8.5, 1.5 + 0.27 * len(rows)), layout="constrained")
-    axes = figure.subplots()
+def draw_column(axes: Any, sections: dict[str, str], rows: list[Row]) -> None:
+    # A section's title takes a line that has no points.
+    lines: list[Row] = []
+    for section, title in sections.items():
+        if members := [row for row in rows if row.section == section]:
+            lines += [Row(title, "", 0, None, {}), *members]
     for who, (colour, marker) in STYLES.items():
-        points = [(row.ratios[who], y) for y, row in enumerate(rows) if who in row.ratios]
+        points = [(row.ratios[who], y) for y, row in enumerate(lines) if who in row.ratios]
         if points:
             # kiln is a ring, so that it never hides a peer that ties with it.
             size, fill = (90, "none") if who == "kiln" else (22, colour)
@@ -120,7 +125,8 @@ def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
             axes.scatter(shown, ys, s=size, label=who, marker=marker, facecolors=fill, edgecolors=colour, zorder=3)
             for x, y in points:
                 if x > CHART_EDGE:
-                    axes.text(CHART_EDGE / 1.04, y, f"{x:.0f} →", color=colour, fontsize=8, ha="right", va="center")
+                    place = CHART_EDGE / 1.04 / 1.5 ** sum(other > x for other in lines[y].ratios.values())
+                    axes.text(place, y, f"{x:.0f} →", color=colour, fontsize=8, ha="right", va="center")
 
     ratios = [1.0, *(min(ratio, CHART_EDGE) for row in rows for ratio in row.ratios.values())]
     ticks = [0.5, 1, 1.5, 2, 3, 5, 10, CHART_EDGE]
@@ -128,15 +134,29 @@ def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set_xlim(min(ratios) / 1.1, max(ratios) * 1.15)
     axes.minorticks_off()
-    axes.set_xlabel(f"Time over the memory-bandwidth floor on {gpu} (lower is better)")
-    axes.set_yticks(range(len(rows)), [row.name for row in rows], family="monospace", fontsize=9)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_yticks(range(len(lines)), [row.name for row in lines], fontsize=9)
+    for label, row in zip(axes.get_yticklabels(), lines, strict=True):
+        label.set(family="monospace") if row.ratios else label.set(weight="bold", fontsize=10)
+    axes.set_ylim(len(lines) - 0.4, -0.6)
     axes.axvline(1, color="#888888", linewidth=1)
     axes.grid(color="#e8e8e8")
     axes.set_axisbelow(True)
     axes.tick_params(length=0)
     axes.set_frame_on(False)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(STYLES), frameon=False, handletextpad=0.1)
+
+
+def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
+    # Imported here, so that the tables need only the standard library.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(12, 9), layout="constrained")
+    legend = {}
+    for axes, sections in zip(figure.subplots(1, len(COLUMNS)), COLUMNS, strict=True):
+        draw_column(axes, sections, rows)
+        legend.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=len(STYLES), frameon=False)
+    figure.supxlabel(f"Time over the memory-bandwidth floor on {gpu} (lower is better)", fontsize=10)
 
     # With fixed ids and no date, the same figures give the same file.
     with rc_context({"svg.hashsalt": "kiln"}):
