@@ -151,7 +151,7 @@ def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 9), layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for axes, sections in zip(figure.subplots(1, len(COLUMNS)), COLUMNS, strict=True):
         draw_column(axes, sections, rows)
         legend.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
