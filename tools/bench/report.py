@@ -136,7 +136,10 @@ def draw_column(axes: Any, sections: dict[str, str], rows: list[Row]) -> None:
     axes.minorticks_off()
     axes.set_yticks(range(len(lines)), [row.name for row in lines], fontsize=9)
     for label, row in zip(axes.get_yticklabels(), lines, strict=True):
-        label.set(family="monospace") if row.ratios else label.set(weight="bold", fontsize=10)
+        if row.ratios:
+            label.set(family="monospace")
+        else:
+            label.set(weight="bold", fontsize=10)
     axes.set_ylim(len(lines) - 0.4, -0.6)
     axes.axvline(1, color="#888888", linewidth=1)
     axes.grid(color="#e8e8e8")
@@ -154,7 +157,8 @@ def draw_chart(rows: list[Row], gpu: str, path: Path) -> None:
     legend: dict[str, Any] = {}
     for axes, sections in zip(figure.subplots(1, len(COLUMNS)), COLUMNS, strict=True):
         draw_column(axes, sections, rows)
-        legend.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+        markers, names = axes.get_legend_handles_labels()
+        legend.update(zip(names, markers, strict=True))
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=len(STYLES), frameon=False)
     figure.supxlabel(f"Time over the memory-bandwidth floor on {gpu} (lower is better)", fontsize=10)
 
