@@ -28,7 +28,7 @@ constexpr const char* copying = R"(
 std::string source_of(const char* body) {
   return detail::text(R"(extern "C" __global__ void bare(const uint4* from, uint4* to, long count, long) {{
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 {}}})",
                       body);
