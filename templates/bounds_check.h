@@ -19,9 +19,12 @@ template <Bounds Mode, bool FromEnd, class Index>
 KILN_FN CheckedIndex check_index(Index index, i64 size) {
   const bool negative = is_signed<Index> && i64(index) < 0;
   const u64 at = u64(index) + (Mode == Bounds::check && FromEnd && negative ? u64(size) : 0);
-  if (Mode == Bounds::unchecked || at < u64(size)) return {i64(at), true, false};
-  if (Mode == Bounds::skip) return {0, false, false};
-  if (Mode == Bounds::check || size == 0) return {0, false, true};
+  const bool is_inside = Mode == Bounds::unchecked || at < u64(size);
+  // With a branch, neighbouring elements would share less of their work.
+  if (Mode != Bounds::clamp && Mode != Bounds::wrap)
+    return {is_inside ? i64(at) : 0, is_inside, Mode == Bounds::check && !is_inside};
+  if (is_inside) return {i64(at), true, false};
+  if (size == 0) return {0, false, true};
   if (Mode == Bounds::clamp) return {negative ? 0 : size - 1, true, false};
   return {negative ? size - 1 - i64(~at % u64(size)) : i64(at % u64(size)), true, false};
 }

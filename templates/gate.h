@@ -22,6 +22,8 @@ struct Gate {
     }
   }
   KILN_FN bool closed() const { return (flag.low | flag.high) != 0; }
+  // The kernel that set the flag has done so.
+  KILN_FN void report() const {}
 };
 
 }  // namespace kiln::device

@@ -293,7 +293,7 @@ struct Pass {
     return K < Known ? Goal::column_of(own_column(), found) : 0;
   }
   // @when row_at
-  BadColumn* bad_column = nullptr;
+  BadColumn<Index>* bad_column = nullptr;
 
   template <int K, int Nth, Bounds Mode, int Argument, class T, class Column>
   KILN_FN auto row_at(RowLookup<Nth, Mode, Argument> lookup, const T& value, const Column& given) const {
@@ -302,9 +302,9 @@ struct Pass {
     if (K >= Known) return convert<Plain<T>>(1);
     const auto [at, usable, is_bad] =
         check_index<(Mode == Bounds::unchecked ? Bounds::skip : Mode), false>(Plain<Column>(given), length);
-    if (is_bad & (effects == Effects::real) & (bad_column->argument < 0))
-      *bad_column = {Argument, is_signed<Plain<Column>>, u64(Plain<Column>(given)), lookup.position};
-    return usable ? row[at] : Plain<T>{};
+    bad_column->note(is_bad & (effects == Effects::real), Argument, Plain<Column>(given), Index(lookup.position));
+    const Plain<T> found = row[Index(at)];
+    return usable ? found : Plain<T>{};
   }
   // @when cumprod
   template <int K, class T>

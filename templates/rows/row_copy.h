@@ -14,14 +14,22 @@ struct RowLookup {
 };
 
 // A bad column that is yet to be reported. A branch would keep a chunk's elements from sharing what they load.
+template <class Position>
 struct BadColumn {
-  int argument = -1;
-  bool is_signed = false;
+  int site = -1;  // Twice its argument, and 1 more if it is signed.
   u64 column = 0;
-  i64 position = 0;
+  Position position = 0;
+
+  template <class Column>
+  KILN_FN void note(bool is_bad, int argument, Column its_column, Position its_position) {
+    const bool takes = is_bad & (site < 0);
+    site = takes ? 2 * argument + is_signed<Column> : site;
+    column = takes ? u64(its_column) : column;
+    position = takes ? its_position : position;
+  }
 
   KILN_FN void report(const FaultSink& sink, i64 length) const {
-    if (argument >= 0) report_fault(sink, argument, column, 0, length, position, is_signed);
+    if (site >= 0) report_fault(sink, site / 2, column, 0, length, i64(position), site % 2 != 0);
   }
 };
 

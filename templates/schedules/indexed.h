@@ -137,6 +137,7 @@ template <class W, class X, Combine How, bool InPairs, class Guard, class Argume
 KILN_FN void run_indexed(const Arguments& args, List<Ops...> /*operands*/) {
   const Guard gate(args);
   walk<W>(args.space, whole_grid(), IndexedWork<X, How, InPairs, Guard, Arguments, Ops...>{args, gate});
+  gate.report();
 }
 
 }  // namespace kiln::device

@@ -25,6 +25,18 @@ class OwnCheck {
 
   KILN_FN bool closed() const { return is_in_bulk_ ? vote() : is_closed_; }
 
+  // Last in a kernel, so that good indices jump over none of it.
+  KILN_FN void report() const {
+    if (blockIdx.x != 0 || !has_bad()) return;
+    u32 bad = 0;
+    Stored index = 0;
+    KILN_UNROLL
+    for (u32 n = each; n-- > 0;) {
+      if (is_bad(n)) bad = place(n), index = given_[n];
+    }
+    report_fault(faults_, 0, index, int(target_.dim), target_.size, bad);
+  }
+
  private:
   using Stored = typename X::Op::Stored;
   enum : u32 { each = most_indices_for_each_block / W::threads };
@@ -38,24 +50,14 @@ class OwnCheck {
     return check_index<Bounds::check, X::counts_from_end>(given_[n], target_.size).fault;
   }
 
-  KILN_FN bool vote() const {
-    u32 has_bad = 0;
+  KILN_FN bool has_bad() const {
+    bool found = false;
     KILN_UNROLL
-    for (u32 n = 0; n < each; ++n) has_bad |= u32(is_bad(n));
-    if (__builtin_expect(__syncthreads_or(int(has_bad)) == 0, 1)) return false;
-    if (has_bad != 0 && blockIdx.x == 0) report();
-    return true;
+    for (u32 n = 0; n < each; ++n) found |= is_bad(n);
+    return found;
   }
 
-  KILN_FN void report() const {
-    u32 bad = 0;
-    Stored index = 0;
-    KILN_UNROLL
-    for (u32 n = each; n-- > 0;) {
-      if (is_bad(n)) bad = place(n), index = given_[n];
-    }
-    report_fault(faults_, 0, index, int(target_.dim), target_.size, bad);
-  }
+  KILN_FN bool vote() const { return __syncthreads_or(int(has_bad())) != 0; }
 
   const FaultSink& faults_;
   const IndexedDim& target_;

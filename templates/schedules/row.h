@@ -381,7 +381,7 @@ class RowKernel {
   // @when Grouped
   int varying_group_ = -1;  // An output that differs within one.
   // @when row_at
-  mutable BadColumn bad_column_;
+  mutable BadColumn<Index> bad_column_;
   // @end
 };
 

@@ -46,8 +46,9 @@ class RowStages {
   [[nodiscard]] std::int64_t rows() const { return problem_.space.rows.count; }
 
   [[nodiscard]] std::int64_t bytes_of_copied_rows() const {
-    return count_elements(IntList{problem_.work.lookups, rows(), problem_.length(), device::looked_up_bytes},
-                          kernel_.name);
+    // A bad column reads the first, even of an empty row.
+    const std::int64_t length = std::max<std::int64_t>(problem_.length(), 1);
+    return count_elements(IntList{problem_.work.lookups, rows(), length, device::looked_up_bytes}, kernel_.name);
   }
 
   void require_grid(std::int64_t blocks_of_group, std::int64_t more_blocks = 0) const {
