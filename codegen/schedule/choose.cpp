@@ -22,8 +22,9 @@ Choice choose_loops(const IrKernel& kernel, const Target& target) {
     stage = tile_stage(kernel, space, target);
     if (!stage) stage = exchange_stage(kernel, space, target);
   }
+  if (!stage) stage = walk_stage(kernel, space, target);
   Choice choice;
-  choice.stages.push_back(stage ? std::move(*stage) : walk_stage(kernel, with_batch_of_one(space, kernel.domain)));
+  choice.stages.push_back(std::move(*stage));
   return choice;
 }
 

@@ -6,7 +6,7 @@
 
 namespace kiln::detail {
 
-Stage walk_stage(const IrKernel& kernel, const Space& unpadded);
+Stage walk_stage(const IrKernel& kernel, const Space& given, const Target& target);
 Stage general_walk_stage(const Space& space, std::string_view reason);
 std::optional<Stage> tile_stage(const IrKernel& kernel, const Space& space, const Target& target);
 std::optional<Stage> exchange_stage(const IrKernel& kernel, const Space& space, const Target& target);

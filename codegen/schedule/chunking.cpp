@@ -48,6 +48,7 @@ bool can_pack(const Space& space, const Operand& operand, const Chunking& chunki
   if (chunking.rows == Rows::several) return can_pack_several_rows(space, operand, chunking.width);
   if (chunking.spacing != 1 || chunking.width == 1 || std::abs(operand.stride(0)) != 1) return false;
   if (operand.is_written() && operand.stride(0) < 0) return false;
+  if (chunking.is_borrowed) return true;
   if (!operand.starts_aligned(0, chunking.width, chunking.head)) return false;
   if (is_flat(space, operand)) return true;
   const auto keeps_alignment = [&](std::int64_t stride) { return stride % chunking.width == 0; };
@@ -112,6 +113,15 @@ Chunking packed_chunking(const Space& space, int most_elements, bool adds_in_pai
     if (width * widest <= (adds_in_pairs || space.moves_slices() ? 4 : 8)) break;
   }
   return spaced_chunking(space, most_elements);
+}
+
+Chunking shared_chunking(const Space& space, int most_elements) {
+  const Chunking own{.width = std::min(vector_bytes / widest_bytes(space), most_elements)};
+  const Chunking borrowed{.width = own.width, .is_borrowed = true};
+  const auto fits = [&](const Operand& operand) {
+    return can_pack(space, operand, own) == can_pack(space, operand, borrowed);
+  };
+  return space.sizes[0] % own.width == 0 && std::ranges::all_of(space.operands, fits) ? own : borrowed;
 }
 
 }  // namespace kiln::detail

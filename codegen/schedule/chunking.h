@@ -10,6 +10,7 @@ struct Chunking {
   int spacing = 1;
   std::int64_t head = 0;
   Rows rows = Rows::whole;
+  bool is_borrowed = false;  // From a space whose rows are whole, aligned vectors. This one has no such chunk.
 };
 
 // Whether its rows follow each other.
@@ -24,6 +25,8 @@ AccessKind access_of(const Space& space, const Operand& operand, const Chunking&
 // A warp's lanes take consecutive elements.
 Chunking spaced_chunking(const Space& space, int most_elements);
 Chunking packed_chunking(const Space& space, int most_elements, bool adds_in_pairs = false);
+// That of whole, aligned vectors, for outputs whose rows are contiguous.
+Chunking shared_chunking(const Space& space, int most_elements);
 
 // For a body with coordinates or tables, which should see how those of a chunk's elements differ.
 Chunking counted_chunking(const IrKernel& kernel, const Space& space, int most_elements);

@@ -72,11 +72,11 @@ device::WholeWords whole_words(View view, const View& origin) {
           static_cast<std::uint64_t>((count_elements(view.shape, "plan") - skipped) / in_word * in_word)};
 }
 
-Stage indexed_stage(const IrKernel& kernel, const Space& space, bool is_general) {
+Stage indexed_stage(const IrKernel& kernel, const Space& space, const Target& target, bool is_general) {
   std::optional<Stage> staged = is_general || kernel.only_checks() ? std::nullopt : staged_gather_stage(kernel, space);
   Stage stage = staged       ? std::move(*staged)
                 : is_general ? general_walk_stage(space, general_reason)
-                             : walk_stage(kernel, with_batch_of_one(space, kernel.domain));
+                             : walk_stage(kernel, space, target);
   const KernelIndex& index = *kernel.index;
   device::IndexArguments<>& arguments = stage.index.emplace();
   arguments.target = {index.size, static_cast<std::int64_t>(index.dim.value_or(0)), space.index_sizes.size()};
@@ -106,14 +106,14 @@ Stage indexed_stage(const IrKernel& kernel, const Space& space, bool is_general)
 
 Choice choose_indexed(const IrKernel& kernel, const Target& target, bool is_general) {
   Space space = indexed_space(kernel);
-  if (is_general) return {{indexed_stage(kernel, space, true)}};
+  if (is_general) return {{indexed_stage(kernel, space, target, true)}};
   if (kernel.scatters() || kernel.only_checks()) space = evicting_inputs_first(std::move(space), target);
   Choice choice;
   for (const Space& part : split_into_strips(space, target)) {
-    choice.stages.push_back(indexed_stage(kernel, part, false));
+    choice.stages.push_back(indexed_stage(kernel, part, target, false));
     choice.stages.back().reason = "the columns outgrow L2, so they are taken a strip at a time";
   }
-  if (choice.stages.empty()) choice.stages.push_back(indexed_stage(kernel, space, false));
+  if (choice.stages.empty()) choice.stages.push_back(indexed_stage(kernel, space, target, false));
   return choice;
 }
 

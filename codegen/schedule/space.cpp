@@ -93,6 +93,7 @@ Operand operand_of(const ViewAccess& access, Ints domain) {
   Operand operand{{access.role, access.view.dtype, access.value, access.mapping}, access.view.broadcast_to(domain)};
   if (!domain.empty() && domain[0] == 1 && access.view.shape.size() == domain.size())
     operand.batch_stride = access.view.batch.given ? *access.view.batch.given : access.view.footprint();
+  operand.row_stride = access.view.shape.empty() ? 0 : 1;
   return operand;
 }
 
@@ -170,6 +171,18 @@ Space with_batch_of_one(Space space, Ints shape) {
   for (Operand& operand : space.operands) {
     operand.view.shape = space.sizes;
     operand.view.strides.push_back(operand.batch_stride);
+  }
+  return space;
+}
+
+Space with_row_of_one(Space space, Ints shape) {
+  const auto merges = [](const Operand& operand) { return operand.stride(0) == operand.row_stride; };
+  if (shape.empty() || shape.back() != 1 || space.count <= 1 || std::ranges::all_of(space.operands, merges))
+    return space;
+  space.sizes.insert(space.sizes.begin(), 1);
+  for (Operand& operand : space.operands) {
+    operand.view.shape = space.sizes;
+    operand.view.strides.insert(operand.view.strides.begin(), operand.row_stride);
   }
   return space;
 }

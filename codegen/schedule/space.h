@@ -24,6 +24,7 @@ struct Operand {
   // For one with a value for each group, `view` has the row's first. These count the groups, innermost first.
   IntList group_sizes = {}, group_strides = {};
   std::int64_t batch_stride = 0;  // That the first dimension would have, if its size were more than 1.
+  std::int64_t row_stride = 0;    // A guess at the same, for the last.
 
   [[nodiscard]] int bytes() const { return view.bytes(); }
   [[nodiscard]] std::int64_t stride(std::size_t d) const { return view.strides[d]; }
@@ -75,6 +76,8 @@ struct Space {
 Space make_space(Ints shape, std::vector<Operand> operands);
 // With the dimension that a larger batch would have, if this is a small one of 1: they then share a kernel.
 Space with_batch_of_one(Space space, Ints shape);
+// With the innermost dimension that longer rows would have, if these have one element.
+Space with_row_of_one(Space space, Ints shape);
 
 // Powers of two, from 1 to 2^30.
 constexpr int power_at_least(std::int64_t n) {

@@ -52,6 +52,8 @@ int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& ch
 }
 
 std::string_view reason_for(const Space& space, const Chunking& chunking) {
+  if (chunking.is_borrowed)
+    return "the call is small, so it shares the kernel of aligned rows, which takes its elements one by one";
   if (chunking.rows == Rows::several)
     return "rows are short and the body has coordinates, so a thread takes whole rows";
   if (chunking.spacing > 1)
@@ -87,6 +89,19 @@ bool can_add_in_pairs(const IrKernel& kernel) {
   const Reach reach = *reach_of(target.shape, target.strides, 1);
   return (target.dtype == DType::f16 || target.dtype == DType::bf16) &&
          reach.highest - reach.lowest + 1 == count_elements(target.shape, kernel.name);
+}
+
+// With a thread for each element, it is bound by its launch. So its rows need no kernel for their length.
+bool is_small_map(const IrKernel& kernel, const Space& space, const Target& target) {
+  const auto is_plain = [](const Operand& operand) { return !operand.is_counter() && !operand.has_nibbles(); };
+  return space.count <= target.threads() && !kernel.index && !kernel.program.mask && !kernel.program.has_lengths() &&
+         kernel.tables.empty() && std::ranges::all_of(space.operands, is_plain);
+}
+
+bool has_contiguous_output_rows(const Space& space) {
+  return space.rank() > 1 && std::ranges::all_of(space.operands, [](const Operand& operand) {
+           return !operand.is_written() || operand.stride(0) == 1;
+         });
 }
 
 Chunking choose_chunking(const IrKernel& kernel, const Space& space, int most_elements, bool adds_in_pairs) {
@@ -137,7 +152,9 @@ Stage general_walk_stage(const Space& space, std::string_view reason) {
   return {schedule, space.specs(), true, blocks, reason, std::move(arguments)};
 }
 
-Stage walk_stage(const IrKernel& kernel, const Space& unpadded) {
+Stage walk_stage(const IrKernel& kernel, const Space& given, const Target& target) {
+  const bool is_small = is_small_map(kernel, given, target);
+  const Space unpadded = with_batch_of_one(is_small ? with_row_of_one(given, kernel.domain) : given, kernel.domain);
   if (unpadded.rank() >= device::max_rank ||
       (unpadded.rank() > tuning::walk::common_rank && unpadded.count < tuning::walk::small_count))
     return general_walk_stage(unpadded, "too many dimensions are left after merging");
@@ -145,7 +162,9 @@ Stage walk_stage(const IrKernel& kernel, const Space& unpadded) {
       kernel.program.cost() + (kernel.program.combine == Combine::replace ? 0 : tuning::index::atomic_cost);
   const int most_elements = most_elements_each(unpadded, cost);
   const bool adds_in_pairs = can_add_in_pairs(kernel);
-  const Chunking chunking = choose_chunking(kernel, unpadded, most_elements, adds_in_pairs);
+  const Chunking chunking = is_small && has_contiguous_output_rows(unpadded)
+                                ? shared_chunking(unpadded, most_elements)
+                                : choose_chunking(kernel, unpadded, most_elements, adds_in_pairs);
   const std::optional<Space> padded = padded_space(unpadded, chunking);
   const Space& space = padded ? *padded : unpadded;
   const WalkSchedule schedule{.rank = static_cast<int>(space.rank()),
@@ -161,7 +180,7 @@ Stage walk_stage(const IrKernel& kernel, const Space& unpadded) {
                               .adds_in_pairs = adds_in_pairs};
   const std::int64_t head = std::min(chunking.head, space.count);
   const std::int64_t unit = std::int64_t{chunking.width} * chunking.spacing;
-  const std::int64_t bulk = (space.count - head) / unit * unit;
+  const std::int64_t bulk = chunking.is_borrowed ? 0 : (space.count - head) / unit * unit;
   const std::int64_t bulk_blocks = ceil_div(bulk, std::int64_t{schedule.threads} * schedule.chunks * schedule.width);
   const std::int64_t edge_blocks = ceil_div(space.count - bulk, schedule.threads);
   if (bulk_blocks + edge_blocks > INT32_MAX)

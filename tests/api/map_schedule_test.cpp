@@ -130,9 +130,12 @@ auto stored_as(const Shape& order) {
 
 std::vector<Family> families() {
   const std::vector<Shape> aligned_rows = {{3, 16}, {257, 16}, {65, 48}, {7, 1008}, {5, 1024}, {3, 4112}};
-  const std::vector<Shape> odd_rows = {{3, 17}, {255, 31}, {64, 33}, {7, 1023}, {5, 1025}, {3, 4097}};
-  const std::vector<Shape> short_rows = {{255, 2}, {1025, 2}, {341, 3}, {1366, 3}, {585, 7}};
-  const std::vector<Shape> any_rows = {{65, 48}, {5, 1024}, {255, 31}, {3, 4097}, {341, 3}};
+  // Only above 2^18 elements do odd rows have kernels of their own.
+  const std::vector<Shape> odd_rows = {{3, 17},   {255, 31},   {64, 33},   {7, 1023},  {5, 1025},
+                                       {3, 4097}, {15421, 17}, {7945, 33}, {257, 1023}};
+  const std::vector<Shape> short_rows = {{255, 2}, {1025, 2}, {341, 3}, {1366, 3}, {585, 7}, {131073, 2}, {37451, 7}};
+  const std::vector<Shape> any_rows = {{65, 48}, {5, 1024}, {255, 31},  {3, 4097},
+                                       {341, 3}, {64, 1},   {64, 4097}, {87383, 3}};
   const std::vector<Shape> tiles = {{181, 181}, {128, 256}, {127, 259}, {257, 129},
                                     {31, 1087}, {1025, 33}, {63, 527},  {513, 65}};
   const std::vector<Shape> cubes = {{64, 64, 64}, {33, 31, 35}, {65, 67, 31}, {32, 63, 64}};
@@ -254,22 +257,33 @@ TEST_P(AnyLayout, AgreesWithANaiveLoop) {
   }
 }
 
+// Draws calls of so many elements, and checks the first that has that schedule.
+void check_one_with(std::string_view schedule, int rank, double fewest, double most, int round) {
+  Random random(std::string(schedule) + " of rank " + std::to_string(rank), round);
+  for (;;) {
+    Shape shape(rank);
+    for (std::int64_t& size : shape) size = random.between(2, std::int64_t{2} << random.between(0, 11));
+    const double elements = std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
+    if (elements < fewest || elements > most) continue;
+    const Call call = draw_call(random, static_cast<Op>(round / 2 % op_count), shape);
+    if (schedule_of(call) == schedule) return check(call, memory_for_round(round), random);
+  }
+}
+
+class AnyLargeWalk : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(OfRank, AnyLargeWalk, ::testing::Range(2, 6));
+
+TEST_P(AnyLargeWalk, AgreesWithANaiveLoop) {
+  for (int round = 0; round < scaled(2 * op_count) && !HasFailure(); ++round)
+    check_one_with("vector", GetParam(), (1 << 18) + 1, 300000, round);
+}
+
 class AnyExchange : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(OfRank, AnyExchange, ::testing::Range(2, 7));
 
 TEST_P(AnyExchange, AgreesWithANaiveLoop) {
-  for (int round = 0; round < scaled(2 * op_count) && !HasFailure(); ++round) {
-    Random random("exchange of rank " + std::to_string(GetParam()), round);
-    for (;;) {
-      Shape shape(GetParam());
-      for (std::int64_t& size : shape) size = random.between(2, std::int64_t{2} << random.between(0, 11));
-      if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) > 200000) continue;
-      const Call call = draw_call(random, static_cast<Op>(round / 2 % op_count), shape);
-      if (schedule_of(call) != "exchange") continue;
-      check(call, memory_for_round(round), random);
-      break;
-    }
-  }
+  for (int round = 0; round < scaled(2 * op_count) && !HasFailure(); ++round)
+    check_one_with("exchange", GetParam(), 0, 200000, round);
 }
 
 // Each innermost row is shorter than a sector, so it can only move in vectors as part of a longer run.

@@ -77,10 +77,18 @@ INSTANTIATE_TEST_SUITE_P(OfABatch, SizesUpTo8192,
                                            Family{R"({"op": "mul", "args": ["f16:Nx4096:8192,1", "f16:Nx1"]})", 1},
                                            Family{R"({"op": "rms_norm", "args": ["bf16:Nx4096", "bf16:4096"]})", 1}));
 
+// At one size the second kind is contiguous, and has the kernel of such calls.
+INSTANTIATE_TEST_SUITE_P(OfPointwiseRows, SizesUpTo8192,
+                         ::testing::Values(Family{R"({"op": "add", "args": ["f16:32xN", "f16:N"]})", 1},
+                                           Family{R"({"op": "lerp", "args": ["f32:4x8xN", "bf16:4x1xN", "f32"]})", 1},
+                                           Family{R"({"op": "neg", "args": ["bf16:32xN:9001,1:3"]})", 1},
+                                           Family{R"({"op": "mul", "args": ["f32:32xN", "f32:32x1"]})", 2},
+                                           Family{R"({"op": "neg", "args": ["u8:32xN:8192,1"]})", 2},
+                                           Family{R"({"op": "add", "args": ["f16:4096xN", "f16:N"]})", 2}));
+
 INSTANTIATE_TEST_SUITE_P(
     OfOtherLayouts, SizesUpTo8192,
-    ::testing::Values(Family{R"({"op": "add", "args": ["f16:32xN", "f16:N"]})"},
-                      Family{R"({"op": "add", "args": ["f32:64xN:1,64", "f32:64xN"]})"},
+    ::testing::Values(Family{R"({"op": "add", "args": ["f32:64xN:1,64", "f32:64xN"]})"},
                       Family{R"({"op": "neg", "args": ["f16:Nx1000:1,N"]})"},
                       Family{R"({"op": "neg", "args": ["f16:32xNx128:128,4096,1"]})"},
                       Family{R"({"op": "var", "args": ["f16:8x16xN"], "dims": [0, 2]})"},

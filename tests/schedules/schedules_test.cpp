@@ -96,6 +96,7 @@ void precompile_general(const std::string& line) {
 TEST(ListedCalls, ReachEverySchedule) {
   std::set<std::string> names;
   std::set<std::size_t> kinds;
+  std::set<Rows> rows_of_maps;
   for (const std::string& line : listed_calls()) {
     if (is_too_large_to_run(line)) continue;
     for (const NodePtr& root : read_calls(parse_line(line))) {
@@ -103,12 +104,15 @@ TEST(ListedCalls, ReachEverySchedule) {
       for (const Launch* launch : plan.launches()) {
         names.emplace(launch->spec.schedule_name());
         kinds.insert(launch->spec.schedule.index());
+        const auto* walk = std::get_if<WalkSchedule>(&launch->spec.schedule);
+        if (walk != nullptr && !launch->spec.index) rows_of_maps.insert(walk->rows);
       }
     }
   }
   EXPECT_THAT(names, ::testing::IsSupersetOf({"vector", "general", "tile", "exchange", "indexed", "check", "staged",
                                               "short", "held", "cluster", "streamed", "ragged", "split", "across",
                                               "scan", "relay", "ordered"}));
+  EXPECT_THAT(rows_of_maps, ::testing::IsSupersetOf({Rows::whole, Rows::crossed, Rows::scattered}));
   EXPECT_EQ(kinds.size(), std::variant_size_v<Schedule>) << "add a line to schedules.jsonl for the new schedule";
 }
 
