@@ -6,7 +6,7 @@ Each is checked, and then replayed in a CUDA graph. Large calls are given over t
 from collections.abc import Callable
 
 import torch
-from timing import compare, microseconds_for_each_byte
+from timing import CALLS, SHORT_CALLS, compare, microseconds_for_each_byte
 from torch import Tensor
 from torch.nn import functional
 
@@ -60,6 +60,7 @@ def time_fp8(
         lambda: kernel(*inputs, q, scales),
         {"eager": lambda: peer(*inputs), "Inductor": lambda: compiled(*inputs)},
         byte_time * sum(tensor.nbytes for tensor in (*inputs, q, scales)),
+        CALLS if byte_time else SHORT_CALLS,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import Call, compare, flashinfer
+from timing import SHORT_CALLS, Call, compare, flashinfer
 from torch import Tensor
 from torch.nn import functional
 
@@ -40,7 +40,7 @@ def report(
         out.float(), wanted, rtol=1 / 8 if out.itemsize == 1 else 0.03, atol=0.01 * wanted.std(correction=0).item()
     ), name
     peers: dict[str, Call] = {"eager": eager, "Inductor": torch.compile(eager, dynamic=False)}
-    compare(name, own, peers | ({"FlashInfer": theirs} if flashinfer and theirs else {}))
+    compare(name, own, peers | ({"FlashInfer": theirs} if flashinfer and theirs else {}), calls=SHORT_CALLS)
 
 
 def time_layer(tokens: int) -> None:

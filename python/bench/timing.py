@@ -8,15 +8,16 @@ from typing import Any
 import torch
 
 Call = Callable[[], object]
-CALLS = 10
+# The start of a replay costs as much as a short call, so those go many to a graph.
+CALLS, SHORT_CALLS = 10, 200
 flashinfer: Any = importlib.import_module("flashinfer") if importlib.util.find_spec("flashinfer") else None
 
 
-def microseconds(call: Call) -> float:
+def microseconds(call: Call, calls: int = CALLS) -> float:
     call()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(CALLS):
+        for _ in range(calls):
             call()
     times = []
     for _ in range(5):
@@ -26,7 +27,7 @@ def microseconds(call: Call) -> float:
         graph.replay()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / CALLS)
+        times.append(start.elapsed_time(end) * 1e3 / calls)
     return statistics.median(times)
 
 
@@ -37,8 +38,8 @@ def microseconds_for_each_byte() -> float:
     return microseconds(lambda: torch.neg(x, out=y)) / (2 * x.nbytes)
 
 
-def compare(name: str, own: Call, peers: dict[str, Call], floor: float | None = None) -> None:
-    times = {who: microseconds(call) for who, call in ({"kiln": own} | peers).items()}
+def compare(name: str, own: Call, peers: dict[str, Call], floor: float | None = None, calls: int = CALLS) -> None:
+    times = {who: microseconds(call, calls) for who, call in ({"kiln": own} | peers).items()}
     line = "".join(f"{who} {time / (floor or 1):8.2f}   " for who, time in times.items())
     own_time = times.pop("kiln")
     share = f"{own_time / min(times.values()):.2f} of the best peer's" if peers else ""
