@@ -20,16 +20,30 @@ const Json& variables_of(const Json& line) {
   return *variables;
 }
 
+void check_size_name(const std::string& name) {
+  const auto is_part = [](char c) { return (llvm::isAlnum(c) || c == '_') && c != 'x'; };
+  if (name.empty() || llvm::isDigit(name[0]) || !std::ranges::all_of(name, is_part))
+    fail<ValueError>("{} can't stand for a size: take a name such as N, with no x in it", in_quotes(name));
+}
+
 SizeRange parse_range(const std::string& name, const Json& value) {
   const auto [first, last] = llvm::StringRef(string_of(value, name)).split("..");
   SizeRange sizes;
   if (first.trim().getAsInteger(10, sizes.first) || last.trim().getAsInteger(10, sizes.last) || sizes.first < 0 ||
       sizes.last < sizes.first)
-    refuse_type(name, R"(a list of dtypes, or a rising range of sizes such as "1..8192")", value);
-  const auto is_part = [](char c) { return (llvm::isAlnum(c) || c == '_') && c != 'x'; };
-  if (name.empty() || llvm::isDigit(name[0]) || !std::ranges::all_of(name, is_part))
-    fail<ValueError>("{} can't stand for a size: take a name such as N, with no x in it", in_quotes(name));
+    refuse_type(name, R"(a list of dtypes or sizes, or a rising range of sizes such as "1..8192")", value);
+  check_size_name(name);
   return sizes;
+}
+
+Variables with_value(Variables choice, const std::string& name, const Json& value, bool is_size) {
+  if (is_size) {
+    check_size_name(name);
+    choice.sizes[name] = integer_of(value, name);
+  } else {
+    choice.dtypes[name] = name_of(parse_dtype(string_of(value, name)));
+  }
+  return choice;
 }
 
 }  // namespace
@@ -64,14 +78,13 @@ std::vector<Variables> choices_of(const Json& line, std::map<std::string, std::i
   constexpr std::size_t most_choices = 10'000;
   for (const auto& [name, range] : size_ranges(line)) sizes.try_emplace(name, range.last);
   std::vector<Variables> choices{{.sizes = std::move(sizes)}};
-  for (const auto& [variable, dtypes] : variables_of(line).items()) {
-    if (dtypes.is_string()) continue;
-    if (list_of(dtypes, variable).empty() || choices.size() * dtypes.size() > most_choices)
+  for (const auto& [variable, values] : variables_of(line).items()) {
+    if (values.is_string()) continue;
+    if (list_of(values, variable).empty() || choices.size() * values.size() > most_choices)
       fail<ValueError>("\"for\" must give from 1 to {} calls", most_choices);
     std::vector<Variables> longer;
     for (const Variables& choice : choices) {
-      for (const Json& dtype : dtypes)
-        longer.emplace_back(choice).dtypes[variable] = name_of(parse_dtype(string_of(dtype, variable)));
+      for (const Json& value : values) longer.push_back(with_value(choice, variable, value, values[0].is_number()));
     }
     choices = std::move(longer);
   }

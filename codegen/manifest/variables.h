@@ -22,7 +22,7 @@ struct Variables {
 
 // Both throw a kiln::Error.
 std::map<std::string, SizeRange> size_ranges(const nlohmann::json& line);
-// Each choice of dtypes, with those sizes. A range that has none takes its last.
+// Each choice from the lists, with those sizes for the ranges. A range that has none takes its last.
 std::vector<Variables> choices_of(const nlohmann::json& line, std::map<std::string, std::int64_t> sizes);
 
 }  // namespace kiln::detail

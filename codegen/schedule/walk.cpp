@@ -27,14 +27,18 @@ int table_bytes(const IrKernel& kernel, const Space& space) {
   return widest * (kernel.program.analysis().table_accesses + kernel.program.count(Instruction::Code::lookup));
 }
 
-int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost) {
+int choose_chunks(const IrKernel& kernel, const Space& space, const Chunking& chunking, int most_elements, int cost,
+                  bool is_small) {
   const bool loops_over_tables = !kernel.tables.empty() && kernel.program.analysis().has_loops;
   const bool goes_singly =
       kernel.program.has_lengths() || (kernel.index && (kernel.index->runs || kernel.index->checks_itself));
   if (goes_singly || loops_over_tables || chunking.rows == Rows::parted || chunking.rows == Rows::padded) return 1;
   int loaded = table_bytes(kernel, space) * chunking.width;
   for (const Operand& operand : space.operands) {
-    const bool from_memory = operand.is_read() && is_streamed(operand) && space.footprint(operand) > space.count / 4;
+    // What a batch shares counts the same for the smallest batches as for the others.
+    const bool is_shared =
+        space.footprint(operand) <= space.count / 4 || (is_small && operand.view.strides.back() == 0);
+    const bool from_memory = operand.is_read() && is_streamed(operand) && !is_shared;
     if (from_memory) loaded += operand.bytes() * chunking.width / (operand.has_nibbles() ? 2 : 1);
   }
   const bool is_light = !space.index && cost <= tuning::walk::light_cost &&
@@ -171,7 +175,7 @@ Stage walk_stage(const IrKernel& kernel, const Space& given, const Target& targe
                               .threads = kernel.only_checks() ? tuning::walk::check_threads : tuning::walk::threads,
                               .chunks = kernel.only_checks()
                                             ? std::clamp(16 / chunking.width, 1, 4)
-                                            : choose_chunks(kernel, space, chunking, most_elements, cost),
+                                            : choose_chunks(kernel, space, chunking, most_elements, cost, is_small),
                               .width = chunking.width,
                               .spacing = chunking.spacing,
                               .rows = chunking.rows,

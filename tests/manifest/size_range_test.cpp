@@ -74,6 +74,7 @@ INSTANTIATE_TEST_SUITE_P(DownTheColumns, SizesUpTo8192,
 INSTANTIATE_TEST_SUITE_P(OfABatch, SizesUpTo8192,
                          ::testing::Values(Family{R"({"op": "add", "args": ["f32:N", "f32:N"]})", 1},
                                            Family{R"({"op": "add", "args": ["f16:Nx4096", "f16:4096"]})", 1},
+                                           Family{R"({"op": "pow", "args": ["bf16:Nx4096", "bf16:4096"]})", 1},
                                            Family{R"({"op": "mul", "args": ["f16:Nx4096:8192,1", "f16:Nx1"]})", 1},
                                            Family{R"({"op": "rms_norm", "args": ["bf16:Nx4096", "bf16:4096"]})", 1}));
 
@@ -111,6 +112,14 @@ TEST(SizeRange, StandsInStridesAndInOptions) {
   EXPECT_EQ(read_calls(line, {.sizes = {{"N", 4}}}).at(0)->argument(0).shape(), (Dims{4, 2, 3}));
 }
 
+TEST(SizeList, GivesACallForEachSize) {
+  const std::vector<NodePtr> calls =
+      read_calls(parse_line(R"({"op": "neg", "args": ["f32:BxN"], "for": {"B": [1, 8], "N": "2..5"}})"));
+  ASSERT_EQ(calls.size(), 2);
+  EXPECT_EQ(calls[0]->argument(0).shape(), (Dims{1, 5}));
+  EXPECT_EQ(calls[1]->argument(0).shape(), (Dims{8, 5}));
+}
+
 TEST(SizeRange, ThatIsWrongNamesTheCause) {
   const auto refuses = [](const char* variables, const char* cause) {
     nlohmann::json line = parse_line(R"({"op": "neg", "args": ["f32:N"]})");
@@ -120,6 +129,9 @@ TEST(SizeRange, ThatIsWrongNamesTheCause) {
   for (const char* variables : {R"({"N": "8..1"})", R"({"N": "1-8"})", R"({"N": "-1..8"})", R"({"N": "1.."})"})
     refuses(variables, "such as \"1..8192\"");
   refuses(R"({"max": "1..8"})", "no x in it");
+  refuses(R"({"max": [1, 8]})", "no x in it");
+  refuses(R"({"N": [1, "f32"]})", "an integer");
+  refuses(R"({"N": [1.5]})", "an integer");
   refuses(R"({"N": "1..2", "M": "1..2", "K": "1..2"})", "more than 2 ranges");
 }
 
