@@ -45,17 +45,21 @@ class DryContext final : public ContextState {
   std::function<void(const Call&)> on_call_;
 };
 
+// on_call must own what it uses, since the caller may keep a copy of the context.
+void run_dry(Architecture architecture, const std::function<void(Context&)>& calls, bool deterministic,
+             std::function<void(const Call&)> on_call) {
+  const Device device(architecture.device_type(), architecture.device_type() == DeviceType::cuda ? 0 : -1);
+  Context dry = Access::context(std::make_shared<DryContext>(device, deterministic, std::move(on_call)));
+  calls(dry);
+}
+
 std::vector<Launch> launches_of(Architecture architecture, const std::function<void(Context&)>& calls,
                                 bool deterministic) {
-  // Shared, since the caller may keep a copy of the context.
   const auto launches = std::make_shared<std::vector<Launch>>();
-  const Device device(architecture.device_type(), architecture.device_type() == DeviceType::cuda ? 0 : -1);
-  Context dry =
-      Access::context(std::make_shared<DryContext>(device, deterministic, [launches, architecture](const Call& call) {
-        const Plan plan = make_plan(call, target_for(architecture));
-        for (const Launch* launch : plan.launches()) launches->push_back(*launch);
-      }));
-  calls(dry);
+  run_dry(architecture, calls, deterministic, [launches, architecture](const Call& call) {
+    const Plan plan = make_plan(call, target_for(architecture));
+    for (const Launch* launch : plan.launches()) launches->push_back(*launch);
+  });
   return *launches;
 }
 
@@ -90,7 +94,9 @@ void precompile(std::string_view architecture, SizeRange sizes,
   const std::shared_ptr<detail::Environment> environment = detail::Environment::current();
   if (environment->cache() == nullptr)
     throw ValueError("precompile: there is no disk cache to write to; set KILN_CACHE_DIR");
+  std::vector<std::int64_t> tried;
   const detail::KernelSet kernels = detail::kernels_over(sizes, [&](std::int64_t size) {
+    tried.push_back(size);
     detail::KernelSet of_size;
     for (const detail::Launch& launch : detail::launches_of(
              target, [&](Context& dry) { calls(dry, size); }, deterministic))
@@ -105,6 +111,15 @@ void precompile(std::string_view architecture, SizeRange sizes,
   } catch (const std::system_error& error) {
     detail::fail<ValueError>("precompile: the disk cache can't be written: {}", error.what());
   }
+  // Only now, since a line that doesn't compile would keep a bundle from being made.
+  if (environment->settings().record.empty()) return;
+  const auto record = [environment](const detail::Call& call) {
+    const detail::NoFork no_fork;
+    environment->record(call);
+  };
+  for (const std::int64_t size : tried)
+    detail::run_dry(
+        target, [&](Context& dry) { calls(dry, size); }, deterministic, record);
 }
 
 }  // namespace kiln

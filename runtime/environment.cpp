@@ -36,6 +36,14 @@ Environment::Environment(Settings settings) : settings_(std::move(settings)) {
   if (!settings_.record.empty()) recorder_ = std::make_unique<Recorder>(pinned(settings_.record));
 }
 
+void Environment::record(const Call& call) {
+  try {
+    if (recorder_) recorder_->record(call);
+  } catch (const std::runtime_error& error) {
+    warn_once("record", text("a call was not recorded: {}", error.what()));
+  }
+}
+
 std::shared_ptr<Environment> Environment::current() {
   Current& current = the_current();
   const std::lock_guard lock(current.mutex);

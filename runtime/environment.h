@@ -31,7 +31,8 @@ class Environment {
   [[nodiscard]] bool wants_line_info() const { return settings_.debug && settings_.compile; }
   // Null if there is none.
   [[nodiscard]] cache::DiskStore* cache() const { return cache_.get(); }
-  [[nodiscard]] Recorder* recorder() const { return recorder_.get(); }
+  // If recording is on. A failure is only a warning.
+  void record(const Call& call);
 
   // Those that can be used. The first call warns of the others.
   const std::vector<std::unique_ptr<cache::DiskStore>>& bundles();

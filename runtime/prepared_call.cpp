@@ -26,14 +26,6 @@ PreparedCall load_plan(Plan plan, ModuleCache& modules, Environment& environment
   return prepared;
 }
 
-void record(const Call& call, Environment& environment) {
-  try {
-    if (environment.recorder() != nullptr) environment.recorder()->record(call);
-  } catch (const std::runtime_error& error) {
-    environment.warn_once("record", text("a call was not recorded: {}", error.what()));
-  }
-}
-
 PreparedCall fall_back(const Call& call, ModuleCache& modules, Environment& environment) {
   try {
     PreparedCall prepared = load_plan(make_plan(call, target_of(modules), PlanMode::general), modules, environment);
@@ -59,10 +51,10 @@ PreparedCall prepare_afresh(const Call& call, ModuleCache& modules) {
   try {
     PreparedCall prepared = load_plan(std::move(plan), modules, *environment);
     // Only now, since a line that doesn't compile would keep a bundle from being made.
-    record(call, *environment);
+    environment->record(call);
     return prepared;
   } catch (const CacheMiss&) {
-    record(call, *environment);
+    environment->record(call);
     return fall_back(call, modules, *environment);
   }
 }

@@ -29,6 +29,7 @@ KILN_API std::vector<KernelInfo> explain(std::string_view architecture, const st
                                          bool deterministic = false);
 
 /// Compiles those kernels into the disk cache. Throws CompileError, or ValueError if there is no cache to write to.
+/// If recording is on, it then calls `calls` again, and records what that does.
 KILN_API void precompile(std::string_view architecture, const std::function<void(Context&)>& calls,
                          bool deterministic = false);
 

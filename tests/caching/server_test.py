@@ -23,6 +23,12 @@ class Server(Sandbox):
     def test_a_range_that_the_program_precompiles_leaves_nothing_to_compile(self):
         self.assertIn("compiles 0, fallbacks 0", self.serve("precompile").stdout)
 
+    def test_a_range_that_the_program_precompiles_is_recorded_for_a_bundle(self):
+        self.serve("precompile", KILN_RECORD="calls.jsonl", KILN_CACHE_DIR="elsewhere")
+        self.tool("precompile", "calls.jsonl", "--arch", "cpu", "--bundle", "kernels")
+        served = self.serve(KILN_BUNDLES="kernels", KILN_COMPILE="never")
+        self.assertEqual(served.stdout, "compiles 0, fallbacks 0, loads 0\n")
+
     def test_preloading_with_no_bundle_is_an_error(self):
         self.assertIn("names no bundle", self.serve(status=1).stderr)
 
