@@ -233,6 +233,11 @@ KILN_FN void store(const Run& run, const Value (&values)[Width]) {
   using T = typename Op::Stored;
   if constexpr (is_nibble<T>) {
     store_nibbles(run, values, Op{});
+  } else if constexpr (Op::access() == Access::packed && Width > 1 && Op::is_reversed) {
+    Value in_memory_order[Width];
+    KILN_UNROLL
+    for (int k = 0; k < Width; ++k) in_memory_order[k] = values[Width - 1 - k];
+    Pack<T, Width>::of(in_memory_order).write(run.data + run.offset(0) - (Width - 1));
   } else if constexpr (Op::access() == Access::packed && Width > 1 && Op::evicts_first) {
     write_evicting_first(run.data + run.offset(0), Pack<T, Width>::of(values));
   } else if constexpr (Op::access() == Access::packed && Width > 1) {

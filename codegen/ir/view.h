@@ -83,6 +83,10 @@ struct View {
     place.offset += elements * bytes();
     address += static_cast<std::uintptr_t>(elements * bytes());
   }
+  void flip(std::size_t dim) {
+    advance((shape[dim] - 1) * strides[dim]);
+    strides[dim] = -strides[dim];
+  }
   // Moves each element on by `stride` times its count, in a counter of this shape.
   void advance_by(const View& counter, std::int64_t stride) {
     advance(counter.place.offset * stride);

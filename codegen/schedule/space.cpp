@@ -49,10 +49,7 @@ void flip_backward_dims(Ints shape, const Priority& priority, std::vector<Operan
     const auto* leader =
         std::ranges::find_if(priority, [&](const Operand* operand) { return operand->stride(d) != 0; });
     if (shape[d] == 1 || leader == priority.end() || (*leader)->stride(d) > 0) continue;
-    for (Operand& operand : operands) {
-      operand.view.advance((shape[d] - 1) * operand.stride(d));
-      operand.view.strides[d] *= -1;
-    }
+    for (Operand& operand : operands) operand.view.flip(d);
   }
 }
 

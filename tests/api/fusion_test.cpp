@@ -128,6 +128,21 @@ TEST(FusedScan, TakesManyLongRows) {
   }
 }
 
+TEST(FusedScan, RunsFromTheEndBetweenTwoFlips) {
+  for (const std::int64_t length : {5, 1024, 20'003}) {
+    Context ctx = context();
+    const Expr places = arange(length), ones = cast(arange(3 * length) >= 0, DType::f32).reshape({3, length});
+    const Tensor x = ctx.eval(ones * places);
+    const Expr from_the_end = cumsum(cast(x, DType::f64).flip(1), 1).flip(1);
+    const Expr to_the_end = (places + length - 1) * (length - places);
+    EXPECT_THAT(values_of<bool>(ctx, all(ctx.eval(2 * from_the_end + places) == to_the_end + places)),
+                ElementsAre(true));
+    ctx.assign(x, ones);
+    ctx.assign(x, cumsum(x.flip(1), 1).flip(1));
+    EXPECT_THAT(values_of<bool>(ctx, all(x == length - places)), ElementsAre(true));
+  }
+}
+
 TEST(FusedScan, OfFactorsLeavesTheRangeOnlyIfItsResultDoes) {
   const Context ctx = context();
   const Tensor x = tensor_of(ctx, std::vector{0x1p-100F, 0x1p100F, 0x1p100F, 0x1p-100F});

@@ -64,6 +64,7 @@ TEST_P(Fusing, TakesOneLaunchForWorkAlongTheSameRows) {
 TEST_P(Fusing, TakesOneLaunchThroughViews) {
   const Expr doubled = x * 2, normed = rms_norm(x, w);
   EXPECT_THAT(plan_to_eval({doubled.transpose(0, 1).flip(0) + 1}), IsOneLaunch());
+  EXPECT_THAT(plan_to_eval({cumsum(x.flip(1), 1).flip(1) * w}), IsOneLaunch());
   EXPECT_THAT(plan_to_eval({doubled.slice(1, 0, 512) * doubled.slice(1, 512, 1024)}), IsOneLaunch());
   EXPECT_THAT(plan_to_eval({sum((x + w).reshape({-1, 2048 / (rows > 1 ? 1 : 2)}), {1})}), IsOneLaunch());
   EXPECT_THAT(plan_to_eval({layer_norm(doubled.reshape({rows, 8, 128}), none, none).reshape({rows, 1024}) * w}),

@@ -26,6 +26,22 @@ View take_guide(IrKernel& kernel) {
   return guide;
 }
 
+// A scan can't be computed again where it is read, so a map that reads it backwards has to run backwards itself. Its
+// stores must allow that: buffers and nibbles only go forwards.
+bool can_run_backwards(const IrKernel& reader) {
+  const auto has_nibbles = [](const ViewAccess& access) { return access.view.place.in_nibbles; };
+  return !reader.row_dims && reader.buffers_written().empty() && std::ranges::none_of(reader.loads, has_nibbles) &&
+         std::ranges::none_of(reader.stores, has_nibbles);
+}
+
+void turn_to_read_forwards(IrKernel& map, View& guide) {
+  for (std::size_t d = 0; d < map.domain.size(); ++d) {
+    if (guide.strides[d] >= 0) continue;
+    guide.flip(d);
+    for (ViewAccess& access : accesses_in(map.loads, map.stores)) access.view.flip(d);
+  }
+}
+
 // For each dimension of the first guide, the second one's with that stride, if it has one.
 using Pairing = llvm::SmallVector<std::optional<std::size_t>, 6>;
 
@@ -69,7 +85,9 @@ bool move_onto(IrKernel& second, const IrKernel& first, const Pairing& pairing) 
 
 }  // namespace
 
-Attempt merge(IrKernel first, const View& of_first, IrKernel second, const View& of_second) {
+Attempt merge(IrKernel first, const View& of_first, IrKernel second, View of_second) {
+  if (first.program.count(Instruction::Code::scan) > 0 && can_run_backwards(second))
+    turn_to_read_forwards(second, of_second);
   if (of_first.place != of_second.place || of_first.footprint() != of_second.footprint()) return {{}, other_elements};
   add_guide(first, of_first);
   add_guide(second, of_second);

@@ -17,7 +17,7 @@ std::optional<IrKernel> with_lookups(const IrKernel& gather);
 
 // One plain kernel for two, in which `second` takes what it reads of `first` from registers. A point of one is the
 // point of the other at which the two views have the same element.
-Attempt merge(IrKernel first, const View& of_first, IrKernel second, const View& of_second);
+Attempt merge(IrKernel first, const View& of_first, IrKernel second, View of_second);
 
 // A map that computes one store of a plain kernel, from that kernel's inputs and from values of its rows.
 struct Recipe {

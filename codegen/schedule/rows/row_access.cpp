@@ -107,7 +107,7 @@ bool can_pack(const RowSpace& space, const Space& inner, std::size_t i, int widt
   Operand operand = inner.operands[i];
   operand.view.address = space.columns.operands[i].view.address;
   if (!std::has_single_bit(static_cast<unsigned>(width)) || std::abs(operand.stride(0)) != 1 ||
-      (operand.is_written() && operand.stride(0) < 0))
+      (operand.is_written() && operand.has_nibbles() && operand.stride(0) < 0))
     return false;
   return operand.starts_aligned(0, width) && keeps_alignment(inner, i, 1, width) && keeps_alignment(outer, i, 0, width);
 }
