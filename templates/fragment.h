@@ -255,8 +255,8 @@ template <class Op, int Width>
 struct Fragment {
   using Value = typename Op::Value;
   Loaded<Op, Width> loaded;
-  Value converted[Width];
-  Value result[Width];
+  OnlyIf<Op::is_converted, Value[Width]> converted;
+  OnlyIf<Op::is_written, Value[Width]> result;
 
   template <class Run>
   KILN_FN void load(const Run& run) {
@@ -267,7 +267,13 @@ struct Fragment {
     }
   }
 
-  KILN_FN Value get(int k) const { return Op::is_converted ? converted[k] : convert<Value>(loaded.get(k)); }
+  KILN_FN Value get(int k) const {
+    if constexpr (Op::is_converted) {
+      return converted[k];
+    } else {
+      return convert<Value>(loaded.get(k));
+    }
+  }
 
   // What the body gets for element k: an input by value, an output by reference.
   KILN_FN decltype(auto) argument(int k) {

@@ -53,6 +53,12 @@ struct Choice<false, Then, Else> {
 template <bool Condition, class Then, class Else>
 using If = typename Choice<Condition, Then, Else>::Type;
 
+// A member that only some kernels use. NVRTC may leave a variable of over 8 KiB in local memory, however little of it
+// is used, and the kernel then takes tens of times as long.
+struct Nothing {};
+template <bool IsUsed, class T>
+using OnlyIf = If<IsUsed, T, Nothing>;
+
 template <class... Items>
 struct List {};
 // @when Constant

@@ -86,8 +86,6 @@ struct Accumulate {
   }
 };
 
-struct Nothing {};
-
 // The accumulation of two reductions in one pass.
 template <class First, class Second>
 struct Together {

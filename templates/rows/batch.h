@@ -19,8 +19,6 @@ KILN_FN If<IsLastPass, Run, Revisited<Run>> in_pass(const Run& run) {
   return {run};
 }
 
-// @when WithScans
-using RunningTotal = Words<max_state_bytes>;
 // @when kept_value
 struct KeptValue {
   bool is_set;
@@ -28,14 +26,14 @@ struct KeptValue {
 };
 // @end
 
-// Width elements of each of a thread's rows.
-template <class S, int Width, class... Ops>
+// Width elements of each of a thread's rows. Total holds an element's result of a scan, or is Nothing.
+template <class S, int Width, class Total, class... Ops>
 struct RowChunk {
   enum : int { runs = S::adjacent_rows ? 1 : S::depth };
   Fragments<S::adjacent_rows ? S::depth : Width, Ops...> fragments[runs];
   // @when WithScans
-  RunningTotal running_totals[S::depth][Width][S::scans];
-  enum : bool { has_running_totals = true };
+  Total running_totals[S::depth][Width][S::scans];
+  enum : bool { has_running_totals = !is_same<Total, Nothing> };
   // @when own_column
   typename S::Index first_column;
   // @when kept_value
@@ -82,9 +80,7 @@ struct RowChunk {
 
 // It is in no batch, and so is never scanned.
 template <class S, class... Ops>
-struct LoneElement : RowChunk<S, 1, Ops...> {
-  enum : bool { has_running_totals = false };
-
+struct LoneElement : RowChunk<S, 1, Nothing, Ops...> {
   // An empty row has no element to run the body on, so it gets ones, and its own coordinates.
   template <class Op, class Place>
   KILN_FN void make_up(const Place& place) {
@@ -107,13 +103,13 @@ struct LoneElement : RowChunk<S, 1, Ops...> {
 
 // A thread's chunks, Step elements apart. The last Tested of them may lie past the segment's end, and then repeat an
 // earlier one, or hold zeros if none is certain.
-template <class S, int Step, int Tested, class... Ops>
+template <class S, int Step, int Tested, class Total, class... Ops>
 struct RowBatch {
   using Index = typename S::Index;
   enum : int { certain = S::chunks - Tested };
   // A compiler may leave a loop of constructors rolled, and all that the kernel holds is then in local memory.
-  static_assert(__is_trivially_constructible(RowChunk<S, S::width, Ops...>));
-  RowChunk<S, S::width, Ops...> chunk[S::chunks];
+  static_assert(__is_trivially_constructible(RowChunk<S, S::width, Total, Ops...>));
+  RowChunk<S, S::width, Total, Ops...> chunk[S::chunks];
   Index first, end;
   RowStage<S, Ops...> stage;
 
@@ -162,19 +158,19 @@ struct RowBatch {
 };
 
 // Calls work(batch) for each batch of the block's segment.
-template <class S, int Step, class... Ops, class Place, class Work>
+template <class S, int Step, class Total, class... Ops, class Place, class Work>
 KILN_FN void stream_batches(const Place& place, const Work& work) {
   constexpr int tested = (Ops::is_staged || ...) ? 0 : S::tested;
   typename S::Index from = place.begin;
   KILN_NO_UNROLL
   for (; tested > 0 ? from + Team<S>::lane() * S::width < place.end : place.end - from >= S::batch; from += S::batch) {
-    RowBatch<S, Step, tested, Ops...> batch;
+    RowBatch<S, Step, tested, Total, Ops...> batch;
     batch.template load<Work::is_last_pass>(place, from);
     work(batch);
   }
   if constexpr (tested == 0) {
     if (from >= place.end) return;
-    RowBatch<S, Step, S::chunks, Ops...> batch;
+    RowBatch<S, Step, S::chunks, Total, Ops...> batch;
     batch.template load<Work::is_last_pass>(place, from);
     work(batch);
   }

@@ -32,9 +32,6 @@
 
 namespace kiln::device {
 
-// The result of a reduction.
-using Reduced = Words<max_state_bytes>;
-
 // Starts has a bit for each reduction that is the first of a pass. The others need no result of their own pass.
 template <int Count, u32 Starts>
 struct Reductions {
@@ -66,41 +63,6 @@ struct InGroups : Reductions {
 };
 // @end
 
-// Only the body knows a reduction's types, but all threads must merge together, whether or not they reach it. So
-// compiling the body defines this function, whose return type then names the reducer outside. It is a
-// template, or NVRTC 12.4 would fail to read it.
-template <class Body, int K>
-struct ReductionOf {
-  template <class Unused>
-  friend __device__ auto reducer_of(ReductionOf, Unused);
-};
-template <class Reduction, class Reducer>
-struct Announcement {
-  template <class Unused>
-  friend __device__ auto reducer_of(Reduction, Unused) {
-    return static_cast<Reducer*>(nullptr);
-  }
-};
-
-// @when Selection
-// Their return type is the goal of a reduction that is a search, and else void.
-template <class Goal>
-KILN_FN Goal goal_of(Selection<Goal>* reducer);
-template <class Reduction>
-KILN_FN auto goal_of(Reduction which, int) -> decltype(goal_of(reducer_of(which, 0)));
-template <class Reduction>
-KILN_FN void goal_of(Reduction which, long);
-// @end
-
-// The Use of a run that is only compiled, to announce its reducers.
-template <class Body>
-struct Survey {
-  template <int K, class Reducer>
-  KILN_FN auto meet(const Reducer& /*reducer*/, const typename Reducer::Value& /*value*/) const {
-    return sizeof(Announcement<ReductionOf<Body, K>, typename Outside<Reducer>::Type>);
-  }
-};
-
 // @when Printer
 // Stands in for printf.
 struct Printer {
@@ -114,8 +76,8 @@ struct Printer {
 // @end
 
 // `use` meets reduction Number, or in a run past the last, each of them. The first Known have their results. With a
-// Trace, the run is noted for an audit.
-template <class R, int Number, class Index, class Use, int Known = R::first_in_pass_of(Number),
+// Trace, the run is noted for an audit. Reduced has room for any of the results.
+template <class R, int Number, class Index, class Reduced, class Use, int Known = R::first_in_pass_of(Number),
           bool IsWhole = Number == R::count>
 struct Pass {
   enum : int { number = Number };
@@ -131,7 +93,7 @@ struct Pass {
 
   KILN_FN Index own_column() const { return trace != nullptr ? trace->watch.mark(column) : column; }
   // @when WithScans
-  const RunningTotal* running_totals = nullptr;
+  const Reduced* running_totals = nullptr;
   // @when kept_value
   KeptValue* kept_values = nullptr;
 

@@ -4,7 +4,7 @@
 #include "templates/rows/accumulate.h"
 #include "templates/rows/groups.h"
 #include "templates/rows/own_reducer.h"
-#include "templates/rows/pass.h"
+#include "templates/rows/survey.h"
 
 // @when WithScans
 namespace kiln::device {
@@ -82,7 +82,7 @@ struct AfterScans {
     kernel.team_.scan(reducer, before, totals);
     KILN_UNROLL
     for (int n = 0; n < S::chunks * S::depth; ++n) {
-      Reduced& carried = kernel.reduced_[n % S::depth][K];
+      auto& carried = kernel.reduced_[n % S::depth][K];
       const State so_far = has_started || n >= S::depth ? carried.as(reducer.identity()) : reducer.identity();
       const State start = reducer.merge(so_far, before[n]);
       carried.set(reducer.merge(so_far, totals[n]));

@@ -14,6 +14,7 @@ struct Words {
   // Both go through a copy, or memory would be accessed a byte at a time.
   template <class T>
   KILN_FN void set(const T& value) {
+    static_assert(sizeof(T) <= sizeof word);
     Words copy{};
     KILN_MEMCPY(copy.word, &value, sizeof(T));
     KILN_UNROLL

@@ -12,6 +12,7 @@
 #include "templates/rows/search.h"
 #include "templates/rows/segments.h"
 #include "templates/rows/shares.h"
+#include "templates/rows/survey.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 #define KILN_CLUSTER(blocks) __cluster_dims__(blocks)
@@ -81,6 +82,7 @@ class RowKernel {
   using Index = typename S::Index;
   using Passes = R;
   using Body = decltype(Arguments::body);
+  using Reduced = decltype(survey<Body, R, Index, Ops...>());
   enum : int { reductions = R::count };
   using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
   enum : int { step = S::lanes * S::cluster * S::width };
@@ -124,7 +126,7 @@ class RowKernel {
   template <int Number, class Chunk, class Use>
   KILN_FN auto pass([[maybe_unused]] Chunk& chunk, int d, [[maybe_unused]] int k, Effects effects, const Use& use,
                     Trace* trace = nullptr) const {
-    Pass<R, Number, Index, Use> its{reduced_[d], i64(place_.length()), effects, use, trace};
+    Pass<R, Number, Index, Reduced, Use> its{reduced_[d], i64(place_.length()), effects, use, trace};
     // @when WithScans
     if constexpr (Chunk::has_running_totals) its.running_totals = chunk.running_totals[d][k];
     // @when kept_value
@@ -183,10 +185,10 @@ class RowKernel {
       work(held_);
       // @when WithScans
     } else if constexpr (R::scans_before(Known) > 0) {
-      stream_batches<S, step, Ops...>(place_, AfterScans<S, R, RowKernel, 0, Known, Work>{*this, work});
+      stream_batches<S, step, Reduced, Ops...>(place_, AfterScans<S, R, RowKernel, 0, Known, Work>{*this, work});
       // @end
     } else {
-      stream_batches<S, step, Ops...>(place_, work);
+      stream_batches<S, step, Reduced, Ops...>(place_, work);
     }
   }
 
@@ -284,8 +286,6 @@ class RowKernel {
     } else if constexpr (!R::starts_pass(K)) {
       return reduce_from<K + 1>();
     } else {
-      // This compiles the body, which defines reducer_of(): see pass.h.
-      using Surveyed [[maybe_unused]] = decltype(run_body<reductions>(sample_, 0, 0, Effects::made_up, Survey<Body>{}));
       if constexpr (!R::is_scan(K)) reduce_if_announced<K>(ReductionOf<Body, K>{}, Nothing{}, 0);
       // @when WithScans
       if constexpr (R::is_scan(K) && S::held) AfterScans<S, R, RowKernel, K, K + 1, NoWork>{*this, {}}(held_);
@@ -375,8 +375,8 @@ class RowKernel {
   Team<S> team_;
   // The operands that have one element for each row, and the segment's first element of the others.
   LoneElement<S, Ops...> sample_;
-  LoneElement<S, Ops...> edge_;
-  RowBatch<S, step, S::tested, Ops...> held_;
+  OnlyIf<S::has_edges, LoneElement<S, Ops...>> edge_;
+  OnlyIf<S::held, RowBatch<S, step, S::tested, Reduced, Ops...>> held_;
   Reduced reduced_[S::depth][reductions + 1];
   // @when Grouped
   int varying_group_ = -1;  // An output that differs within one.

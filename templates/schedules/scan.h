@@ -20,14 +20,14 @@ class SegmentScan {
   }
 
   KILN_FN void take_total() {
-    stream_batches<S, step, Ops...>(place, Totalling{*this});
+    stream_batches<S, step, Nothing, Ops...>(place, Totalling{*this});
     if constexpr (How == Combine::sum) team.merge_each(Fold<How, T>{}, carried);
   }
 
   // Goes on from what is carried, which start() may set while the first batch is on its way.
   template <class Start>
   KILN_FN void store(const Start& start) {
-    stream_batches<S, step, Ops...>(place, Storing<Start>{*this, start});
+    stream_batches<S, step, Nothing, Ops...>(place, Storing<Start>{*this, start});
   }
   KILN_FN void store() {
     store([] {});

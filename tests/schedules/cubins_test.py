@@ -31,9 +31,34 @@ class Cubins(Sandbox):
             },
             {"op": "layer_norm", "args": [{"op": "add", "args": [looked_up, "bf16:4096x3072"]}]},
         ):
-            ptx = self.tool("dump", json.dumps(call), "--arch", "sm_90", "--emit", "ptx").stdout
-            self.assertIn(".entry", ptx)
-            self.assertNotIn("st.local", ptx)
+            self.assert_stays_in_registers(call)
+
+    def test_what_a_thread_keeps_for_each_element_stays_out_of_local_memory(self):
+        """Coordinates, checked indices, and the results of scans and groups each take room for every element."""
+        routed = {"op": "index_select", "dim": 0, "args": ["bf16:24576x4096", "i32:24576"]}
+        weighted = {
+            "op": "mul",
+            "args": [{"op": "reshape", "shape": [6144, 4, 4096], "args": [routed]}, "f32:6144x4x1"],
+        }
+        self.assert_stays_in_registers(
+            {"op": "add", "args": ["bf16:6144x4096", {"op": "sum", "dims": [1], "args": [weighted]}]}
+        )
+        masked = "T v = coord(2) > coord(1) + coord(0) ? 0 : x; "
+        for body, rows, dim in (
+            (masked + "y = v - mean(v);", "bf16:4096x4x4096", 1),
+            (masked + "y = cumsum(v) - mean(v);", "bf16:512x32768x4", 2),
+            ("T v = x - amin<32>(x); y = v / amax<32>(v);", "bf16:16384x1024", 1),
+            ("y = (x - mean<32>(x)) * rsqrt(var<32>(x));", "bf16:16384x1024", 1),
+            ("y = cumsum(cumsum(cumsum(cumsum(x))));", "bf16:16384x1024", 1),
+        ):
+            self.assert_stays_in_registers(
+                {"rowwise": "kept", "signature": "T x -> T y", "body": body, "args": [rows, rows], "along": [dim]}
+            )
+
+    def assert_stays_in_registers(self, call):
+        ptx = self.tool("dump", json.dumps(call), "--arch", "sm_90", "--emit", "ptx").stdout
+        self.assertIn(".entry", ptx)
+        self.assertEqual(ptx.count("st.local"), 0, call)
 
     def test_no_built_in_kernel_takes_device_memory_of_its_own(self):
         lines = (SOURCE / "tests/schedules/schedules.jsonl").read_text().splitlines()
