@@ -53,9 +53,13 @@ struct Choice<false, Then, Else> {
 template <bool Condition, class Then, class Else>
 using If = typename Choice<Condition, Then, Else>::Type;
 
+// A value for decltype and sizeof.
+template <class T>
+KILN_FN T unevaluated();
+
+struct Nothing {};
 // A member that only some kernels use. NVRTC may leave a variable of over 8 KiB in local memory, however little of it
 // is used, and the kernel then takes tens of times as long.
-struct Nothing {};
 template <bool IsUsed, class T>
 using OnlyIf = If<IsUsed, T, Nothing>;
 

@@ -314,8 +314,7 @@ struct Pass {
   }
 
   // The values have the type that `merge` returns.
-  template <int K, class T, class Merge,
-            class V = decltype(merged(*static_cast<Plain<T>*>(nullptr), *static_cast<Merge*>(nullptr)))>
+  template <int K, class T, class Merge, class V = decltype(merged(unevaluated<Plain<T>&>(), unevaluated<Merge&>()))>
   KILN_FN auto reduce(const T& value, const Plain<V>& identity, Merge merge) const {
     return take<K>(Custom<V, Merge>{identity, merge}, Custom<V, Merge>::words_of(Plain<T>(value)));
   }

@@ -40,9 +40,6 @@ struct Survey {
   }
 };
 
-template <class T>
-KILN_FN T unevaluated();
-
 // The room that a reduction's result takes. A scan also carries its state there.
 template <bool IsScan, class Reducer, class State = typename Reducer::State>
 KILN_FN constexpr int result_bytes_of(Reducer* /*announced*/) {

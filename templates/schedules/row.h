@@ -84,7 +84,7 @@ class RowKernel {
   using Body = decltype(Arguments::body);
   using Reduced = decltype(survey<Body, R, Index, Ops...>());
   enum : int { reductions = R::count };
-  using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
+  using Place = decltype(place_in<S>(unevaluated<const Arguments&>().space));
   enum : int { step = S::lanes * S::cluster * S::width };
   enum : bool { is_staged = (Ops::is_staged || ...) };
   enum : bool { stores_elements = ((Ops::is_written && !Ops::is_per_row) || ...) };

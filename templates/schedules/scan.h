@@ -12,7 +12,7 @@ template <class S, Combine How, bool InOneRun, class Out, class Arguments, class
 class SegmentScan {
  public:
   using T = typename Out::Value;
-  using Place = decltype(place_in<S>(static_cast<const Arguments*>(nullptr)->space));
+  using Place = decltype(place_in<S>(unevaluated<const Arguments&>().space));
 
   KILN_FN SegmentScan(const Arguments& args, Piece piece) : place(args.space, piece), args_(args) {
     KILN_UNROLL
