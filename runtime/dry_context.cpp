@@ -103,6 +103,10 @@ void precompile(std::string_view architecture, SizeRange sizes,
       of_size.try_emplace(launch.spec.key(), launch.spec);
     return of_size;
   });
+  if (kernels.empty()) {
+    environment->warn_once("precompile",
+                           "precompile: no call on the dry context needs a kernel. Calls on other contexts just run");
+  }
   const std::vector<const detail::KernelSpec*> specs = detail::specs_of(kernels);
   try {
     detail::run_in_parallel(specs.size(), detail::core_count(), [&](std::size_t i) {

@@ -23,11 +23,12 @@ using Keys = std::vector<std::string_view>;
 // Reads the calls of one line, for one choice of its variables.
 class LineReader {
  public:
-  LineReader(const ReaderOptions& options, const Variables& choice) : options_(options), choice_(choice) {}
+  LineReader(const ReaderOptions& options, Variables choice) : options_(options), choice_(std::move(choice)) {}
 
   NodePtr read(const Json& line) {
     const auto root = std::make_shared<Node>(*read_root(line));
     root->options.deterministic = flag_at(line, "deterministic");
+    choice_.require_sizes_used();
     return root;
   }
 
@@ -77,12 +78,14 @@ class LineReader {
     }
   }
 
-  [[nodiscard]] std::int64_t size_of(const Json& value, std::string_view key) const {
-    const auto chosen = value.is_string() ? choice_.sizes.find(string_of(value, key)) : choice_.sizes.end();
-    return chosen != choice_.sizes.end() ? chosen->second : integer_of(value, key);
+  [[nodiscard]] std::int64_t size_of(const Json& value, std::string_view key) {
+    if (!value.is_string()) return integer_of(value, key);
+    const std::optional<std::int64_t> size = choice_.use_size(string_of(value, key));
+    if (!size) refuse_type(key, R"(an integer, or the name of a size in "for")", value);
+    return *size;
   }
 
-  [[nodiscard]] IntList integers_of(const Json& value, std::string_view key) const {
+  [[nodiscard]] IntList integers_of(const Json& value, std::string_view key) {
     if (value.is_number()) return {integer_of(value, key)};
     Dims integers;
     for (const Json& item : list_of(value, key)) integers.push_back(size_of(item, key));
@@ -146,7 +149,7 @@ class LineReader {
   }
 
   // Adds the keys that the op may have to `known`.
-  Options read_options(const Json& call, unsigned taken, Keys& known) const {
+  Options read_options(const Json& call, unsigned taken, Keys& known) {
     Options options;
     const auto option = [&](unsigned flag, std::string_view key) {
       if ((taken & flag) != 0) known.push_back(key);
@@ -164,7 +167,7 @@ class LineReader {
     return options;
   }
 
-  IntList read_integers(const Op& op, const Json& call, Keys& known) const {
+  IntList read_integers(const Op& op, const Json& call, Keys& known) {
     IntList integers;
     for (const std::string_view key : op.integer_keys) {
       if (key.empty()) break;
@@ -254,7 +257,7 @@ class LineReader {
   }
 
   const ReaderOptions& options_;
-  const Variables& choice_;
+  Variables choice_;
   std::map<std::string, NodePtr> named_;
   std::map<std::string, std::size_t> buffers_;
   std::size_t shares_ = 0;
@@ -272,8 +275,8 @@ std::vector<NodePtr> read_calls(const Json& line, const ReaderOptions& options) 
     fail<ValueError>("the line has version {}, and this kiln reads version {}", version->dump(), manifest_version);
   }
   std::vector<NodePtr> calls;
-  for (const Variables& choice : choices_of(line, options.sizes))
-    calls.push_back(LineReader(options, choice).read(line));
+  for (Variables& choice : choices_of(line, options.sizes))
+    calls.push_back(LineReader(options, std::move(choice)).read(line));
   return calls;
 }
 

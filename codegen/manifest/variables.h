@@ -3,6 +3,8 @@
 
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,9 +17,13 @@ namespace kiln::detail {
 struct Variables {
   std::map<std::string, std::string, std::less<>> dtypes;
   std::map<std::string, std::int64_t> sizes;
+  std::set<std::string> used_sizes;
 
-  // The text of an operand or a dtype, with no variable left.
-  [[nodiscard]] std::string put_into(std::string_view operand) const;
+  [[nodiscard]] std::optional<std::int64_t> use_size(const std::string& name);
+  // The text of an operand or a dtype, with no variable left. Throws ValueError for an unknown size.
+  [[nodiscard]] std::string put_into(std::string_view operand);
+  // A range that a line never names would cover one size and seem to cover all, so it is a ValueError.
+  void require_sizes_used() const;
 };
 
 // Both throw a kiln::Error.

@@ -87,6 +87,15 @@ def test_precompiled_kernel_runs_with_compiling_off(changed_settings, tmp_path):
         kiln.assign(x, kiln.log10(x))
 
 
+def test_precompiling_calls_that_forget_the_dry_context_warns(changed_settings, capfd):
+    x = np.float32([8])
+    kiln.configure(changed_settings)
+    kiln.precompile("cpu", (1, 2), lambda dry, size: dry.assign(x, kiln.log2(x)))
+    assert capfd.readouterr().err == ""
+    kiln.precompile("cpu", (1, 2), lambda dry, size: kiln.assign(x, kiln.log2(x)))
+    assert "no call on the dry context" in capfd.readouterr().err
+
+
 def test_setting_that_is_off_is_none(changed_settings):
     assert (changed_settings.dump, changed_settings.device) == (None, None)
     changed_settings.cache_dir, changed_settings.device = None, "CPU"

@@ -42,8 +42,9 @@ void preload_bundles(const Context& context) {
     kernels.merge(bundled_kernels(bundle->directory(), target_for(architecture)));
   }
   if (!has_bundle) {
-    fail<ValueError>("preload: KILN_BUNDLES names no bundle that {} can use.{}", context.device(),
-                     environment->bundle_problems());
+    fail<ValueError>(
+        "preload: KILN_BUNDLES names no bundle that {} can use. `kernel-cache precompile --bundle` makes one.{}",
+        context.device(), environment->bundle_problems());
   }
   try {
     modules.get_all(specs_of(kernels), *environment);

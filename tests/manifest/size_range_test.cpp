@@ -133,6 +133,30 @@ TEST(SizeRange, ThatIsWrongNamesTheCause) {
   refuses(R"({"N": [1, "f32"]})", "an integer");
   refuses(R"({"N": [1.5]})", "an integer");
   refuses(R"({"N": "1..2", "M": "1..2", "K": "1..2"})", "more than 2 ranges");
+  for (const char* variables : {R"({"N": ["1..64"]})", R"({"N": ["1..64", 128]})", R"({"N": ["1", "2"]})"})
+    refuses(variables, "a range as \"1..8\", with no brackets");
+  for (const char* variables : {R"({"N": 64})", R"({"N": {"min": 1, "max": 64}})"})
+    refuses(variables, "such as \"1..8192\"");
+  refuses(R"({"n": "1..8"})", "\"N\" is neither an integer nor the name of a size");
+  refuses(R"({"N": "1..8", "M": "1..8"})", "\"M\", which the line never uses");
+  refuses(R"({"N": "1..8", "M": [1, 8]})", "\"M\", which the line never uses");
+}
+
+TEST(SizeRange, InTheWrongPlaceNamesTheCause) {
+  const auto refuses = [](const char* call, const char* cause) {
+    nlohmann::json line = parse_line(call);
+    line["for"]["N"] = "1..8";
+    EXPECT_THAT([&] { read_calls(line); }, ThrowsMessage<ValueError>(HasSubstr(cause))) << call;
+  };
+  refuses(R"({"op": "neg", "args": ["f32:32xN+1"]})", "\"N+1\" is neither");
+  refuses(R"({"op": "neg", "args": ["f32:Nx1..64"]})", "\"1..64\" is neither");
+  refuses(R"({"op": "mul", "args": ["f32:N", "N"]})", "\"N\" stands for a size");
+  refuses(R"({"op": "topk", "args": ["f32:Nx64"], "k": "1..50"})", "the name of a size in \"for\"");
+}
+
+TEST(SizeRange, MayStandInAnOptionAlone) {
+  const nlohmann::json line = parse_line(R"({"op": "topk", "args": ["F32:4X64"], "k": "K", "for": {"K": "1..50"}})");
+  EXPECT_EQ(read_calls(line).at(0)->argument(0).shape(), (Dims{4, 50}));
 }
 
 }  // namespace
