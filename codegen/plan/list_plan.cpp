@@ -11,12 +11,16 @@
 namespace kiln::detail {
 namespace {
 
+// A block finds its member's arguments by a register and an offset, which is signed and has 16 bits. NVRTC 13.0 lets a
+// larger one wrap. Up to 6,784 bytes of CUDA's own come first.
+constexpr std::size_t max_list_bytes = 25 << 10;
+
 // How many members' arguments fit in one launch: see Listed, in templates/grid.h. The count is odd, so that they end on
 // a word. It is 0 for a kernel that can't be listed.
 std::size_t capacity_for(const KernelSpec& spec) {
   const bool takes_grid = !spec.index && !spec.program.scan() &&
                           std::ranges::count(spec.operands, Mapping::column, &OperandSpec::mapping) == 0;
-  const std::size_t most = (LaunchArguments::max_bytes - 4) / (spec.argument_bytes + 4);
+  const std::size_t most = (max_list_bytes - 4) / (spec.argument_bytes + 4);
   return takes_grid && most > 0 ? (most - 1) | 1 : 0;
 }
 

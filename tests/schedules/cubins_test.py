@@ -1,6 +1,8 @@
 """Only a compile to a cubin checks inline assembly, and each generation of GPU takes its own paths."""
 
+import itertools
 import json
+import re
 
 from sandbox import SOURCE, Sandbox
 
@@ -59,6 +61,16 @@ class Cubins(Sandbox):
         ptx = self.tool("dump", json.dumps(call), "--arch", "sm_90", "--emit", "ptx").stdout
         self.assertIn(".entry", ptx)
         self.assertEqual(ptx.count("st.local"), 0, call)
+
+    def test_the_arguments_of_a_list_end_within_a_signed_16_bit_offset(self):
+        """Past it, NVRTC 13.0 gives a block the wrong member's tiles, and only a GPU would show it."""
+        copy = {"elementwise": "copy", "signature": "T x -> T y", "body": "y = x;", "each": True}
+        for source, architecture in itertools.product(("f32:256x512", "f32:256x512:1,256"), ARCHITECTURES):
+            call = json.dumps(copy | {"args": [source, "f32:256x512"]})
+            self.tool("dump", call, "--arch", architecture, "--emit", "cubin", "-o", "list.cubin")
+            sections = self.finish(self.start("readelf", "--sections", "--wide", "list.cubin")).stdout
+            (size,) = re.findall(r" \.nv\.constant0\.\w+ +PROGBITS +\w+ \w+ (\w+)", sections)
+            self.assertIn(int(size, 16), range(24 << 10, 32 << 10), (source, architecture))
 
     def test_no_built_in_kernel_takes_device_memory_of_its_own(self):
         lines = (SOURCE / "tests/schedules/schedules.jsonl").read_text().splitlines()
