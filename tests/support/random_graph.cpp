@@ -68,9 +68,8 @@ double Term::largest() const {
 }
 
 RandomGraph::RandomGraph(const Memory& memory, Random& random, const Shape& shape, int ops)
-    : memory_(memory), random_(random) {
+    : memory_(memory), random_(random), most_elements_(std::max<std::int64_t>(4 * count_of(shape), 4096)) {
   terms.push_back(input(shape));
-  const std::int64_t most_elements = std::max<std::int64_t>(4 * count_of(shape), 4096);
   for (int tries = 0; std::ssize(terms) <= ops && tries < 10 * ops; ++tries) {
     const Term& x = pick();
     const std::size_t described = description.size();
@@ -78,7 +77,7 @@ RandomGraph::RandomGraph(const Memory& memory, Random& random, const Shape& shap
     const std::optional<Term> term = any_op(x);
     // Such values stay exact in f32, and finite in f16.
     if (term && term->largest() < 30'000 && term->error <= 1e-3 * std::max(term->largest(), 1e-3) &&
-        count_of(term->naive.shape) <= most_elements && term->naive.shape.size() <= 5) {
+        count_of(term->naive.shape) <= most_elements_ && term->naive.shape.size() <= 5) {
       terms.push_back(*term);
       description += " -> " + ::testing::PrintToString(term->naive.shape);
     } else {
@@ -144,7 +143,7 @@ Term RandomGraph::partner(const Term& x) {
   return input(random_.broadcasting_layout(DType::f32, x.naive.shape).shape);
 }
 
-Term RandomGraph::pointwise(const Term& x) {
+std::optional<Term> RandomGraph::pointwise(const Term& x) {
   const std::int64_t choice = random_.between(0, 7);
   description += " pointwise " + std::to_string(choice);
   const auto unary = [&](const Expr& expr, double error, const std::function<double(double)>& change) {
@@ -155,8 +154,10 @@ Term RandomGraph::pointwise(const Term& x) {
   if (choice == 2 && x.error == 0 && x.largest() <= 256)
     return unary(cast(x.expr, random_.pick({DType::bf16, DType::i64, DType::f32})), 0, std::identity());
   const Term y = partner(x);
+  const Shape shape = *broadcast(x.naive.shape, y.naive.shape);
+  // A long row against a long column would take hours to work out, only to be dropped.
+  if (count_of(shape) > most_elements_) return std::nullopt;
   const auto binary = [&](const Expr& expr, double error, const std::function<double(double, double)>& change) {
-    const Shape shape = *broadcast(x.naive.shape, y.naive.shape);
     return from_parts(expr, tabulate(shape, [&](const Shape& at) { return change(x.naive[at], y.naive[at]); }), error,
                       {&x, &y});
   };

@@ -48,7 +48,7 @@ class RandomGraph {
  private:
   std::optional<Term> any_op(const Term& x);
   Term partner(const Term& x);
-  Term pointwise(const Term& x);
+  std::optional<Term> pointwise(const Term& x);
   std::optional<Term> along_rows(const Term& x);
   Term view(const Term& x);
   Term reshaped(const Term& x);
@@ -60,6 +60,7 @@ class RandomGraph {
 
   Memory memory_;
   Random& random_;
+  std::int64_t most_elements_;
 };
 
 }  // namespace kiln::testing
