@@ -97,12 +97,14 @@ std::uint32_t Call::add_tensor(const TensorData& tensor) {
 }
 
 void Call::add_layout(const TensorData& tensor) {
-  fingerprint_.push_back(tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | tensor.shape.size() << 8 |
-                                                tensor.address % known_alignment << 16 |
-                                                (tensor.starts_high ? 1U << 24 : 0)));
-  for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
-    fingerprint_.push_back(static_cast<std::uint64_t>(tensor.shape[d]));
-    fingerprint_.push_back(static_cast<std::uint64_t>(tensor.strides[d]));
+  const std::size_t rank = tensor.shape.size(), first = fingerprint_.size();
+  fingerprint_.resize_for_overwrite(first + 1 + 2 * rank);
+  std::uint64_t* word = &fingerprint_[first];
+  *word++ = tagged(new_tensor, static_cast<std::uint64_t>(tensor.dtype) | rank << 8 |
+                                   tensor.address % known_alignment << 16 | (tensor.starts_high ? 1U << 24 : 0));
+  for (std::size_t d = 0; d < rank; ++d) {
+    *word++ = static_cast<std::uint64_t>(tensor.shape[d]);
+    *word++ = static_cast<std::uint64_t>(tensor.strides[d]);
   }
   tensors_.push_back(&tensor);
 }

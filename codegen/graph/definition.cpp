@@ -119,13 +119,10 @@ KernelAnalysis analyse(const KernelText& kernel) {
 
 }  // namespace
 
-const KernelAnalysis& Definition::analysis() const {
-  if (!analysed_.load(std::memory_order_acquire)) {
-    const std::lock_guard lock(analysing_);
-    if (!analysed_.load(std::memory_order_relaxed)) analysis_ = analyse(text_);
-    analysed_.store(true, std::memory_order_release);
-  }
-  return analysis_;
+void Definition::analyse_once() const {
+  const std::lock_guard lock(analysing_);
+  if (!analysed_.load(std::memory_order_relaxed)) analysis_ = analyse(text_);
+  analysed_.store(true, std::memory_order_release);
 }
 
 void check_argument(std::string_view kernel, const Parameter& parameter, const Node* argument) {

@@ -57,7 +57,10 @@ class Definition {
 
   [[nodiscard]] const KernelText& text() const { return text_; }
   // Throws CompileError or ValueError, each time, for text that is wrong.
-  [[nodiscard]] const KernelAnalysis& analysis() const;
+  [[nodiscard]] const KernelAnalysis& analysis() const {
+    if (!analysed_.load(std::memory_order_acquire)) analyse_once();
+    return analysis_;
+  }
   // That takes a node's argument. A list goes through the parameters again at each position.
   [[nodiscard]] const Parameter& parameter(std::size_t argument) const {
     const std::vector<Parameter>& parameters = analysis().signature.parameters;
@@ -65,6 +68,8 @@ class Definition {
   }
 
  private:
+  void analyse_once() const;
+
   KernelText text_;
   mutable Mutex analysing_;
   mutable std::atomic<bool> analysed_ = false;

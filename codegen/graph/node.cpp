@@ -63,9 +63,10 @@ Node::Node(const Op& op, Arguments&& arguments, const Options& options, DType dt
 }
 
 const Dims& Node::shape() const {
-  static const Dims no_dimensions;
   if (const auto* shape = std::get_if<Dims>(&payload_)) return *shape;
-  return is(Family::tensor) ? Access::data(tensor()).shape : no_dimensions;
+  if (const auto* held = std::get_if<Tensor>(&payload_)) return Access::data(*held).shape;
+  static const Dims no_dimensions;
+  return no_dimensions;
 }
 
 Strength Node::strength() const {

@@ -1,11 +1,11 @@
 #include "codegen/plan/launch_arguments.h"
 
-#include <algorithm>
+#include <cstring>
 
 namespace kiln::detail {
 
 void LaunchArguments::fill(std::uint64_t* to, const Call& call, std::uintptr_t scratch) const {
-  std::ranges::copy(words, to);
+  std::memcpy(to, words.data(), words.size() * sizeof words[0]);
   for (const auto& [word, tensor, in_nibbles] : addresses)
     to[word] += (tensor ? call.tensors()[*tensor]->address : scratch) << (in_nibbles ? 1 : 0);
   for (const auto& [word, number] : numbers)
