@@ -15,7 +15,7 @@ namespace kiln::detail {
 
 // One value for each.
 struct Variables {
-  std::map<std::string, std::string, std::less<>> dtypes;
+  std::map<std::string, std::string> dtypes;
   std::map<std::string, std::int64_t> sizes;
   std::set<std::string> used_sizes;
 

@@ -120,11 +120,15 @@ TEST(SizeList, GivesACallForEachSize) {
   EXPECT_EQ(calls[1]->argument(0).shape(), (Dims{8, 5}));
 }
 
+void expect_refused(const char* call, const char* variables, const char* cause) {
+  nlohmann::json line = parse_line(call);
+  line["for"] = parse_line(variables);
+  EXPECT_THAT([&] { read_calls(line); }, ThrowsMessage<ValueError>(HasSubstr(cause))) << line;
+}
+
 TEST(SizeRange, ThatIsWrongNamesTheCause) {
   const auto refuses = [](const char* variables, const char* cause) {
-    nlohmann::json line = parse_line(R"({"op": "neg", "args": ["f32:N"]})");
-    line["for"] = parse_line(variables);
-    EXPECT_THAT([&] { read_calls(line); }, ThrowsMessage<ValueError>(HasSubstr(cause))) << variables;
+    expect_refused(R"({"op": "neg", "args": ["f32:N"]})", variables, cause);
   };
   for (const char* variables : {R"({"N": "8..1"})", R"({"N": "1-8"})", R"({"N": "-1..8"})", R"({"N": "1.."})"})
     refuses(variables, "such as \"1..8192\"");
@@ -143,11 +147,7 @@ TEST(SizeRange, ThatIsWrongNamesTheCause) {
 }
 
 TEST(SizeRange, InTheWrongPlaceNamesTheCause) {
-  const auto refuses = [](const char* call, const char* cause) {
-    nlohmann::json line = parse_line(call);
-    line["for"]["N"] = "1..8";
-    EXPECT_THAT([&] { read_calls(line); }, ThrowsMessage<ValueError>(HasSubstr(cause))) << call;
-  };
+  const auto refuses = [](const char* call, const char* cause) { expect_refused(call, R"({"N": "1..8"})", cause); };
   refuses(R"({"op": "neg", "args": ["f32:32xN+1"]})", "\"N+1\" is neither");
   refuses(R"({"op": "neg", "args": ["f32:Nx1..64"]})", "\"1..64\" is neither");
   refuses(R"({"op": "mul", "args": ["f32:N", "N"]})", "\"N\" stands for a size");
